@@ -1,13 +1,38 @@
 import os
+import shutil
+import subprocess
+import sys
 
-from lowvaf.compiled import drop_stale_kernels
+from lowvaf.sources import LIB
+
+CALLEE = "from lowvaf.compiled import kernel\n\n@kernel\ndef inner():\n    return {}\n"
+CALLER = """from lowvaf import callee
+from lowvaf.compiled import kernel
+
+@kernel
+def outer():
+    return callee.inner()
+"""
 
 
-def test_a_kernel_is_compiled_again_only_after_a_source_that_it_may_call_has_changed(tmp_path):
-    (tmp_path / "pileup/__pycache__").mkdir(parents=True)
-    files = ["pileup/__pycache__/old.nbi", "raw.py", "pileup/__pycache__/new.nbi", "cli.py"]
-    for moment, name in enumerate(files):
-        (tmp_path / name).touch()
-        os.utime(tmp_path / name, (moment, moment))
-    drop_stale_kernels(tmp_path)
-    assert [path.name for path in tmp_path.rglob("*.nbi")] == ["new.nbi"]
+def test_a_kernel_is_compiled_again_when_its_callee_changes_and_only_then(tmp_path):
+    package = tmp_path / "lowvaf"
+    package.mkdir()
+    for name in ("compiled.py", "sources.py"):
+        shutil.copy(LIB / "lowvaf" / name, package)
+    (package / "__init__.py").touch()
+    (package / "caller.py").write_text(CALLER)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA")}
+
+    def answer_and_cache_hits():
+        script = "from lowvaf.caller import outer; print(outer(), len(outer.stats.cache_hits))"
+        return subprocess.check_output(
+            [sys.executable, "-Bc", script], cwd=tmp_path, env=environment, text=True
+        ).split()
+
+    (package / "callee.py").write_text(CALLEE.format(1))
+    assert answer_and_cache_hits() == ["1", "0"]
+    (package / "unrelated.py").write_text("x = 1\n")
+    assert answer_and_cache_hits() == ["1", "1"]
+    (package / "callee.py").write_text(CALLEE.format(2))
+    assert answer_and_cache_hits() == ["2", "0"]

@@ -1,12 +1,7 @@
 """lowvaf finds cancer mutations carried by a few reads in ten thousand. docs/api.md describes this interface."""
 
 from importlib import import_module
-from pathlib import Path
 from typing import Any
-
-from lowvaf.compiled import drop_stale_kernels
-
-drop_stale_kernels(Path(__file__).parent)
 
 # Imported on first use, so that the command starts quickly.
 _HOMES = {

@@ -1,16 +1,23 @@
-"""Keeps numba's cache true to the source."""
+"""The decorators of all compiled code, whose cache stays true to the source."""
 
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Callable
+from typing import Any
 
-KERNEL_SOURCES = ("raw.py", "counts.py", "limits.py", "pileup/*.py", "models/**/*.py", "simulate/*.py")
-"""Whatever holds a kernel, or a constant, that another file's kernel uses."""
+from numba import njit
+
+from lowvaf.sources import source_key
 
 
-def drop_stale_kernels(package: Path) -> None:
-    """Numba watches only a kernel's own file, so after a `git pull` it could go on running an old callee."""
-    changed = max(source.stat().st_mtime for pattern in KERNEL_SOURCES for source in package.glob(pattern))
-    for index in package.rglob("*.nbi"):
-        with suppress(OSError):  # Another process was quicker, or the folder is read-only.
-            if index.stat().st_mtime < changed:
-                index.unlink()
+def _compiler(**options: bool) -> Callable[[Callable[..., Any]], Any]:
+    def compile_lazily(function: Callable[..., Any]) -> Any:
+        # Numba watches only a kernel's own file, so after an upgrade it could go on running an old callee. It names
+        # its cache files after the function, so a name that changes with the callees' source prevents that.
+        function.__qualname__ += f"_{source_key(function.__module__)[:8]}"
+        return njit(cache=True, nogil=True, error_model="numpy", **options)(function)  # type: ignore[call-overload]
+
+    return compile_lazily
+
+
+kernel = _compiler()
+inline_kernel = _compiler(forceinline=True, _nrt=False)
+"""Inlined and without reference counting, so that slices and calls are free. In return it may not allocate."""

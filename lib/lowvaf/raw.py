@@ -1,22 +1,20 @@
 """Compiled reading of little-endian bytes, with no check of bounds."""
 
 import numpy as np
-from numba import njit
 
-# Inlined and without reference counting, slices and calls are free; in return these kernels may not allocate.
-kernel = njit(cache=True, nogil=True, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
+from lowvaf.compiled import inline_kernel
 
 
-@kernel
+@inline_kernel
 def uint16_at(data: np.ndarray, at: int) -> int:
     return int(data[np.uint64(at)]) | int(data[np.uint64(at + 1)]) << 8
 
 
-@kernel
+@inline_kernel
 def int32_at(data: np.ndarray, at: int) -> int:
     return np.int64(np.int32(uint16_at(data, at) | uint16_at(data, at + 2) << 16))  # type: ignore[return-value]
 
 
-@kernel
+@inline_kernel
 def int64_at(data: np.ndarray, at: int) -> int:
     return int32_at(data, at) & 0xFFFFFFFF | int32_at(data, at + 4) << 32

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from lowvaf.compiled import kernel
 from lowvaf.counts import BOTH, FWD, REV
 from lowvaf.models.base import MAX_QVAL
 from lowvaf.models.tails import PHRED_PER_NAT, beta_binomial_tail
@@ -35,7 +35,7 @@ def strand_bias(alt: np.ndarray, ref: np.ndarray, depth: np.ndarray) -> dict[str
     return statistics
 
 
-@njit(cache=True)
+@kernel
 def fisher_phred(alt_f: np.ndarray, alt_r: np.ndarray, ref_f: np.ndarray, ref_r: np.ndarray) -> np.ndarray:
     """Two-sided Fisher's exact test of each table, Phred-scaled: all tables no likelier than the observed one."""
     phred = np.empty(len(alt_f))
@@ -64,7 +64,7 @@ def fisher_phred(alt_f: np.ndarray, alt_r: np.ndarray, ref_f: np.ndarray, ref_r:
     return phred
 
 
-@njit(cache=True)
+@kernel
 def _log_weight(k: float, alt: float, fwd: float, rev: float) -> float:
     """The log probability, but for a constant, that k of `alt` fragments drawn from `fwd` and `rev` are forward."""
     return -math.lgamma(k + 1) - math.lgamma(fwd - k + 1) - math.lgamma(alt - k + 1) - math.lgamma(rev - alt + k + 1)

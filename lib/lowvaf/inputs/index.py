@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from lowvaf.compiled import inline_kernel
 from lowvaf.errors import DataError
-from lowvaf.raw import int32_at, int64_at, kernel
+from lowvaf.raw import int32_at, int64_at
 
 BAI_WINDOW_BITS, BAI_LEVELS, MOST_LEVELS = 14, 5, 10
 
@@ -61,7 +62,7 @@ class Index:
         return offsets[np.searchsorted(marks, positions, "right")]
 
 
-@kernel
+@inline_kernel
 def _find_contigs(data: np.ndarray, is_csi: bool, bin_count: int, starts: np.ndarray, spans: np.ndarray) -> bool:
     """Fill in where each contig's entry starts and its span, and say whether the index is whole."""
     at = starts[0]
@@ -89,7 +90,7 @@ def _find_contigs(data: np.ndarray, is_csi: bool, bin_count: int, starts: np.nda
     return len(data) - at == 0 or len(data) - at == 8
 
 
-@kernel
+@inline_kernel
 def _read_bins(data: np.ndarray, at: int, is_csi: bool, bins: np.ndarray) -> int:
     """Fill in each bin's number, first overlapping read and first chunk. Returns where the bins end."""
     at += 4

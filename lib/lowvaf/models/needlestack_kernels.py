@@ -12,8 +12,8 @@ where s_i(y) = digamma(y + 1/sigma) - digamma(1/sigma) - log(1 + sigma mu_i) - (
 import math
 
 import numpy as np
-from numba import njit
 
+from lowvaf.compiled import kernel
 from lowvaf.models.tails import STIRLING_FROM, nb_log_pmf
 
 RATE_CUTOFF, SIGMA_CUTOFF = 5.0, 3.0
@@ -30,7 +30,7 @@ DEPTH_STEP = 0.1
 """Spacing, in log depth, of the grid on which expectations are taken."""
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def fit_sites(alt: np.ndarray, depth: np.ndarray, rate: np.ndarray, sigma: np.ndarray) -> None:
     """Fill in `rate`, which holds the starting values, and `sigma`. Each row is sorted by depth; 0 is left out."""
     grid, weights = np.empty(depth.shape[1]), np.empty(depth.shape[1])
@@ -43,7 +43,7 @@ def fit_sites(alt: np.ndarray, depth: np.ndarray, rate: np.ndarray, sigma: np.nd
         rate[site], sigma[site] = _fit_site((y, n, grid[:nodes], weights[:nodes]), rate[site])
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _depth_grid(depth: np.ndarray, grid: np.ndarray, weights: np.ndarray) -> int:
     """Depths and weights that stand in for the samples in a sum of expectations; returns how many.
 
@@ -67,7 +67,7 @@ def _depth_grid(depth: np.ndarray, grid: np.ndarray, weights: np.ndarray) -> int
     return nodes
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _fit_site(data: tuple, rate: float) -> tuple[float, float]:
     pooled = 0.0
     for n in data[1]:
@@ -88,7 +88,7 @@ def _fit_site(data: tuple, rate: float) -> tuple[float, float]:
     return rate, sigma
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _solve_sigma(data: tuple, rate: float) -> float:
     """The root between the two limits, by the Illinois method on log sigma; the lower limit if they bracket none."""
     old, new = math.log(MAX_SIGMA), math.log(MIN_SIGMA)
@@ -107,7 +107,7 @@ def _solve_sigma(data: tuple, rate: float) -> float:
     return math.exp(new)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _equation(data: tuple, rate: float, sigma: float, for_sigma: bool) -> tuple[float, float]:
     """The left side of the equation for sigma or for e, and for e its expected slope in -log e.
 
@@ -141,7 +141,7 @@ def _equation(data: tuple, rate: float, sigma: float, for_sigma: bool) -> tuple[
     return total * size if for_sigma else total, information
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _weighted_moments(mean: float, size: float, reach: float, digamma_size: float) -> tuple[float, float, float, float]:
     """E of w, w (Y - mean), w (Y - mean)^2 and w (digamma(Y + size) - digamma(size)); w ends at mean +- reach."""
     low, high = max(0.0, math.ceil(mean - reach)), mean + reach
@@ -178,12 +178,12 @@ def _weighted_moments(mean: float, size: float, reach: float, digamma_size: floa
     return weight, first, second, gained
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _tukey(scaled: float) -> float:
     return (1 - scaled * scaled) ** 2
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _digamma(x: float) -> float:
     shift = 0.0
     while x < 8:

@@ -6,8 +6,9 @@ The functions on arrays broadcast their arguments. Those on single numbers are f
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
+
+from lowvaf.compiled import kernel
 
 RELATIVE_TOLERANCE = 1e-14
 STIRLING_FROM = 15.0
@@ -41,21 +42,21 @@ def _flattened(*arguments: ArrayLike) -> tuple[tuple[int, ...], list[np.ndarray]
     return arrays[0].shape, [np.array(array, dtype=np.float64, order="C").ravel() for array in arrays]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _nb_tails(count: np.ndarray, size: np.ndarray, mean: np.ndarray) -> np.ndarray:
     for cell in range(len(count)):
         count[cell] = nb_tail(count[cell], size[cell], mean[cell])
     return count
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _beta_binomial_tails(count: np.ndarray, depth: np.ndarray, errors: np.ndarray, pooled: np.ndarray) -> np.ndarray:
     for cell in range(len(count)):
         count[cell] = beta_binomial_tail(count[cell], depth[cell], errors[cell], pooled[cell])
     return count
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def log_rising(start: float, steps: float) -> float:
     """log Gamma(start + steps) - log Gamma(start), without the digits that subtracting them loses."""
     end = start + steps
@@ -65,20 +66,20 @@ def log_rising(start: float, steps: float) -> float:
     return leading + _stirling_remainder(end) - _stirling_remainder(start)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _stirling_remainder(x: float) -> float:
     inverse = 1 / x
     square = inverse * inverse
     return inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680)))
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def nb_log_pmf(count: float, size: float, mean: float) -> float:
     log_ways = log_rising(size, count) - math.lgamma(count + 1)
     return log_ways - size * math.log1p(mean / size) - count * math.log1p(size / mean)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def nb_tail(count: float, size: float, mean: float) -> float:
     """The log of the incomplete beta function I_x(count, size) at x = mean / (mean + size)."""
     if count <= 0 or math.isnan(size + mean):
@@ -92,7 +93,7 @@ def nb_tail(count: float, size: float, mean: float) -> float:
     return math.log1p(-math.exp(log_term) * count / size * _beta_fraction(size, count, size / (mean + size)))
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _beta_fraction(a: float, b: float, x: float) -> float:
     """The continued fraction of I_x(a, b) (DLMF 8.17.22), by Lentz's method. It needs x < (a + 1) / (a + b + 2)."""
     upper = 1.0
@@ -110,7 +111,7 @@ def _beta_fraction(a: float, b: float, x: float) -> float:
     return value
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def beta_binomial_tail(count: float, depth: float, errors: float, pooled: float) -> float:
     """The log tail of equation 1 of Rabadan et al. (2018), through the hypergeometric tail that equals it.
 
@@ -130,13 +131,13 @@ def beta_binomial_tail(count: float, depth: float, errors: float, pooled: float)
     return math.log1p(-math.exp(log_term) * _further_tables(b, a, d, c))
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _log_choose(n: float, k: float) -> float:
     k = min(k, n - k)
     return log_rising(n - k + 1, k) - math.lgamma(k + 1)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _further_tables(a: float, b: float, c: float, d: float) -> float:
     """The probability of the tables with the same margins and a larger `a`, over that of this one."""
     term, total = 1.0, 0.0

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numba import njit
 
+from lowvaf.compiled import kernel
 from lowvaf.counts import BASES, EVIDENCE, OBSERVATIONS, rows_of
 from lowvaf.errors import DataError
 from lowvaf.inputs.files import drafting, read_bytes
@@ -67,7 +67,7 @@ def _as_text(table: pd.DataFrame) -> np.ndarray:
     return np.frombuffer(table.to_csv(sep="\t", header=False, index=False, lineterminator="\n").encode(), np.uint8)
 
 
-@njit(cache=True)
+@kernel
 def _write_lines(name: np.ndarray, places: np.ndarray, rows: np.ndarray, text: np.ndarray) -> int:
     """Put the name before each line of `places` and a row of numbers after it. pandas takes 50 times as long."""
     tab, newline, zero, at, read = 9, 10, 48, 0, 0

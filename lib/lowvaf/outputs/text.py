@@ -7,7 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from numba import njit
+
+from lowvaf.compiled import kernel
 
 OMITTED = math.inf
 """A number that leaves its field out, prefix and all. NaN is written as a dot."""
@@ -53,7 +54,7 @@ def render(fields: Sequence[Field]) -> list[bytes]:
     return [written[start:end] for start, end in pairwise(ends.tolist())]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _write(
     values: np.ndarray,
     least_mantissa: np.ndarray,

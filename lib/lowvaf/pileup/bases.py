@@ -6,18 +6,18 @@ branches, so they run on vectors; only the rare read with a mismatch is then wal
 
 import numpy as np
 
+from lowvaf.compiled import inline_kernel
 from lowvaf.counts import BOTH, LINK_REACH
 from lowvaf.pileup.events import find_event
 from lowvaf.pileup.layout import COLUMN, COUNT, DELETED, END, SHIFT, START, TEXT_USED, A, C, G, Layout, T, Tally
 from lowvaf.pileup.records import DELETION, SKIP, USES_READ, USES_REFERENCE, Read, first_above, operation_at
-from lowvaf.raw import kernel
 
 MISMATCHES, UNPACKED = 3, 4
 """Rows of scratch, after one for each mate and one for their overlap."""
 ROWS = 5
 
 
-@kernel
+@inline_kernel
 def count_bases(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read, layout: Layout, tally: Tally) -> None:
     """Count a read and its overlapping mate, which may be empty."""
     intervals, rows = layout.intervals, tally.rows
@@ -54,7 +54,7 @@ def count_bases(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read,
             _add_links(low, size, column, marked, tally)
 
 
-@kernel
+@inline_kernel
 def _lay_out(
     data: np.ndarray,
     read: Read,
@@ -84,7 +84,7 @@ def _lay_out(
         used += size * (USES_READ >> kind & 1)
 
 
-@kernel
+@inline_kernel
 def _unpack(packed: np.ndarray, codes: np.ndarray) -> None:
     for index in range(len(packed)):
         pair = packed[index]
@@ -92,7 +92,7 @@ def _unpack(packed: np.ndarray, codes: np.ndarray) -> None:
         codes[np.uint64(2 * index + 1)] = pair & 15
 
 
-@kernel
+@inline_kernel
 def _keep_good(codes: np.ndarray, quality: np.ndarray, reference: np.ndarray, least: int, row: np.ndarray) -> None:
     """Keep the bases that are A, C, G or T and of good quality. Code 0 is `=`, the reference base."""
     threshold = np.uint8(least)
@@ -103,7 +103,7 @@ def _keep_good(codes: np.ndarray, quality: np.ndarray, reference: np.ndarray, le
         row[index] = code if is_good else np.uint8(0)
 
 
-@kernel
+@inline_kernel
 def _merge(read: np.ndarray, mate: np.ndarray, both: np.ndarray) -> None:
     """Leave one observation a position: in `both` if the mates agree, in neither if they disagree."""
     nothing = np.uint8(0)
@@ -114,7 +114,7 @@ def _merge(read: np.ndarray, mate: np.ndarray, both: np.ndarray) -> None:
         mate[index] = theirs if ours == nothing else nothing
 
 
-@kernel
+@inline_kernel
 def _add_matches(row: np.ndarray, reference: np.ndarray, matches: np.ndarray) -> bool:
     """Count the reference bases, and say whether the row shows anything else."""
     others = np.uint8(0)
@@ -125,7 +125,7 @@ def _add_matches(row: np.ndarray, reference: np.ndarray, matches: np.ndarray) ->
     return bool(others)
 
 
-@kernel
+@inline_kernel
 def _add_others(
     row: np.ndarray,
     reference: np.ndarray,
@@ -150,7 +150,7 @@ def _add_others(
     return marked
 
 
-@kernel
+@inline_kernel
 def _add_links(low: int, size: int, column: int, marked: int, tally: Tally) -> None:
     """Count the mismatches that lie close together, then clear their row."""
     mismatches = tally.rows[MISMATCHES]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lowvaf.compiled import inline_kernel
 from lowvaf.counts import BOTH
 from lowvaf.limits import MAX_READ_INDEL_LENGTH
 from lowvaf.pileup.layout import (
@@ -32,14 +33,13 @@ from lowvaf.pileup.layout import (
     Tally,
 )
 from lowvaf.pileup.records import DELETION, INSERTION, SKIP, USES_READ, USES_REFERENCE, Read, first_above, operation_at
-from lowvaf.raw import kernel
 
 SPAN_WEIGHTS = np.array([[1, 0, 0], [0, 1, 0], [-2, 0, 1], [-1, -1, 1], [0, -2, 1]])
 """What each kind of span adds to the depth, by evidence: a forward read, a reverse read, then the overlap of two
 mates with 0, 1 or 2 of them reversed, which turns their two observations into one."""
 
 
-@kernel
+@inline_kernel
 def find_event(owner: int, anchor: int, last: int, change: int, letters: int, tally: Tally) -> int:
     """The row of an event, added if new. Its letters have been written just past the text in use.
 
@@ -68,7 +68,7 @@ def find_event(owner: int, anchor: int, last: int, change: int, letters: int, ta
     return row
 
 
-@kernel
+@inline_kernel
 def find_events(indels: np.ndarray, text: np.ndarray, tally: Tally, rows: np.ndarray) -> None:
     """The rows in this tally of another's indels."""
     for index in range(len(indels)):
@@ -79,7 +79,7 @@ def find_events(indels: np.ndarray, text: np.ndarray, tally: Tally, rows: np.nda
         rows[index] = find_event(indel[OWNER], indel[ANCHOR], indel[LAST], indel[CHANGE], letters, tally)
 
 
-@kernel
+@inline_kernel
 def count_indels(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read, layout: Layout, tally: Tally) -> None:
     """An indel counts once a fragment, and not at all if one mate spans it without showing it."""
     marked = 0
@@ -97,7 +97,7 @@ def count_indels(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read
         event[SEEN] = 0
 
 
-@kernel
+@inline_kernel
 def _mark_indels(data: np.ndarray, read: Read, number: int, marked: int, layout: Layout, tally: Tally) -> int:
     position, used, entry = read.start, 0, read.cigar
     while entry < read.sequence:
@@ -122,7 +122,7 @@ def _mark_indels(data: np.ndarray, read: Read, number: int, marked: int, layout:
     return marked
 
 
-@kernel
+@inline_kernel
 def _left_aligned(
     data: np.ndarray, read: Read, position: int, used: int, change: int, layout: Layout, tally: Tally
 ) -> int:
@@ -158,12 +158,12 @@ def _left_aligned(
     return find_event(owner, anchor, last, change, max(change, 0), tally)
 
 
-@kernel
+@inline_kernel
 def _code_at(data: np.ndarray, read: Read, index: int) -> int:
     return data[read.sequence + (index >> 1)] >> (0 if index & 1 else 4) & 15
 
 
-@kernel
+@inline_kernel
 def owner_of(intervals: np.ndarray, anchor: int, last: int) -> int:
     """The index of the first target position from `anchor` to `last`; -1 if it is not of this region."""
     interval = first_above(intervals, END, anchor)
@@ -172,7 +172,7 @@ def owner_of(intervals: np.ndarray, anchor: int, last: int) -> int:
     return intervals[interval, COLUMN] + max(anchor - intervals[interval, START], 0)
 
 
-@kernel
+@inline_kernel
 def _next_span(data: np.ndarray, read: Read, entry: int, position: int) -> tuple[int, int, int, int]:
     """The unmasked stretch up to the next skip (N), then the CIGAR entry and the position that follow that skip."""
     if not read.kinds & 1 << SKIP:
@@ -188,7 +188,7 @@ def _next_span(data: np.ndarray, read: Read, entry: int, position: int) -> tuple
     return max(start, read.first), min(position, read.stop), entry, position + skipped
 
 
-@kernel
+@inline_kernel
 def _spans(data: np.ndarray, read: Read, anchor: int, last: int) -> bool:
     """Whether the read covers a base on each side of an indel's repeat, and so could tell its alleles apart."""
     entry, position = read.cigar, read.start
@@ -199,7 +199,7 @@ def _spans(data: np.ndarray, read: Read, anchor: int, last: int) -> bool:
     return False
 
 
-@kernel
+@inline_kernel
 def note_spans(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read, origin: int, tally: Tally) -> None:
     mate_entry, mate_position = mate.cigar, mate.start
     while mate_entry < mate.sequence:
@@ -216,7 +216,7 @@ def note_spans(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read, 
             _note_span(origin + max(start, mate_start), origin + min(end, mate_end), kind, tally)
 
 
-@kernel
+@inline_kernel
 def _note_span(start: int, end: int, kind: int, tally: Tally) -> None:
     if end - start > 1:
         length = min(end - start, (1 << SPAN_LENGTH_BITS) - 1)
@@ -224,7 +224,7 @@ def _note_span(start: int, end: int, kind: int, tally: Tally) -> None:
         tally.used[SPANS] += 1
 
 
-@kernel
+@inline_kernel
 def indel_depths(spans: np.ndarray, windows: np.ndarray, depth: np.ndarray) -> None:
     """Add up the spans that cover each window, from its anchor to the base after its last.
 
@@ -250,7 +250,7 @@ def indel_depths(spans: np.ndarray, windows: np.ndarray, depth: np.ndarray) -> N
                 depth[window, evidence] -= spans[index, 1] * SPAN_WEIGHTS[kind, evidence] * (start <= anchor)
 
 
-@kernel
+@inline_kernel
 def _unpack_span(span: int) -> tuple[int, int, int]:
     end = span >> SPAN_LENGTH_BITS + SPAN_KIND_BITS
     return end - (span >> SPAN_KIND_BITS & (1 << SPAN_LENGTH_BITS) - 1), end, span & (1 << SPAN_KIND_BITS) - 1

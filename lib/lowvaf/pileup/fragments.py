@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lowvaf.compiled import inline_kernel
 from lowvaf.pileup import records as bam
 from lowvaf.pileup.bases import count_bases
 from lowvaf.pileup.events import count_indels, note_spans
 from lowvaf.pileup.layout import END, PREVIOUS_END, SPANS, START, Layout, Tally
 from lowvaf.pileup.records import Read, first_above, operation_at, read_at
-from lowvaf.raw import int32_at, kernel, uint16_at
+from lowvaf.raw import int32_at, uint16_at
 
 PRIMER_SLACK = 5
 MOST_SPANS = 4 << 16
@@ -33,7 +34,7 @@ class Waiting(NamedTuple):
     buckets: np.ndarray
 
 
-@kernel
+@inline_kernel
 def count_records(
     data: np.ndarray, records: np.ndarray, merge_mates: bool, layout: Layout, tally: Tally, waiting: Waiting
 ) -> int:
@@ -60,7 +61,7 @@ def count_records(
     return len(records)
 
 
-@kernel
+@inline_kernel
 def fetch_mates(data: np.ndarray, records: np.ndarray, waiting: Waiting, entries: np.ndarray) -> int:
     """Draw the likely mates of some records into the cache. The result only keeps the loads from being dropped.
 
@@ -78,7 +79,7 @@ def fetch_mates(data: np.ndarray, records: np.ndarray, waiting: Waiting, entries
     return touched
 
 
-@kernel
+@inline_kernel
 def _find_mate_or_wait(data: np.ndarray, at: int, end: int, waiting: Waiting) -> int:
     """The offset of the waiting mate that overlaps this read; or -1, having put the read in line."""
     words, name = waiting.words, data[at + bam.NAME : at + bam.NAME + data[at + bam.NAME_LENGTH]]
@@ -111,7 +112,7 @@ def _find_mate_or_wait(data: np.ndarray, at: int, end: int, waiting: Waiting) ->
     return -1
 
 
-@kernel
+@inline_kernel
 def _hash_name(data: np.ndarray, record: int) -> int:
     name = data[record + bam.NAME : record + bam.NAME + data[record + bam.NAME_LENGTH]]
     digest = len(name)
@@ -123,7 +124,7 @@ def _hash_name(data: np.ndarray, record: int) -> int:
     return digest ^ digest >> 32
 
 
-@kernel
+@inline_kernel
 def _is_prefix(name: np.ndarray, other: np.ndarray) -> bool:
     differences = np.uint8(0)
     for index in range(len(name)):
@@ -131,13 +132,13 @@ def _is_prefix(name: np.ndarray, other: np.ndarray) -> bool:
     return not differences
 
 
-@kernel
+@inline_kernel
 def _copy(source: np.ndarray, destination: np.ndarray) -> None:
     for index in range(len(source)):
         destination[index] = source[index]
 
 
-@kernel
+@inline_kernel
 def release(position: int, layout: Layout, tally: Tally, waiting: Waiting) -> int:
     """Count alone the waiting reads that end by `position`. Returns the words left, or -1 if the spans need room."""
     words, entry, left = waiting.words, 1, 0
@@ -153,7 +154,7 @@ def release(position: int, layout: Layout, tally: Tally, waiting: Waiting) -> in
     return left
 
 
-@kernel
+@inline_kernel
 def close_up(waiting: Waiting) -> None:
     """Move the reads that still wait together, and chain them from the buckets, which start empty."""
     words, entry, free = waiting.words, 1, 1
@@ -169,7 +170,7 @@ def close_up(waiting: Waiting) -> None:
     words[0] = free
 
 
-@kernel
+@inline_kernel
 def _count_fragment(
     data: np.ndarray, at: int, mate_data: np.ndarray, mate_at: int, layout: Layout, tally: Tally
 ) -> None:
@@ -182,7 +183,7 @@ def _count_fragment(
         count_indels(data, read, mate_data, mate, layout, tally)
 
 
-@kernel
+@inline_kernel
 def _masked(data: np.ndarray, at: int, layout: Layout) -> Read:
     """The read without the primers at the two ends of its fragment."""
     read = read_at(data, at)
@@ -205,7 +206,7 @@ def _masked(data: np.ndarray, at: int, layout: Layout) -> Read:
     return Read(cigar, sequence, quality, length, start, end, first, max(first, stop), strand, kinds)
 
 
-@kernel
+@inline_kernel
 def _soft_clip(data: np.ndarray, entry: int, stop: int, step: int) -> int:
     for at in range(entry, stop, step):
         kind, size = operation_at(data, at)
@@ -214,7 +215,7 @@ def _soft_clip(data: np.ndarray, entry: int, stop: int, step: int) -> int:
     return 0
 
 
-@kernel
+@inline_kernel
 def _primer_end(primers: np.ndarray, edge: int, clipped: int) -> int:
     """The inner end of the primer that starts nearest to a fragment's edge, or within its soft clip."""
     inner, nearest = -(1 << 62), 1 << 62

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowvaf.raw import int32_at, kernel, uint16_at
+from lowvaf.compiled import inline_kernel
+from lowvaf.raw import int32_at, uint16_at
 
 CONTIG, POSITION, NAME_LENGTH, MAPPING_QUALITY, OPERATIONS, FLAG = 4, 8, 12, 13, 16, 18
 READ_LENGTH, MATE_CONTIG, MATE_POSITION, TEMPLATE_LENGTH, NAME = 20, 24, 28, 32, 36
@@ -52,14 +53,14 @@ class Read(NamedTuple):
     """One bit for each kind of CIGAR operation in it."""
 
 
-@kernel
+@inline_kernel
 def operation_at(data: np.ndarray, at: int) -> tuple[int, int]:
     """The kind and length of a CIGAR operation."""
     packed = int32_at(data, at)
     return packed & 15, packed >> 4 & 0xFFFFFFF
 
 
-@kernel
+@inline_kernel
 def read_at(data: np.ndarray, at: int) -> Read:
     cigar = at + NAME + data[at + NAME_LENGTH]
     sequence = cigar + 4 * uint16_at(data, at + OPERATIONS)
@@ -74,7 +75,7 @@ def read_at(data: np.ndarray, at: int) -> Read:
     return Read(cigar, sequence, sequence + (length + 1) // 2, length, start, end, start, end, strand, kinds)
 
 
-@kernel
+@inline_kernel
 def _fate(flag: int, mapping_quality: int, is_empty: bool, min_mapping_quality: int, keep_duplicates: bool) -> int:
     """An index into FATES: the first reason to drop a read."""
     for fate, bit in enumerate((UNMAPPED, SECONDARY, SUPPLEMENTARY, QC_FAILED, 0 if keep_duplicates else DUPLICATE)):
@@ -85,7 +86,7 @@ def _fate(flag: int, mapping_quality: int, is_empty: bool, min_mapping_quality: 
     return len(FATES) - 1 if is_empty else COUNTED
 
 
-@kernel
+@inline_kernel
 def _fault(data: np.ndarray, read: Read) -> int:
     """Whether a mapped read's CIGAR can be followed through its bases."""
     used = 0
@@ -99,7 +100,7 @@ def _fault(data: np.ndarray, read: Read) -> int:
     return DAMAGED if read.length and read.kinds and used != read.length else MORE
 
 
-@kernel
+@inline_kernel
 def list_records(
     data: np.ndarray,
     ends_file: bool,
@@ -155,7 +156,7 @@ def list_records(
     return FINISHED if place > last_wanted else MORE, count, at
 
 
-@kernel
+@inline_kernel
 def first_above(table: np.ndarray, column: int, value: int) -> int:
     """The first row whose entry in an ascending column exceeds the value."""
     low, high = 0, len(table)

@@ -5,8 +5,8 @@ and still show the same molecule.
 """
 
 import numpy as np
-from numba import njit
 
+from lowvaf.compiled import kernel
 from lowvaf.pileup.records import DELETION, INSERTION, PAIRED, REVERSE, SOFT_CLIP
 from lowvaf.simulate.changes import KINDS
 
@@ -22,7 +22,7 @@ NAME_LENGTH = len(PREFIX) + KEY_DIGITS + 1
 TAGS = np.frombuffer(b"RGZsimulated\0", np.uint8)
 
 
-@njit(cache=True)
+@kernel
 def _mix(state: int) -> int:
     """62 random bits from a counter, by the SplitMix64 finaliser."""
     bits = np.uint64(state) * np.uint64(0x9E3779B97F4A7C15)
@@ -31,7 +31,7 @@ def _mix(state: int) -> int:
     return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(2))  # type: ignore[return-value]
 
 
-@njit(cache=True)
+@kernel
 def _next_change(hazard: np.ndarray, start: int, stop: int, state: int) -> int:
     """The first change in [start, stop) that happens, or stop."""
     reach = hazard[start] - np.log((_mix(state) + 0.5) / 2.0**62)
@@ -46,13 +46,13 @@ def _next_change(hazard: np.ndarray, start: int, stop: int, state: int) -> int:
     return start
 
 
-@njit(cache=True)
+@kernel
 def _put(out: np.ndarray, at: int, value: int) -> None:
     for byte in range(4):
         out[at + byte] = value >> 8 * byte & 255
 
 
-@njit(cache=True)
+@kernel
 def write_records(
     reads: np.ndarray,
     first: int,

@@ -2,11 +2,10 @@
 
 import math
 
-from numba import njit
+from lowvaf.compiled import kernel
 
 Triple = tuple[float, float, float]
 
-kernel = njit(cache=True, error_model="numpy")
 
 TAIL_START = 2.5
 """Standard deviations at which the normal prior of a site's log rate gives way to an exponential tail."""
