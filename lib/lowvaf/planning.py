@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 from pydantic import Field
 
-from lowvaf.calling.context import KNOWN_LOG_P
+from lowvaf.calling.context import is_detected
 from lowvaf.calling.power import DETECTION_RATE, GENOMES_PER_NG, MIN_MOLECULES
 from lowvaf.config.model import MethodName, ModelOptions
 from lowvaf.config.section import Section
@@ -73,8 +73,8 @@ class Plan(Section):
                 in_tube = rng.binomial(genomes, in_tube) / genomes
             alt = errors + rng.binomial(depths - errors, in_tube).astype(errors.dtype)
             qval, log_p = model.score(null, alt, depths)
-            found = (qval >= model.min_qval) | (self.known & (log_p < KNOWN_LOG_P))
-            return float(np.mean(found & alt.any(axis=1)))
+            detected = is_detected(qval, log_p, alt.sum(axis=1), model.min_qval)
+            return float(np.mean(detected if self.known else detected & (qval >= model.min_qval)))
 
         return detection_rate
 

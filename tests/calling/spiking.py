@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from lowvaf.calling.context import CallingContext
+from lowvaf.calling.context import CallingContext, is_shown
 from lowvaf.calling.power import cell_limits
-from lowvaf.calling.replicates import is_shown
 from lowvaf.config.calling import CallingOptions
 from lowvaf.config.model import ModelOptions
 from lowvaf.config.simulation import Simulation

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from lowvaf.calling.calls import call_sites
-from lowvaf.calling.filters import beside_stronger_variant, call_load, overloaded_samples
+from lowvaf.calling.filters import call_load, overloaded_samples
+from lowvaf.calling.neighbours import beside_stronger_variant
 from lowvaf.config.calling import CallingOptions
 from tests.calling.cohort import METHODS, Cohort, genotypes_at, row_of
 
@@ -60,9 +61,7 @@ def test_an_indel_reaches_over_its_repeat_and_no_further_than_its_contig():
         ("2", 30, "A", 30, 0.01, False),
     ]
     table = pd.DataFrame(rows, columns=["chrom", "pos", "ref", "end", "vaf", "expected"]).assign(alt="T", column=0)
-    fit = Cohort().fitted()[0].take(np.arange(len(table)))
-    fit = replace(fit, sites=replace(fit.sites, table=table))
-    found = beside_stronger_variant(fit, table.assign(site=table.index), np.ones(len(table), bool))
+    found = beside_stronger_variant(table, np.ones(len(table), bool))
     assert found.tolist() == table["expected"].tolist()
 
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lowvaf.calling.cells import cell_table, cells_of, with_fractions
-from lowvaf.calling.context import CallingContext
-from lowvaf.calling.filters import PASS, beside_stronger_variant, with_filters
+from lowvaf.calling.context import CallingContext, is_shown
+from lowvaf.calling.filters import PASS, failures, with_filters
 from lowvaf.calling.genotypes import GENOTYPES, HET, MISSING, facing_alt, genotypes_of, power_of
 from lowvaf.calling.known import known_parts, known_table, sites_of
 from lowvaf.calling.links import linked_changes
-from lowvaf.calling.origins import has_pairs, leak_sources, pair_table, status_by_cell
-from lowvaf.calling.replicates import has_replicates, is_shown, replicate_verdicts, specimen_calls
+from lowvaf.calling.observations import indices_of, observation_table, with_fractions
+from lowvaf.calling.origins import has_pairs, leak_sources, pair_table, status_by_observation
+from lowvaf.calling.replicates import has_replicates, replicate_verdicts, specimen_calls
 from lowvaf.calling.strands import strand_bias
 from lowvaf.config.calling import CANDIDATE_QVAL
 from lowvaf.counts import EVIDENCE, SITE_KEY, site_index
@@ -81,18 +81,16 @@ def call_sites(
     genotype = genotypes_of(fit, called, ref_qval >= context.min_qval, power)
 
     candidates = _candidates(fit, context, listed)
-    site, column = cells_of(candidates)
+    site, column = indices_of(candidates)
     candidates["linked"] = linked_changes(fit, candidates, links)
-    tripped = {
-        "nearby_variant": beside_stronger_variant(fit, candidates, called[site, column]),
-        "inverted_site": fit.inverted[site, column] & ~(has_call[site] & (genotype[site, column] >= HET)),
-    }
-    candidates = with_filters(candidates, context, tripped)
+    candidates["inverted_site"] = fit.inverted[site, column] & ~(has_call[site] & (genotype[site, column] >= HET))
+    candidates = with_filters(candidates, context)
     # A filtered call is neither a carrier nor free of the allele; nor is a known variant that is only detected.
-    doubted = ~candidates["filter"].isin([PASS, "inverted_site"]).to_numpy() & (called[site, column] | listed[site])
-    doubted &= is_shown(fit, context, site, column)
-    doubted |= candidates["filter"].str.contains("strand_bias").to_numpy(bool)
+    doubted = failures(candidates).drop(columns="inverted_site").to_numpy().any(axis=1)
+    doubted &= (called[site, column] | listed[site]) & is_shown(fit, context, site, column)
+    doubted |= candidates["fails_strand_bias"].to_numpy()
     genotype[site[doubted], column[doubted]] = MISSING
+    genotype[fit.shared_by_all & (context.options.filters.shared_by_all | ~called)] = MISSING
     candidates = candidates.assign(genotype=GENOTYPES[genotype[site, column]], known=names[site])
 
     known = specimens = pairs = None
@@ -105,7 +103,7 @@ def call_sites(
     if has_pairs(context.samples):
         pairs = pair_table(fit, context, power, candidates)
         pairs = pairs[owned[pairs["site"].to_numpy()]]
-        candidates = candidates.merge(status_by_cell(pairs), on=["site", "column"], how="left")
+        candidates = candidates.merge(status_by_observation(pairs), on=["site", "column"], how="left")
         candidates = candidates.fillna({"status": "", "contamination_source": ""})
     else:
         candidates = candidates.assign(status="", normal_lod=np.nan, contamination_source="")
@@ -127,10 +125,11 @@ def _candidates(fit: Fit, context: CallingContext, listed: np.ndarray) -> pd.Dat
     site, column = np.nonzero(chosen)
     sheet = context.sheet_of(fit)
     alt, ref, depth = (counts[site, column] for counts in (fit.sites.alt, fit.sites.ref, fit.sites.depth))
-    candidates = with_fractions(cell_table(fit, site, column)).assign(
+    candidates = with_fractions(observation_table(fit, site, column)).assign(
         **{f"alt_{name}": alt[:, index] for index, name in enumerate(EVIDENCE)},
         **{f"depth_{name}": depth[:, index] for index, name in enumerate(EVIDENCE)},
         **strand_bias(alt, ref, depth),
+        end=fit.sites.table["end"].to_numpy()[site],
         specimen=sheet["specimen"].array[column],
         control=sheet["control"].to_numpy()[column],
     )

@@ -7,9 +7,15 @@ import pandas as pd
 
 from lowvaf.config.calling import CallingOptions
 from lowvaf.models.base import Fit, Model
+from lowvaf.models.sites import total
 
 KNOWN_LOG_P = float(np.log(0.01))
 """An allele that was asked about beforehand, as a known variant or in a replicate, is shown if p is under 0.01."""
+
+
+def is_detected(qval: np.ndarray, log_p: np.ndarray, alt_count: np.ndarray, min_qval: float) -> np.ndarray:
+    """Whether these scores show an allele that was asked about beforehand, with no penalty for discovery."""
+    return ((log_p < KNOWN_LOG_P) | (qval >= min_qval)) & (alt_count > 0)
 
 
 @dataclass(frozen=True)
@@ -27,10 +33,12 @@ class CallingContext:
     def min_qval(self) -> float:
         return self.model.min_qval if self.options.min_qval is None else self.options.min_qval
 
-    def shows(self, qval: np.ndarray, log_p: np.ndarray) -> np.ndarray:
-        """Whether these scores show an allele that was asked about beforehand."""
-        return (log_p < KNOWN_LOG_P) | (qval >= self.min_qval)
-
     def sheet_of(self, fit: Fit) -> pd.DataFrame:
         """The rows of the sample sheet that stand for the columns of a fit."""
         return self.samples.loc[fit.sites.samples]
+
+
+def is_shown(fit: Fit, context: CallingContext, site: np.ndarray, column: np.ndarray) -> np.ndarray:
+    """Whether the allele is detected in each of some observations."""
+    alt_count = total(fit.sites.alt[site, column])
+    return is_detected(fit.qval[site, column], fit.log_p[site, column], alt_count, context.min_qval)

@@ -1,84 +1,126 @@
-"""The checks that a candidate can fail. Each has one name: in the options, the tables, the VCF and the report."""
+"""The checks that a candidate can fail. Each has one name: in the options, the tables, the VCF and the report.
+
+A table of candidates has a true-or-false column `fails_NAME` and another `flags_NAME` for each filter. Its `filter`
+and `flags` spell those out for people to read.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from lowvaf.calling.cells import names_where
 from lowvaf.calling.context import CallingContext
-from lowvaf.counts import length_change
+from lowvaf.calling.neighbours import NEARBY_BASES, beside_stronger_variant
+from lowvaf.calling.observations import names_where
+from lowvaf.config.calling import CallingOptions
 from lowvaf.models.base import Fit
 from lowvaf.models.sites import total
 
 PASS = "PASS"
+FAILS, FLAGS = "fails_", "flags_"
 MAX_RVSB = 0.85
 MAX_FS = 30.0
-NEARBY_BASES = 5
-NEARBY_RATIO = 10
-INSIDE_INDEL_RATIO = 4
-"""Reads that end within an indel's repeat are aligned with mismatches in its place, and they can be over a tenth."""
-THIRD_ALLELE_RATIO = 100
-"""At an SNV's own position nothing is misaligned, but its base has errors that the other samples cannot show."""
 GERMLINE_VAF = 0.2
 """Under this fraction an allele is not inherited."""
 OVERLOAD_RATIO = 10
 MIN_OVERLOAD = 20
 
-REASONS = {
-    "low_qval": "The qval is under the threshold",
-    "strand_bias": f"RVSB is over {MAX_RVSB} and FS is over {MAX_FS:g}",
-    "nearby_variant": f"The sample has a much stronger variant within {NEARBY_BASES} bases",
-    "discordant_replicates": "Another library of the specimen had the power to show the allele and does not",
-    "overloaded_library": f"The library has over {OVERLOAD_RATIO} times the faint calls of the median library",
-    "inverted_site": "Most samples are homozygous for the allele, so the method tested the reference allele instead",
-}
+Test = Callable[[pd.DataFrame, CallingContext], pd.Series | np.ndarray]
 
 
-def with_filters(candidates: pd.DataFrame, context: CallingContext, tripped: dict[str, np.ndarray]) -> pd.DataFrame:
-    """Add `filter`, the checks that fail each row, and `flags`, those that would if they were switched on.
+@dataclass(frozen=True)
+class Filter:
+    name: str
+    reason: str
+    test: Test
+    """Which of the candidates fail. They are only flagged if the filter is switched off."""
+    flag: Test | None = None
+    """Which of them are flagged in any case."""
 
-    `tripped` holds the checks that need more than the row itself.
-    """
-    tripped = tripped | {
-        "low_qval": candidates["qval"] < context.min_qval,
-        "strand_bias": (candidates["rvsb"] > MAX_RVSB) & (candidates["fs"] > MAX_FS),
-        "discordant_replicates": candidates["replicates"] == "discordant",
-        "overloaded_library": candidates["sample"].isin(context.overloaded),
-    }
-    names, failed = np.array(list(REASONS), dtype=object), np.column_stack([tripped[name] for name in REASONS])
-    switched_on = np.array([getattr(context.options.filters, name, True) for name in names])
-    reasons = names_where(failed & switched_on, names, ";")
-    return candidates.assign(
-        filter=np.where(reasons == "", PASS, reasons), flags=names_where(failed & ~switched_on, names, ";")
-    )
+    def is_on(self, options: CallingOptions) -> bool:
+        """A filter with no switch of its name in the options is always on."""
+        return getattr(options.filters, self.name, True)
+
+
+FILTERS = (
+    Filter("low_qval", "The qval is under the threshold", lambda rows, run: rows["qval"] < run.min_qval),
+    Filter(
+        "shared_by_all",
+        "Every sample shows the allele alike, and nothing says whether it is error",
+        lambda rows, run: rows["shared_by_all"],
+    ),
+    Filter(
+        "strand_bias",
+        f"RVSB is over {MAX_RVSB} and FS is over {MAX_FS:g}",
+        lambda rows, run: (rows["rvsb"] > MAX_RVSB) & (rows["fs"] > MAX_FS),
+    ),
+    Filter(
+        "nearby_variant",
+        f"The sample has a much stronger variant within {NEARBY_BASES} bases",
+        lambda rows, run: beside_stronger_variant(rows, rows["qval"].to_numpy() >= run.min_qval),
+    ),
+    Filter(
+        "discordant_replicates",
+        "Another library of the specimen had the power to show the allele and does not",
+        lambda rows, run: rows["replicates"] == "discordant",
+    ),
+    Filter(
+        "overloaded_library",
+        f"The library has over {OVERLOAD_RATIO} times the faint calls of the median library",
+        lambda rows, run: rows["sample"].isin(run.overloaded),
+    ),
+    Filter(
+        "inverted_site",
+        "Most samples are homozygous for the allele, so the method tested the reference allele instead",
+        lambda rows, run: rows["inverted_site"],
+    ),
+)
+REASONS = {check.name: check.reason for check in FILTERS}
+
+
+def with_filters(candidates: pd.DataFrame, context: CallingContext) -> pd.DataFrame:
+    """Add what each filter finds."""
+    columns = {}
+    for check in FILTERS:
+        tripped = np.asarray(check.test(candidates, context), bool)
+        failed = columns[FAILS + check.name] = tripped & check.is_on(context.options)
+        noted = tripped if check.flag is None else tripped | np.asarray(check.flag(candidates, context), bool)
+        columns[FLAGS + check.name] = noted & ~failed
+    table = pd.concat([candidates, pd.DataFrame(columns, candidates.index)], axis=1)
+    return table.assign(filter=spelled_out(failures(table)), flags=spelled_out(flagged(table), ""))
+
+
+def add_filter(candidates: pd.DataFrame, name: str, fails: pd.Series | np.ndarray) -> pd.DataFrame:
+    """Fail some rows by a filter of your own. They leave the calls, and their genotype becomes missing."""
+    table = candidates.assign(**{FAILS + name: fails})
+    return table.assign(filter=spelled_out(failures(table)), genotype=table["genotype"].mask(fails, "./."))
+
+
+def failures(candidates: pd.DataFrame) -> pd.DataFrame:
+    """Whether each row fails each filter, by the filter's name."""
+    return _by_name(candidates, FAILS)
+
+
+def flagged(candidates: pd.DataFrame) -> pd.DataFrame:
+    """Whether each filter flags each row without failing it, by the filter's name."""
+    return _by_name(candidates, FLAGS)
+
+
+def spelled_out(tripped: pd.DataFrame, if_none: str = PASS) -> np.ndarray:
+    """The names of each row's true columns, as a VCF joins them."""
+    names = names_where(tripped.to_numpy(bool), tripped.columns.to_numpy(), ";")
+    return np.where(names == "", if_none, names)
 
 
 def reaching_threshold(candidates: pd.DataFrame) -> pd.DataFrame:
     """The calls, whether they pass or are filtered: all but the near misses."""
-    return candidates[~candidates["filter"].str.startswith("low_qval")]
+    return candidates[~candidates["fails_low_qval"]]
 
 
-def beside_stronger_variant(fit: Fit, candidates: pd.DataFrame, called: np.ndarray) -> np.ndarray:
-    """Whether the sample has a much stronger call near each candidate. An indel reaches as far as its repeat."""
-    site, vaf = candidates["site"].to_numpy(), candidates["vaf"].to_numpy()
-    contig, contigs = pd.factorize(candidates["chrom"])
-    line = (candidates["column"].to_numpy() * len(contigs) + contig) << 34
-    first, last = line + candidates["pos"].to_numpy(), line + fit.sites.table["end"].to_numpy()[site]
-    is_indel = length_change(candidates) != 0
-    call, reached = _bases(first[called] - NEARBY_BASES, last[called] + NEARBY_BASES)
-    call = np.flatnonzero(called)[call]
-    inside = (first[call] <= reached) & (reached <= last[call])
-    ratio = np.select([~inside, is_indel[call]], [NEARBY_RATIO, INSIDE_INDEL_RATIO], THIRD_ALLELE_RATIO)
-    doubtful_up_to = pd.Series(vaf[call] / ratio).groupby(reached).max()
-    row, touched = _bases(first, last)
-    outdone = doubtful_up_to.reindex(touched).to_numpy() >= vaf[row]
-    return np.bincount(row[outdone], minlength=len(candidates)) > 0
-
-
-def _bases(first: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every base of some spans, each with the index of its span."""
-    lengths = np.maximum(last - first, 0) + 1
-    span = np.repeat(np.arange(len(first)), lengths)
-    return span, first[span] + np.arange(len(span)) - (lengths.cumsum() - lengths)[span]
+def _by_name(candidates: pd.DataFrame, prefix: str) -> pd.DataFrame:
+    names = {column: column.removeprefix(prefix) for column in candidates.columns if column.startswith(prefix)}
+    return candidates[list(names)].rename(columns=names)
 
 
 def call_load(fit: Fit, min_qval: float) -> np.ndarray:

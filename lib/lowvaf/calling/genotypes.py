@@ -29,7 +29,7 @@ def facing_alt(fit: Fit, model: Model) -> Fit:
 
 
 def power_of(fit: Fit, context: CallingContext, wanted: np.ndarray) -> np.ndarray:
-    """By site and sample, whether a real variant would have been called. Worked out for the `wanted` cells."""
+    """By site and sample, whether a real variant would have been called. Worked out for the `wanted` ones."""
     called = fit.qval >= context.min_qval
     vaf = np.full(called.shape, context.options.power_min_vaf or np.nan)
     tumors, normals = pair_columns(context.sheet_of(fit))
@@ -43,13 +43,13 @@ def power_of(fit: Fit, context: CallingContext, wanted: np.ndarray) -> np.ndarra
 
 
 def genotypes_of(fit: Fit, called: np.ndarray, ref_called: np.ndarray, power: np.ndarray) -> np.ndarray:
-    """Indices into GENOTYPES. `ref_called` marks the cells of inverted sites where the reference allele is called."""
+    """Indices into GENOTYPES. `ref_called` marks where, at inverted sites, the reference allele is called."""
     genotype = np.where(power & ~fit.inverted, HOM_REF, MISSING).astype(np.int8)
-    for cells, counts, homozygous in (
+    for chosen, counts, homozygous in (
         (called & ~fit.inverted, fit.sites.alt, HOM_ALT),
         (ref_called, fit.sites.ref, HOM_REF),
     ):
-        most = counts[cells].sum(axis=1) >= HOMOZYGOUS_VAF * fit.sites.depth[cells].sum(axis=1)
-        genotype[cells] = np.where(most, homozygous, HET)
+        most = counts[chosen].sum(axis=1) >= HOMOZYGOUS_VAF * fit.sites.depth[chosen].sum(axis=1)
+        genotype[chosen] = np.where(most, homozygous, HET)
     genotype[fit.inverted & called & ~ref_called & power] = HOM_ALT
     return genotype

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from lowvaf.calling.cells import cell_table, cells_of, with_fractions
-from lowvaf.calling.context import KNOWN_LOG_P, CallingContext
-from lowvaf.calling.filters import PASS
+from lowvaf.calling.context import CallingContext, is_detected
+from lowvaf.calling.filters import failures, spelled_out
 from lowvaf.calling.links import fragments_with_both
+from lowvaf.calling.observations import indices_of, observation_table, with_fractions
 from lowvaf.calling.power import cell_limits, molecule_limits, scores_at
 from lowvaf.counts import MIN_LINK_COUNT, SITE_KEY
 from lowvaf.models.base import Fit
@@ -40,37 +40,43 @@ def known_table(
     """One row for each variant of `parts` and each sample. A variant of several SNVs is as weak as its weakest."""
     sample_count = len(fit.sites.samples)
     part, column = np.indices((len(parts), sample_count)).reshape(2, -1)
-    cells = cell_table(fit, parts["site"].to_numpy()[part], column).assign(variant=parts["variant"].to_numpy()[part])
-    cells["first_site"] = cells.groupby("variant")["site"].transform("first")
+    tests = observation_table(fit, parts["site"].to_numpy()[part], column).assign(
+        variant=parts["variant"].to_numpy()[part]
+    )
+    tests["first_site"] = tests.groupby("variant")["site"].transform("first")
     key = ["variant", "column"]
-    phased = np.zeros(len(cells), bool)
+    phased = np.zeros(len(tests), bool)
     if links is not None and (parts["parts"] > 1).any():
-        together = cells.assign(both=fragments_with_both(cells, links)).groupby(key)["both"].transform("min")
+        together = tests.assign(both=fragments_with_both(tests, links)).groupby(key)["both"].transform("min")
         phased = together.notna().to_numpy()
-        count = np.minimum(together[phased], cells.loc[phased, "alt_count"]).to_numpy(np.int64)
-        qval, log_p = scores_at(fit, context.model, *cells_of(cells[phased]), count)
-        cells.loc[phased, "alt_count"] = count
-        cells.loc[phased, "qval"] = qval
-        cells.loc[phased, "p_value"] = np.exp(log_p)
-    cells["lod"] = cell_limits(fit, context, *cells_of(cells), True, np.where(phased, MIN_LINK_COUNT, 1))
-    cells["lod"] = cells.groupby(key)["lod"].transform("max", skipna=False)
-    cells = cells.sort_values(["first_site", *key, "p_value", "alt_count"], ascending=[True, True, True, False, True])
-    table = with_fractions(cells.drop_duplicates(key).reset_index(drop=True))
+        count = np.minimum(together[phased], tests.loc[phased, "alt_count"]).to_numpy(np.int64)
+        qval, log_p = scores_at(fit, context.model, *indices_of(tests[phased]), count)
+        tests.loc[phased, "alt_count"] = count
+        tests.loc[phased, "qval"] = qval
+        tests.loc[phased, "log_p"] = log_p
+        tests.loc[phased, "p_value"] = np.exp(log_p)
+    tests["lod"] = cell_limits(fit, context, *indices_of(tests), True, np.where(phased, MIN_LINK_COUNT, 1))
+    tests["lod"] = tests.groupby(key)["lod"].transform("max", skipna=False)
+    tests = tests.sort_values(["first_site", *key, "p_value", "alt_count"], ascending=[True, True, True, False, True])
+    table = with_fractions(tests.drop_duplicates(key).reset_index(drop=True))
 
-    significant = (table["p_value"] < np.exp(KNOWN_LOG_P)) | (table["qval"] >= context.min_qval)
-    detected, testable = significant & (table["alt_count"] > 0), table["lod"].notna()
+    qval, log_p, alt_count = (table[name].to_numpy() for name in ("qval", "log_p", "alt_count"))
+    detected, testable = is_detected(qval, log_p, alt_count, context.min_qval), table["lod"].notna()
+    undetermined = detected & table["shared_by_all"].to_numpy()
     by_input = table["lod"] <= molecule_limits(fit, context)[table["column"].to_numpy()]
     verdicts = table[["site", "column"]].merge(candidates, on=["site", "column"], how="left")
-    doubts = verdicts["filter"].fillna("").astype(str).str.replace(r"^low_qval;?", "", regex=True)
+    doubts = failures(verdicts).drop(columns="low_qval").eq(True)
     return table.assign(
         **{name: known[name].array[table["variant"].to_numpy()] for name in [*SITE_KEY, "name"]},
-        status=np.select([detected, testable], ["detected", "not_detected"], "no_coverage"),
+        status=np.select(
+            [undetermined, detected, testable], ["undetermined", "detected", "not_detected"], "no_coverage"
+        ),
         lod_basis=np.select([by_input, testable], ["input-limited", "read-limited"], ""),
-        filter=doubts.replace("", PASS).where(detected, ""),
+        filter=np.where(detected, spelled_out(doubts), ""),
         specimen=context.sheet_of(fit)["specimen"].array[table["column"].to_numpy()],
         linked=verdicts["linked"].fillna("").where(detected, ""),
         note=np.select(
-            [detected, ~testable, doubts.str.contains("strand_bias")],
+            [detected, ~testable, doubts["strand_bias"]],
             ["", "too few reads or molecules to test", "seen on one strand, which is taken for an artefact"],
             "",
         ),

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from lowvaf.calling.cells import cell_table, cells_of, fraction, names_where, with_fractions
 from lowvaf.calling.context import CallingContext
 from lowvaf.calling.filters import GERMLINE_VAF
+from lowvaf.calling.observations import fraction, indices_of, names_where, observation_table, with_fractions
 from lowvaf.calling.power import cell_limits
 from lowvaf.counts import SITE_KEY
 from lowvaf.models.base import Fit
@@ -36,7 +36,7 @@ def leak_sources(fit: Fit, context: CallingContext, candidates: pd.DataFrame) ->
     specimens = context.sheet_of(fit)["specimen"].to_numpy()
     notes = np.full(len(candidates), "", dtype=object)
     faint = LEAK_RATIO * candidates["vaf"].to_numpy() <= 1
-    site, column = cells_of(candidates[faint])
+    site, column = indices_of(candidates[faint])
     sources = _called_fractions(fit, context, site) >= LEAK_RATIO * candidates["vaf"].to_numpy()[faint, None]
     notes[faint] = _other_specimens(sources, specimens, column, specimens)
     return notes
@@ -47,7 +47,7 @@ def pair_table(fit: Fit, context: CallingContext, power: np.ndarray, candidates:
     sheet = context.sheet_of(fit)
     tumors, normals = pair_columns(sheet)
     # An extra column stands for the ABSENT sample: never called, and without power.
-    called, power = (np.pad(cells, ((0, 0), (0, 1))) for cells in (fit.qval >= context.min_qval, power))
+    called, power = (np.pad(mask, ((0, 0), (0, 1))) for mask in (fit.qval >= context.min_qval, power))
     site, pair = np.nonzero(called[:, tumors] | called[:, normals])
     tumor, normal = tumors[pair], normals[pair]
     table = fit.sites.table[SITE_KEY].iloc[site].reset_index(drop=True)
@@ -81,27 +81,27 @@ def pair_table(fit: Fit, context: CallingContext, power: np.ndarray, candidates:
     return table.merge(candidates[["site", "column", "filter", "linked"]], on=["site", "column"], how="left")
 
 
-def status_by_cell(pairs: pd.DataFrame) -> pd.DataFrame:
+def status_by_observation(pairs: pd.DataFrame) -> pd.DataFrame:
     """The pairs' findings by site and column. A normal of several tumours has each of their statuses."""
     members = [
         pairs[["site", f"{role}_column", "status", *more]].rename(columns={f"{role}_column": "column"})
         for role, more in (("tumor", ["normal_lod", "contamination_source"]), ("normal", []))
     ]
-    cells = pd.concat(members, ignore_index=True).query(f"column != {ABSENT}")
-    cell = cells.groupby(["site", "column"], sort=False).ngroup().to_numpy()
-    status, names = pd.factorize(cells["status"], sort=True)
-    cells = cells.drop_duplicates(["site", "column"])
-    chosen = np.zeros((len(cells), len(names)), bool)
-    chosen[cell, status] = True
-    return cells.assign(status=names_where(chosen, names.to_numpy(), ","))
+    rows = pd.concat(members, ignore_index=True).query(f"column != {ABSENT}")
+    observation = rows.groupby(["site", "column"], sort=False).ngroup().to_numpy()
+    status, names = pd.factorize(rows["status"], sort=True)
+    rows = rows.drop_duplicates(["site", "column"])
+    chosen = np.zeros((len(rows), len(names)), bool)
+    chosen[observation, status] = True
+    return rows.assign(status=names_where(chosen, names.to_numpy(), ","))
 
 
 def _member(fit: Fit, site: np.ndarray, column: np.ndarray, role: str) -> dict[str, pd.Series | np.ndarray]:
-    cells = with_fractions(cell_table(fit, site, column))
+    rows = with_fractions(observation_table(fit, site, column))
     present = column != ABSENT
-    fields = {f"{role}_{name}": cells[name].where(present) for name in ("vaf", "vaf_high", "qval")}
-    fields |= {f"{role}_{name}": cells[name].where(present, 0) for name in ("depth", "alt_count")}
-    return {role: cells["sample"].where(present, ""), f"{role}_column": column, **fields}
+    fields = {f"{role}_{name}": rows[name].where(present) for name in ("vaf", "vaf_high", "qval")}
+    fields |= {f"{role}_{name}": rows[name].where(present, 0) for name in ("depth", "alt_count")}
+    return {role: rows["sample"].where(present, ""), f"{role}_column": column, **fields}
 
 
 def _called_fractions(fit: Fit, context: CallingContext, site: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from lowvaf.calling.context import CallingContext
+from lowvaf.calling.context import CallingContext, is_detected
 from lowvaf.models.base import Fit, Model
 from lowvaf.models.sites import total
 
@@ -47,7 +47,7 @@ def would_pass(
 ) -> np.ndarray:
     """Whether these counts would be called or, if the allele is `known` beforehand, shown."""
     qval, log_p = scores_at(fit, context.model, site, column, count)
-    return (count > 0) & (context.shows(qval, log_p) if known else qval >= context.min_qval)
+    return is_detected(qval, log_p, count, context.min_qval) if known else (count > 0) & (qval >= context.min_qval)
 
 
 def has_power(

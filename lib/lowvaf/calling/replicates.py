@@ -3,22 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from lowvaf.calling.cells import cell_table, fraction
-from lowvaf.calling.context import CallingContext
+from lowvaf.calling.context import CallingContext, is_shown
 from lowvaf.calling.filters import PASS
+from lowvaf.calling.observations import fraction, observation_table
 from lowvaf.calling.power import has_power
 from lowvaf.counts import SITE_KEY
 from lowvaf.models.base import Fit
-from lowvaf.models.sites import total
 
 VERDICTS = np.array(["", "confirmed", "underpowered", "discordant"], dtype=object)
 """From best to worst: a candidate takes the worst that any other library gives it."""
-
-
-def is_shown(fit: Fit, context: CallingContext, site: np.ndarray, column: np.ndarray) -> np.ndarray:
-    """Whether each cell shows its allele, tested with no penalty for discovery."""
-    significant = context.shows(fit.qval[site, column], fit.log_p[site, column])
-    return significant & (total(fit.sites.alt[site, column]) > 0)
 
 
 def has_replicates(samples: pd.DataFrame) -> bool:
@@ -51,9 +44,11 @@ def specimen_calls(fit: Fit, context: CallingContext, called: pd.DataFrame) -> p
     )
     best = ranked.drop_duplicates(key)[[*key, *SITE_KEY, "qval", "replicates", "filter", "linked"]]
     members = best[key].merge(_libraries(fit, context), on="specimen")
-    cells = cell_table(fit, members["site"].to_numpy(), members["library"].to_numpy())
-    cells = cells.assign(specimen=members["specimen"], libraries=1, called=cells["qval"] >= context.min_qval)
-    pooled = cells.groupby(key)[["libraries", "called", "depth", "alt_count"]].sum()
+    libraries = observation_table(fit, members["site"].to_numpy(), members["library"].to_numpy())
+    libraries = libraries.assign(
+        specimen=members["specimen"], libraries=1, called=libraries["qval"] >= context.min_qval
+    )
+    pooled = libraries.groupby(key)[["libraries", "called", "depth", "alt_count"]].sum()
     table = best.join(pooled, on=key).sort_values(key)
     return table.assign(vaf=fraction(table["alt_count"].to_numpy(), table["depth"].to_numpy()))
 

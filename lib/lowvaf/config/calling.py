@@ -11,6 +11,8 @@ CANDIDATE_QVAL = 3.0
 class Filters(Section):
     """Which checks fail a call. One that is switched off is still recorded, under `flags`."""
 
+    shared_by_all: bool = True
+    """Every sample shows the allele alike, and nothing says whether it is error."""
     strand_bias: bool = True
     """The allele is much, and significantly, commoner on one strand."""
     nearby_variant: bool = True

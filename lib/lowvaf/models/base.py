@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -34,8 +34,13 @@ class Fit:
     """Where the two alleles swapped roles: scores, error rate and null are then about the reference allele."""
     null: np.ndarray
     """All that `Model.score` needs to know of each cell, along a last axis; NaN where nothing was fitted."""
+    shared_by_all: np.ndarray = field(default_factory=lambda: np.array(False))
+    """Where every sample shows the allele alike and nothing decides. qval is then against the rate of its class."""
 
-    ARRAYS: ClassVar = ("qval", "log_p", "error_rate", "dispersion", "inverted", "null")
+    ARRAYS: ClassVar = ("qval", "log_p", "error_rate", "dispersion", "inverted", "null", "shared_by_all")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shared_by_all", np.broadcast_to(self.shared_by_all, self.qval.shape))
 
     def take(self, rows: np.ndarray | slice) -> "Fit":
         return Fit(self.sites.take(rows), *(getattr(self, name)[rows] for name in self.ARRAYS))

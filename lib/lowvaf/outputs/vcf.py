@@ -12,10 +12,10 @@ import pysam
 
 from lowvaf.bgzf import bgzf
 from lowvaf.calling.calls import Calls
-from lowvaf.calling.cells import fraction, names_where
-from lowvaf.calling.filters import PASS, REASONS, reaching_threshold
+from lowvaf.calling.filters import PASS, REASONS, failures, reaching_threshold, spelled_out
 from lowvaf.calling.genotypes import GENOTYPES, HET
-from lowvaf.calling.origins import status_by_cell
+from lowvaf.calling.observations import fraction
+from lowvaf.calling.origins import status_by_observation
 from lowvaf.calling.strands import by_strand, strand_bias
 from lowvaf.inputs.files import quiet_htslib
 from lowvaf.models.base import Fit
@@ -109,7 +109,7 @@ def records(calls: Calls, names: pd.DataFrame) -> Iterator[bytes]:
     reported, sample_count = np.flatnonzero(calls.reported), len(calls.fit.sites.samples)
     labels = {"FT": _label(calls, calls.candidates, "filter")}
     if calls.pairs is not None:
-        labels["STATUS"] = _label(calls, status_by_cell(calls.pairs), "status")
+        labels["STATUS"] = _label(calls, status_by_observation(calls.pairs), "status")
     optional = {"LINKED": _label(calls, calls.candidates[calls.candidates["linked"] != ""], "linked")}
     optional["QVAL_INV"] = Field(":", calls.ref_qval)
     sites = names[NAMES].assign(known=calls.names[reported], filter=_site_filters(calls)[reported])
@@ -198,12 +198,11 @@ def _label(calls: Calls, cells: pd.DataFrame, name: str) -> Field:
 def _site_filters(calls: Calls) -> np.ndarray:
     """PASS if any sample passes, else what failed the site's calls, or `low_qval` if it has none."""
     candidates = reaching_threshold(calls.candidates)
-    codes, filters = pd.factorize(candidates["filter"])
-    names = np.array([PASS, *REASONS], dtype=object)
-    named = np.array([np.isin(names, text.split(";")) for text in filters], bool).reshape(-1, len(names))
-    found = np.zeros((len(calls.reported), len(names)), bool)
-    np.logical_or.at(found, candidates["site"].to_numpy(), named[codes])
-    return np.select([found[:, 0], found.any(axis=1)], [PASS, names_where(found, names, ";")], "low_qval")
+    failed = failures(candidates).groupby(candidates["site"].to_numpy()).any()
+    filters = np.full(len(calls.reported), "low_qval", dtype=object)
+    filters[failed.index] = spelled_out(failed)
+    filters[calls.passing["site"]] = PASS
+    return filters
 
 
 def _escaped(field: Field) -> Field:

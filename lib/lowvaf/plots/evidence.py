@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lowvaf.calling.cells import with_fractions
 from lowvaf.calling.context import CallingContext
+from lowvaf.calling.observations import with_fractions
 from lowvaf.models.base import Fit
 from lowvaf.plots.reads import ReadStack, draw_reads
 from lowvaf.plots.regression import draw_regression

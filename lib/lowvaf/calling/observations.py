@@ -1,4 +1,4 @@
-"""Cells of a Fit, each one site in one sample, as the rows of a table."""
+"""Observations of a Fit, each one site in one sample, as the rows of a table."""
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,8 @@ from lowvaf.models.sites import total
 CONFIDENCE = 0.95
 
 
-def cell_table(fit: Fit, site: np.ndarray, column: np.ndarray) -> pd.DataFrame:
-    """The counts and scores of some cells. `site` and `column` lead back into the fit."""
+def observation_table(fit: Fit, site: np.ndarray, column: np.ndarray) -> pd.DataFrame:
+    """The counts and scores of some observations. `site` and `column` lead back into the fit."""
     return pd.DataFrame(
         {
             "site": site,
@@ -23,13 +23,15 @@ def cell_table(fit: Fit, site: np.ndarray, column: np.ndarray) -> pd.DataFrame:
             "alt_count": total(fit.sites.alt[site, column]),
             "error_rate": fit.error_rate[site, column],
             "qval": fit.qval[site, column],
+            "log_p": fit.log_p[site, column],
+            "shared_by_all": fit.shared_by_all[site, column],
             "p_value": np.exp(fit.log_p[site, column]),
         }
     )
 
 
-def cells_of(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """The index of a table's cells into any array by site and sample."""
+def indices_of(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The index of a table's observations into any array by site and sample."""
     return table["site"].to_numpy(), table["column"].to_numpy()
 
 
