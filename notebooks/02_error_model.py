@@ -79,7 +79,7 @@ show(site_rates_figure(profile), simulated=run.simulated)
 results = run.results()
 if profile.sites.complete:
     show(spectrum_figure(results.spectrum), simulated=run.simulated)
-warnings.listed(warnings.of_errors(results))
+warnings.listed(warnings.of_errors(results.spectrum, results.learned))
 
 # %% [markdown]
 # ## Errors by context

@@ -9,12 +9,13 @@ from IPython.display import Image, display
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from lowvaf.plots.style import mark_simulated
+from lowvaf.plots.style import mark_simulated, styled
 
 DPI, SHOWN_DPI = 160, 110
 """More dots than are shown, for print and fine screens."""
 
 
+@styled
 def png_of(figure: Figure) -> bytes:
     """In 256 colours, which takes a third of the bytes and less time."""
     picture, canvas = BytesIO(), FigureCanvasAgg(figure)

@@ -12,15 +12,17 @@ from lowvaf.counts import BASES, FLANKS, is_snv, length_change
 from lowvaf.models.base import Fit
 from lowvaf.plots.style import (
     BLUE,
-    GREEN,
     INK,
     PALE,
+    PALETTE,
     VERMILION,
     decades,
+    legend_outside,
     log_scale,
     name_label,
     new_figure,
     shorten_ticks,
+    styled,
 )
 from lowvaf.plots.targets import name_samples
 
@@ -30,6 +32,7 @@ SUBSTITUTIONS = [change for pyrimidine in CHANGES for change in (pyrimidine, pyr
 LONGEST_RUN = 10
 
 
+@styled
 def spectrum_figure(spectrum: pd.DataFrame) -> Figure:
     """From `Results.spectrum`."""
     alt = "Each library's error rate for the 12 substitutions, with damaged libraries marked, and against the run's."
@@ -47,18 +50,17 @@ def spectrum_figure(spectrum: pd.DataFrame) -> Figure:
     figure.legend(*above.get_legend_handles_labels(), loc="outside upper left", ncols=3)
 
     folds = spectrum.pivot(index="place", columns="sample", values="fold")[spectrum["sample"].unique()]
-    edges = (np.arange(size + 1) - 0.5 for size in folds.shape[::-1])
     colours = colormaps["RdBu_r"].with_extremes(bad=PALE)
-    mesh = below.pcolormesh(*edges, folds, cmap=colours, norm=LogNorm(1 / 8, 8))
+    mesh = below.imshow(folds, colours, LogNorm(1 / 8, 8), aspect="auto", interpolation="nearest")
     bar = figure.colorbar(mesh, label="Against the run's median", pad=0.015, fraction=0.03)
     bar.set_ticks([1 / 8, 1 / 2, 1, 2, 8], labels=["⅛", "½", "1", "2×", "8×"])
     bar.minorticks_off()
     below.set_yticks(range(len(SUBSTITUTIONS)), SUBSTITUTIONS, size=7)
-    below.invert_yaxis()
     name_samples(below, "x", folds.columns)
     return figure
 
 
+@styled
 def site_rates_figure(profile: Fit) -> Figure:
     """From `Run.profile`."""
     figure, axis = new_figure("The fitted error rate of each site, by kind of change.")
@@ -74,6 +76,7 @@ def site_rates_figure(profile: Fit) -> Figure:
     return figure
 
 
+@styled
 def context_figure(errors: pd.DataFrame) -> Figure:
     """From `Results.errors_by_site`."""
     alt = "Error rate by substitution and neighbouring bases, and by the length of the homopolymer."
@@ -95,38 +98,42 @@ def context_figure(errors: pd.DataFrame) -> Figure:
     left.set(xlabel="Neighbouring bases (grey: not on the target)", title="Error rate by context, strands pooled")
     _draw_homopolymers(right, errors, snvs)
     if right.lines:
-        figure.legend(loc="outside lower right", ncols=3, fontsize=8)
+        legend_outside(right, loc="outside lower right", ncols=3, fontsize=8)
     return figure
 
 
 def _draw_homopolymers(axis: Axes, errors: pd.DataFrame, snvs: pd.DataFrame) -> None:
+    import seaborn as sns
+
     def by_length(table: pd.DataFrame, values: pd.Series) -> pd.Series:
         return values.groupby(table["repeat"].clip(1, LONGEST_RUN)).sum()
 
     bases = snvs["depth"] / (len(BASES) - 1)
-    lines = {("substitutions, per base", BLUE, "o"): by_length(snvs, snvs["errors"]) / by_length(snvs, bases)}
+    lines = {"substitutions, per base": by_length(snvs, snvs["errors"]) / by_length(snvs, bases)}
     # A run with no indel lists no allele, so the depth of all the runs comes from their bases.
     runs = by_length(snvs, bases / snvs["repeat"].clip(lower=1))
-    lengthening = length_change(errors)
-    for kind, change, colour, marker in (("deletions", -1, VERMILION, "v"), ("insertions", 1, GREEN, "^")):
-        indels = errors[lengthening == change]
-        lines[f"1-base {kind}, per homopolymer", colour, marker] = by_length(indels, indels["errors"]) / runs
-    for (label, colour, marker), rates in lines.items():
-        if (rates > 0).any():
-            axis.plot(rates[rates > 0], color=colour, marker=marker, ms=4, lw=1, label=label)
-    log_scale(axis, "y", pd.concat(lines.values()))
+    for kind, change in (("deletions", -1), ("insertions", 1)):
+        indels = errors[length_change(errors) == change]
+        lines[f"1-base {kind}, per homopolymer"] = by_length(indels, indels["errors"]) / runs
+    rates = pd.DataFrame(lines).where(lambda rates: rates > 0).dropna(axis="columns", how="all")
+    if rates.size:
+        sns.lineplot(rates, markers=True, dashes=False, palette=PALETTE[: rates.shape[1]], linewidth=1, ax=axis)
+    log_scale(axis, "y", rates)
     axis.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axis.set(xlabel=f"Homopolymer length (bases; {LONGEST_RUN}: or more)", ylabel="Error rate", title="By homopolymer")
 
 
 def _draw_strips(axis: Axes, table: pd.DataFrame, label: str, kinds: list[str] = SUBSTITUTIONS) -> None:
     """A strip of `error_rate` for each `place`, with its median."""
+    import seaborn as sns
+
+    # stripplot would draw its jitter from numpy's global generator, which is the user's.
     across = table["place"] + np.random.default_rng(0).uniform(-0.25, 0.25, len(table))
-    rates = table["error_rate"].where(table["error_rate"] > 0)
-    axis.plot(across, rates, "o", ms=3 if len(table) < 1000 else 2, mew=0, alpha=0.5, color=BLUE, label=label)
+    rates, size = table["error_rate"].where(table["error_rate"] > 0), 9 if len(table) < 1000 else 4
+    sns.scatterplot(x=across, y=rates, s=size, linewidth=0, alpha=0.5, color=BLUE, label=label, legend=False, ax=axis)
     medians = table.groupby("place")["error_rate"].median()
     axis.plot(medians[medians > 0], "_", ms=28, mew=1.5, color=INK)
     axis.plot([], color=INK, label="median")
     axis.set_xticks(range(len(kinds)), kinds)
-    axis.set(ylabel="Error rate", xlim=(-0.6, len(kinds) - 0.4))
+    axis.set(xlabel="", ylabel="Error rate", xlim=(-0.6, len(kinds) - 0.4))
     axis.grid(axis="y")

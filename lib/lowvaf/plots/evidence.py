@@ -11,12 +11,13 @@ from lowvaf.calling.observations import with_fractions
 from lowvaf.models.base import Fit
 from lowvaf.plots.reads import ReadStack, draw_reads
 from lowvaf.plots.regression import draw_regression
-from lowvaf.plots.style import GREY, INK, VERMILION, new_figure, shorten_ticks
+from lowvaf.plots.style import GREY, INK, VERMILION, new_figure, shorten_ticks, styled
 
 EVIDENCE_LABELS = ("Forward", "Reverse", "Both mates")
 BOTTOM, HEIGHT = 0.22, 0.64
 
 
+@styled
 def evidence_figure(fit: Fit, sample: str, context: CallingContext, reads: ReadStack | None) -> Figure:
     """One sample at the one site of `fit`."""
     site, column = fit.sites.table.iloc[0], fit.sites.samples.tolist().index(sample)

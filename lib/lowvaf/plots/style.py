@@ -1,6 +1,7 @@
 """The one visual style: colour-blind safe colours, and figures that need no pyplot."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
 
 import matplotlib as mpl
 import numpy as np
@@ -26,6 +27,8 @@ METHOD_COLOURS = {"hierarchical": BLUE, "needlestack": VERMILION, "backtrack": G
 WIDTH = 9.0
 """Inches: fills the report's column."""
 
+Arguments = ParamSpec("Arguments")
+Drawn = TypeVar("Drawn")
 STYLE: dict[Any, Any] = {
     "axes.edgecolor": GREY,
     "axes.labelcolor": INK,
@@ -44,12 +47,27 @@ STYLE: dict[Any, Any] = {
 }
 
 
+def styled(draw: Callable[Arguments, Drawn]) -> Callable[Arguments, Drawn]:
+    """A decorator: the function draws in lowvaf's style, and leaves the user's rcParams as they were."""
+    return mpl.rc_context(STYLE)(draw)
+
+
+@styled
 def new_figure(alt: str, rows: int = 1, columns: int = 1, *, height: float = 3.0, **grid: Any) -> tuple[Figure, Any]:
     """A figure and its axes. `alt` describes it to readers who cannot see it, and is kept as the figure's label."""
-    mpl.rcParams.update(STYLE)
     figure = Figure(figsize=(WIDTH, height), layout="constrained")
     figure.set_label(alt)
-    return figure, figure.subplots(rows, columns, **grid)
+    axes = figure.subplots(rows, columns, **grid)
+    for axis in figure.axes:
+        # Ticks are made when the figure is drawn, by which time the user's rcParams are back.
+        axis.tick_params(which="both", colors=INK, labelsize=STYLE["font.size"], grid_color=PALE)
+    return figure, axes
+
+
+def legend_outside(axis: Axes, **options: Any) -> None:
+    """Give the figure the legend of these axes, in place of any that seaborn drew within them."""
+    axis.legend_ = None
+    axis.figure.legend(*axis.get_legend_handles_labels(), **options)
 
 
 def literal(text: str) -> str:

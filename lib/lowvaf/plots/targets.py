@@ -12,13 +12,25 @@ from matplotlib.ticker import LogLocator
 
 from lowvaf.counts import depth_of
 from lowvaf.models.sites import total
-from lowvaf.plots.style import BLUE, GREY, PALE, VERMILION, decades, literal, name_label, new_figure, shorten_ticks
+from lowvaf.plots.style import (
+    BLUE,
+    GREY,
+    PALE,
+    VERMILION,
+    decades,
+    literal,
+    name_label,
+    new_figure,
+    shorten_ticks,
+    styled,
+)
 
 MOST_NAMES = 100
 MOST_COLUMNS = 1000
 MOST_LANDMARKS = 6
 
 
+@styled
 def depth_figure(coverage: pd.DataFrame) -> Figure:
     """From `Run.coverage`."""
     figure, axis = new_figure("Each sample's mean depth on the target, from the shallowest to the deepest.", height=3.6)
@@ -35,6 +47,7 @@ def depth_figure(coverage: pd.DataFrame) -> Figure:
     return figure
 
 
+@styled
 def depth_map(survey: xr.Dataset) -> Figure:
     """From `Run.survey`."""
     positions = pd.MultiIndex.from_arrays([survey["chrom"].to_numpy(), survey["pos"].to_numpy()])
@@ -42,6 +55,7 @@ def depth_map(survey: xr.Dataset) -> Figure:
     return _along_target(depth.where(depth > 0), survey.attrs["panel_size"], "Depth (fragments)", "no reads", False)
 
 
+@styled
 def limit_map(limits: pd.DataFrame, panel_size: int) -> Figure:
     """From `report.summaries.limits_by_position`, or some of its rows."""
     return _along_target(limits, panel_size, "Detection limit (VAF)", "nothing could be called", True)

@@ -1,1 +1,22 @@
-"""What a run looks like to its reader: pages, tables, warnings and the methods paragraph."""
+"""The parts of a report. docs/report.md lists these names, which notebooks may use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    __name__,
+    submod_attrs={
+        "overview": ["files", "filters_table", "heading", "methods", "truth_table"],
+        "tables": [
+            "calls_table",
+            "coverage_table",
+            "known_table",
+            "pairs_table",
+            "rejected_table",
+            "replicates_table",
+            "samples_table",
+            "sheet_table",
+            "table",
+        ],
+        "warnings": ["call_warnings", "coverage_warnings", "error_warnings"],
+    },
+)

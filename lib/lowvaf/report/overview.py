@@ -12,6 +12,7 @@ from lowvaf.counts import SITE_KEY
 from lowvaf.plots.style import percent
 from lowvaf.report.results import Results, looks_inherited
 from lowvaf.report.summaries import against_truth
+from lowvaf.report.tables import table
 from lowvaf.report.templating import counted, output
 
 FILES = {
@@ -68,6 +69,15 @@ def filter_counts(results: Results) -> pd.DataFrame:
     ]
     table = pd.DataFrame(rows, columns=["filter", "meaning", "switch"])
     return table.assign(candidates=pd.concat([filters, flags]).value_counts().reindex(REASONS, fill_value=0).to_numpy())
+
+
+def filters_table(results: Results) -> HTML:
+    return table(filter_counts(results), "filter")
+
+
+def truth_table(results: Results) -> HTML:
+    assert results.truth is not None
+    return table(against_truth(results.truth, results.candidates), "planted variant")
 
 
 def files(results: Results) -> HTML:

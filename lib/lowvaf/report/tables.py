@@ -91,6 +91,11 @@ def sheet_table(sheet: pd.DataFrame) -> HTML:
     return table(_shown_sheet(sheet).reset_index(), "sample")
 
 
+def coverage_table(coverage: pd.DataFrame) -> HTML:
+    rows = coverage[["status", "mean_depth", "median_depth", "callable_share"]].join(reads_by_fate(coverage))
+    return table(rows.sort_values("status", kind="stable").reset_index(), "sample")
+
+
 def samples_table(results: Results) -> HTML:
     """Failed samples first. The sheet's columns follow the measured ones."""
     measured = results.quality[["status", "calls", "mean_depth", "callable_share", "error_rate", "lod"]]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import pandas as pd
+import xarray as xr
 from IPython.display import HTML
 
 from lowvaf.plots.style import percent
@@ -28,10 +29,22 @@ def listed(cautions: Iterator[Caution]) -> HTML:
     return output("warnings", cautions=[caution for caution in cautions if caution.samples])
 
 
+def coverage_warnings(coverage: pd.DataFrame) -> HTML:
+    return listed(of_coverage(coverage))
+
+
+def error_warnings(spectrum: pd.DataFrame, learned: dict[str, xr.Dataset]) -> HTML:
+    return listed(of_errors(spectrum, learned))
+
+
+def call_warnings(results: Results) -> HTML:
+    return listed(of_calls(results))
+
+
 def of_run(results: Results) -> Iterator[Caution]:
     yield from of_coverage(results.quality)
     yield from of_calls(results)
-    yield from of_errors(results)
+    yield from of_errors(results.spectrum, results.learned)
 
 
 def of_coverage(coverage: pd.DataFrame) -> Iterator[Caution]:
@@ -72,10 +85,10 @@ def of_coverage(coverage: pd.DataFrame) -> Iterator[Caution]:
     )
 
 
-def of_errors(results: Results) -> Iterator[Caution]:
+def of_errors(spectrum: pd.DataFrame, batches: dict[str, xr.Dataset]) -> Iterator[Caution]:
     ceilings = {
         f"batch {name}" if name else "the whole run": float(learned["jackpot_ceiling"].sel(kind="SNV"))
-        for name, learned in results.learned.items()
+        for name, learned in batches.items()
         if "jackpot" in learned and learned["jackpot"].any()
     }
     yield _caution(
@@ -84,7 +97,6 @@ def of_errors(results: Results) -> Iterator[Caution]:
         lambda ceiling: f"up to about {percent(ceiling)}",
         "Early PCR errors look like variants here, so the detection limit is higher. Replicates or UMIs lower it.",
     )
-    spectrum = results.spectrum
     damaged = spectrum.sort_values("fold", ascending=False).drop_duplicates(["sample", "damage"])
     for damage, changes, remedy in (
         ("oxidation", "G>T and C>A", "shear the DNA more gently"),
