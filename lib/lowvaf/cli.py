@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lowvaf.errors import LowvafError
+from lowvaf.errors import LowvafError, ParameterError
 from lowvaf.plan_command import plan
 
 if TYPE_CHECKING:
@@ -80,12 +80,19 @@ def init(
     reference: Annotated[Path | None, typer.Option(help="The FASTA file.")] = None,
     targets: Annotated[str | None, typer.Option(help="A BED file, or a region.")] = None,
     counts: Annotated[Path | None, typer.Option(help="A count table or a VCF, in place of reads.")] = None,
+    lessons: Annotated[bool, typer.Option("--lessons", help="Write the lessons instead.")] = False,
+    papers: Annotated[bool, typer.Option("--papers", help="Write the two papers' experiments instead.")] = False,
 ) -> None:
     """Write a commented parameter file and notebooks to edit. With no inputs, they describe a simulated run."""
-    from lowvaf.runner.starter import start_project
+    from lowvaf.runner.starter import start_lessons, start_project
 
     one_or_more = samples[0] if samples and len(samples) == 1 else samples
     inputs = {"samples": one_or_more, "reference": reference, "targets": targets, "counts": counts}
+    if lessons or papers:
+        if any(inputs.values()):
+            raise ParameterError("--lessons and --papers take no inputs. Name your files in an experiment's .yaml.")
+        count = sum(path.suffix == ".ipynb" for path in start_lessons(folder, lessons=lessons, papers=papers))
+        return print(f"Wrote {count} notebooks.\nNext: jupyter lab {shlex.quote(str(folder))}")
     params, *copies = start_project(folder, {key: value for key, value in inputs.items() if value})
     print(f"Wrote {params} and {len(copies)} notebooks.\nNext: lowvaf run {shlex.quote(str(params))}")
 

@@ -28,16 +28,18 @@ import numpy as np
 import pandas as pd
 
 import lowvaf
-from lowvaf.papers import donors, stand_ins
-from lowvaf.papers.cohorts import Cohort
-from lowvaf.papers.findings import Findings, as_table
-from lowvaf.plots import papers_delhomme as plots
-from lowvaf.plots.display import show
+from lowvaf.toolkit import show
+from reproduction import donors, stand_ins
+from reproduction import plots_delhomme as plots
+from reproduction.cohorts import Cohort
+from reproduction.findings import Findings, as_table
 
 run = lowvaf.Run.from_notebook(globals())
-settings, findings = run.parameters.experiment, Findings()
-stand_in = stand_ins.is_needed(run.parameters)
+settings = run.parameters.experiment
+stand_in = stand_ins.is_needed(run)
 simulated = stand_in or run.simulated
+findings = Findings(run.staging, simulated=simulated)
+findings.show_here()
 if stand_in:
     data, sheet = stand_ins.plasma_cohort(settings.seed, specimens=min(max(settings.scaled(125), 12), 125))
     print(stand_ins.describe(stand_ins.PLASMA_ERRORS))
@@ -102,12 +104,13 @@ findings.latest()
 #
 # As in the paper, each batch adds up to 1,000 variants at random sites of random specimens, at allele fractions from
 # 0.01% to 100%, evenly on a log scale. We change counts where the paper changed reads. A variant is found if every
-# library of its specimen has the call, and is counted only if it should show at least 5 reads.
+# library of its specimen has the call, and is counted only if it should show at least 5 reads. A point rests on 20
+# variants or more, and its bar is an exact 95% interval.
 
 # %%
 batches = [donors.spike_in(rng, cohort, models, rates) for _ in range(settings.scaled(10))]
 added, methods = pd.concat(batches, ignore_index=True), list(models)
-added.to_csv(run.staging / "added_variants.tsv", sep="\t", index=False)
+findings.save(added, "added_variants.tsv")
 counted = added[added["reads"] >= donors.MIN_READS]
 show(plots.sensitivity_figure(counted, methods), simulated=simulated)
 sensitivity = counted.groupby("vaf_range", observed=False)[methods].mean()
@@ -147,5 +150,5 @@ findings.add("variants that meet the rule near its edge", "found", edge, "{:.1%}
 findings.latest()
 
 # %%
-findings.write(run.staging)
+findings.finish()
 run.publish()

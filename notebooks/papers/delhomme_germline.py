@@ -30,20 +30,22 @@ import pandas as pd
 
 import lowvaf
 from lowvaf.calling.context import CallingContext
-from lowvaf.papers import germline, stand_ins
-from lowvaf.papers.findings import Findings, as_table
-from lowvaf.plots.display import show
-from lowvaf.plots.papers_delhomme import concordance_figure
+from lowvaf.toolkit import read_genotypes, show
+from reproduction import germline, stand_ins
+from reproduction.findings import Findings, as_table
+from reproduction.plots_delhomme import concordance_figure
 
 run = lowvaf.Run.from_notebook(globals())
-settings, findings = run.parameters.experiment, Findings()
-stand_in = stand_ins.is_needed(run.parameters) and settings.genotypes is None
+settings = run.parameters.experiment
+stand_in = stand_ins.is_needed(run) and settings.genotypes is None
+findings = Findings(run.staging, simulated=stand_in or run.simulated)
+findings.show_here()
 if stand_in:
     data, sheet, truth = stand_ins.exome_cohort(settings.seed, kilobases=settings.scaled(20))
     theirs = truth.drop(columns="vaf")
     print(stand_ins.describe({}))
 else:
-    theirs = germline.read_genotypes(settings.genotypes, run.inputs.reference)
+    theirs = read_genotypes(settings.genotypes, run.inputs.reference)
     data, sheet = run.counts(), run.samples
 print(f"{len(sheet)} samples; the second caller has {len(theirs):,} non-reference genotypes")
 
@@ -60,9 +62,9 @@ genotypes = {
     method: germline.compared(cohort, CallingContext(model, sheet, run.parameters.calling), theirs)
     for method, model in cohort.models(run.parameters.model).items()
 }
-pd.concat(genotypes, names=["method"]).droplevel(1).to_csv(run.staging / "genotypes.tsv", sep="\t")
+findings.save(pd.concat(genotypes, names=["method"]).reset_index("method"), "genotypes.tsv")
 rare = {method: table[table["rare"]] for method, table in genotypes.items()}
-show(concordance_figure(rare), simulated=stand_in or run.simulated)
+show(concordance_figure(rare), simulated=findings.simulated)
 agreement = pd.concat({method: germline.concordance(table) for method, table in rare.items()})
 as_table(agreement, "{:.1%}")
 
@@ -89,5 +91,5 @@ as_table(
 )
 
 # %%
-findings.write(run.staging)
+findings.finish()
 run.publish()

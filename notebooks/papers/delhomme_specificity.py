@@ -26,16 +26,18 @@ model = None
 
 # %%
 import lowvaf
-from lowvaf.papers import stand_ins
-from lowvaf.papers.cohorts import Cohort
-from lowvaf.papers.findings import Findings, as_table
-from lowvaf.papers.specificity import false_calls, per_megabase
-from lowvaf.plots.display import show
-from lowvaf.plots.papers_delhomme import specificity_figure
+from lowvaf.toolkit import show
+from reproduction import stand_ins
+from reproduction.cohorts import Cohort
+from reproduction.findings import Findings, as_table
+from reproduction.plots_delhomme import specificity_figure
+from reproduction.specificity import false_calls, per_megabase
 
 run = lowvaf.Run.from_notebook(globals())
-settings, findings = run.parameters.experiment, Findings()
-stand_in = stand_ins.is_needed(run.parameters)
+settings = run.parameters.experiment
+stand_in = stand_ins.is_needed(run)
+findings = Findings(run.staging, simulated=stand_in or run.simulated)
+findings.show_here()
 published = {30: 0.0, 100: 1.67, 1000: 0.24, 10_000: 0.48}
 if stand_in:
     kilobases = min(settings.scaled(20), 20)
@@ -62,8 +64,8 @@ parts = [
     for label, data, sheet in cohorts
 ]
 calls = per_megabase(parts)
-calls.to_csv(run.staging / "false_calls.tsv", sep="\t", index=False)
-show(specificity_figure(calls), simulated=stand_in or run.simulated)
+findings.save(calls, "false_calls.tsv")
+show(specificity_figure(calls), simulated=findings.simulated)
 
 # %% [markdown]
 # At each method's default threshold, with the 95% interval of the rate:
@@ -91,5 +93,5 @@ findings.add("false calls per Mb at qval 65", "virtually none (we ask for under 
 findings.latest()
 
 # %%
-findings.write(run.staging)
+findings.finish()
 run.publish()

@@ -20,14 +20,16 @@ experiment = {"notebook": "rabadan_pcr"}
 import numpy as np
 
 import lowvaf
-from lowvaf.papers import pcr
-from lowvaf.papers.findings import Findings, as_table
-from lowvaf.papers.histograms import rejected
-from lowvaf.plots.display import show
-from lowvaf.plots.papers_rabadan import error_depth_figure, overdispersion_figure
+from lowvaf.toolkit import show
+from reproduction import pcr
+from reproduction.findings import Findings, as_table
+from reproduction.histograms import rejected
+from reproduction.plots_rabadan import error_depth_figure, overdispersion_figure
 
 run = lowvaf.Run.from_notebook(globals())
-settings, findings = run.parameters.experiment, Findings()
+settings = run.parameters.experiment
+findings = Findings(run.staging, simulated=True)
+findings.show_here()
 rng, repeats = np.random.default_rng(settings.seed), settings.scaled(100)
 print(f"{repeats} experiments of {pcr.POPULATIONS} populations each")
 
@@ -97,5 +99,5 @@ findings.add("the equations hold for a branching PCR", "no limit given", holds, 
 findings.latest()
 
 # %%
-findings.write(run.staging)
+findings.finish()
 run.publish()

@@ -26,17 +26,19 @@ pileup = None
 import pandas as pd
 
 import lowvaf
-from lowvaf.papers import dilution, stand_ins
-from lowvaf.papers.cohorts import all_sites
-from lowvaf.papers.findings import Findings, as_table
-from lowvaf.papers.histograms import error_histograms, rejected
-from lowvaf.plots.display import show
-from lowvaf.plots.papers_rabadan import error_depth_figure
+from lowvaf.toolkit import show
+from reproduction import dilution, stand_ins
+from reproduction.cohorts import all_sites
+from reproduction.findings import Findings, as_table
+from reproduction.histograms import error_histograms, rejected
+from reproduction.plots_rabadan import error_depth_figure
 
 run = lowvaf.Run.from_notebook(globals())
-settings, findings = run.parameters.experiment, Findings()
-stand_in = stand_ins.is_needed(run.parameters)
+settings = run.parameters.experiment
+stand_in = stand_ins.is_needed(run)
 simulated = stand_in or run.simulated
+findings = Findings(run.staging, simulated=False)  # Table 1 is real.
+findings.show_here()
 
 # %% [markdown]
 # ## Table 1, from its real counts
@@ -52,7 +54,7 @@ ours = logs.map(dilution.from_log10)
 table = printed[["alt_count", "depth"]].copy()
 for column, heading in {"p": "equation 1", "fdr": "FDR", "nb": "equation 2"}.items():
     table[heading], table[f"{heading}, printed"] = ours[column], printed[f"published_{column}"]
-table.to_csv(run.staging / "table1.tsv", sep="\t")
+findings.save(table.reset_index(), "table1.tsv")
 as_table(table)
 
 # %% [markdown]
@@ -86,6 +88,7 @@ findings.latest()
 # gives the share of samples in which a χ² test rejects it at 1%; we count it as fitting if that is under 15%.
 
 # %%
+findings.simulated = simulated
 if stand_in:
     print(stand_ins.describe(stand_ins.SF3B1_ERRORS))
 sites = all_sites(*(stand_ins.sf3b1_cohort(settings.seed) if stand_in else (run.counts(), run.samples)))
@@ -108,9 +111,9 @@ findings.latest()
 # %%
 counted = dilution.counted_table_1(sites)
 counted = pd.concat([counted, dilution.against_controls(counted).map(dilution.from_log10)], axis=1)
-counted.to_csv(run.staging / "table1_counted.tsv", sep="\t")
+findings.save(counted.reset_index(), "table1_counted.tsv")
 as_table(counted).set_caption("Simulated data" if simulated else "")
 
 # %%
-findings.write(run.staging)
+findings.finish()
 run.publish()

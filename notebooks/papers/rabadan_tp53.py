@@ -27,16 +27,18 @@ model = None
 import pandas as pd
 
 import lowvaf
-from lowvaf.papers import dilution, stand_ins
-from lowvaf.papers.findings import Findings, as_table
-from lowvaf.papers.histograms import error_histograms, rejected
-from lowvaf.plots.display import show
-from lowvaf.plots.papers_rabadan import detection_figure, error_depth_figure, threshold_figure
+from lowvaf.toolkit import show
+from reproduction import dilution, stand_ins
+from reproduction.findings import Findings, as_table
+from reproduction.histograms import error_histograms, rejected
+from reproduction.plots_rabadan import detection_figure, error_depth_figure, threshold_figure
 
 run = lowvaf.Run.from_notebook(globals())
-settings, findings = run.parameters.experiment, Findings()
-stand_in = stand_ins.is_needed(run.parameters)
+settings = run.parameters.experiment
+stand_in = stand_ins.is_needed(run)
 simulated = stand_in or run.simulated
+findings = Findings(run.staging, simulated=simulated)
+findings.show_here()
 if stand_in:
     seeds = range(settings.seed, settings.seed + settings.scaled(30))
     runs = [dilution.dilution_series(*stand_ins.tp53_dilutions(seed)) for seed in seeds]
@@ -77,25 +79,27 @@ findings.latest()
 # A threshold is the fewest reads that errors reach at under 1% of the transition sites. That is the test for a known
 # variant. For discovery, the 1% is divided by the number of positions (Bonferroni). Both thresholds are set by the
 # noisiest sites of the amplicon, however clean the site of Y234C may be.
+#
+# One run is a poor guide: 5:10,000 at 10,000x is 2.5 reads on average. So the stand-in is drawn afresh for each seed,
+# error rates and all. The dots and lines are the medians of those runs, and the bars and bands hold four in five of
+# them. A dot is filled if at least half of the runs pass their own threshold for a known variant.
 
 # %%
-show(threshold_figure(first), simulated=simulated)
-changes = ("transitions", "transversions", "all changes")
-thresholds = {(label, kind): series.thresholds(kind) for label, series in first.items() for kind in changes}
-as_table(pd.DataFrame(thresholds).T)
+found = dilution.detections(runs, run.parameters.model)
+findings.save(found, "detections.tsv")
+thresholds = dilution.thresholds(runs)
+show(threshold_figure(runs, thresholds, found), simulated=simulated)
+as_table(thresholds.groupby(["series", "changes"], sort=False).median(), "{:,.0f}")
 
 # %% [markdown]
 # ## What each method makes of it
 #
-# One run is a poor guide: 5:10,000 at 10,000x is 2.5 reads on average. So the stand-in is drawn afresh for each seed,
-# error rates and all, and the curves show how often the variant is found. Real reads give one run, and so 0 or 100%.
+# The curves show how often the variant is found, over the same runs. Real reads give one run, and so 0 or 100%.
 # `needlestack` refuses fewer than 10 samples. `backtrack` pools the other dilutions, which all carry the variant, so
 # it can see only the strongest. `aggregate` is the paper's procedure, except that it is not told which site to take
 # out.
 
 # %%
-found = dilution.detections(runs, run.parameters.model)
-found.to_csv(run.staging / "detections.tsv", sep="\t", index=False)
 show(detection_figure(found), simulated=simulated)
 
 # %% [markdown]
@@ -124,5 +128,5 @@ findings.add("false calls at the discovery threshold", "none", false_calls, "{:.
 findings.latest()
 
 # %%
-findings.write(run.staging)
+findings.finish()
 run.publish()

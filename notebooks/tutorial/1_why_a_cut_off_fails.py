@@ -1,3 +1,11 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
 # %% [markdown]
 # # Lesson 1. Why a fixed cut-off fails
 #
@@ -19,13 +27,19 @@ site_spread = 1.0  # How much the error rate differs between sites. At 0, only t
 import numpy as np
 import pandas as pd
 
-from lowvaf.config.model import ModelOptions
-from lowvaf.config.simulation import Simulation
-from lowvaf.models import make_model
-from lowvaf.models.sites import Sites
-from lowvaf.plots.display import show
-from lowvaf.plots.style import BLUE, GREY, INK, VERMILION, new_figure
-from lowvaf.simulate.counts import simulate_sites
+from lowvaf.toolkit import (
+    BLUE,
+    GREY,
+    INK,
+    VERMILION,
+    ModelOptions,
+    Simulation,
+    Sites,
+    make_model,
+    new_figure,
+    show,
+    simulate_sites,
+)
 
 # %% [markdown]
 # ## A run with known truth
@@ -68,8 +82,13 @@ axes.yaxis.set_major_formatter("{x:g}")
 figure.legend(loc="outside right center")
 show(figure, simulated=True)
 
+highest_error = vaf[~real, patient].max()
+hidden = (vaf[real, patient] <= highest_error).sum()
+print(f"Errors reach {highest_error:.2%}, and {hidden} of this sample's {real.sum()} mutations are no higher.")
+
 # %% [markdown]
-# The errors are no thin line at the bottom. They span a hundredfold, and the faint mutations lie among them.
+# The errors are no thin line at the bottom. The more the sites differ, the higher the worst of them reach, and the
+# more mutations lie among them.
 #
 # ## Try every cut-off
 #
@@ -87,7 +106,7 @@ pd.DataFrame({f"{cut_off:.2%}": mistakes(vaf >= cut_off, planted) for cut_off in
 cut_offs = np.geomspace(0.0003, 0.02, 100)
 by_cut_off = pd.DataFrame([mistakes(vaf >= cut_off, planted) for cut_off in cut_offs], index=cut_offs)
 
-figure, axes = new_figure("False calls fall and missed mutations rise with the cut-off; they are never both zero.")
+figure, axes = new_figure("False calls fall and missed mutations rise with the cut-off.")
 axes.plot(100 * cut_offs, by_cut_off["false calls"], color=VERMILION, label="false calls")
 axes.plot(100 * cut_offs, by_cut_off["missed"], color=BLUE, label="mutations missed, of 60")
 axes.set(xlabel="Cut-off (allele fraction, %)", ylabel="Mistakes", xscale="log", yscale="symlog", ylim=(0, None))
@@ -97,9 +116,12 @@ axes.yaxis.set_major_formatter("{x:,.0f}")
 axes.legend()
 show(figure, simulated=True)
 
+clean = vaf[~planted].max()
+print(f"For no false call the cut-off must be over {clean:.2%}, which misses {(vaf[planted] <= clean).sum()} of 60.")
+
 # %% [markdown]
-# There is no place where both lines are low. To be rid of the false calls, the cut-off must clear the noisiest site
-# of the panel, and then it is far too high for all the quiet ones.
+# One line falls only as the other rises. To be rid of the false calls, the cut-off must clear the highest error of the
+# whole run, and then it is higher than the quiet sites need.
 #
 # ## Errors repeat; mutations do not
 #
@@ -118,7 +140,7 @@ figure.legend(loc="outside right center")
 show(figure, simulated=True)
 
 # %% [markdown]
-# The errors follow the diagonal: a site that is noisy in one sample is noisy in the next. Most mutations leave it.
+# The errors gather along the diagonal: a site errs about as often in each sample. Most mutations leave it.
 # **The other samples tell us what to expect at each site**, and we have sequenced them already.
 #
 # Here are two sites with all 24 samples. The left one has the faintest mutation; the right one has none.
@@ -134,8 +156,11 @@ for axes, row, title in zip(both, (faintest, noisiest), ("The faintest mutation"
 both[0].set_ylabel("Allele fraction (%)")
 show(figure, simulated=True)
 
+higher = (vaf[noisiest] > vaf[faintest, planted[faintest]].item()).sum()
+print(f"{higher} of the 24 bars on the right, which are errors alone, are higher than the mutation.")
+
 # %% [markdown]
-# The mutation is lower than every bar on the right. It stands out only beside its own site.
+# So a bar's height says little until you see the other bars of its own site.
 #
 # ## A cut-off for each site
 #
@@ -166,7 +191,7 @@ wrong = result.sum(axis=1)
 print(f"Mistakes in all: {wrong['best fixed cut-off']} by the best fixed cut-off, {wrong['lowvaf']} by lowvaf.")
 
 # %% [markdown]
-# The rule of thumb finds nearly everything, and buries it in false calls. Where a site gives one error read on
+# The rule of thumb finds nearly everything, and makes many false calls. Where a site gives one error read on
 # average, five will turn up by luck about once in 270 tries, and we made 43,200 tries. Knowing the site's rate is
 # half of the job. The other half is to know **how far luck can stray from it**, and that is lesson 2.
 #
@@ -179,8 +204,9 @@ print(f"Mistakes in all: {wrong['best fixed cut-off']} by the best fixed cut-off
 #
 # ## Answers
 #
-# **1.** Depth measures each site's error rate more exactly, but does not lower it. The noisy sites stay above the
-# faint mutations, so the fixed cut-off gains little. The rules that know each site gain a lot.
+# **1.** Depth takes away the luck of counting, but lowers no error rate. The rules that know each site are limited by
+# luck, so they gain a lot. The fixed cut-off gains only until it meets the noisiest site: any mutation under that
+# site's rate stays hidden at every depth.
 
 # %%
 compare(*simulated_run(min(50 * depth, 5_000_000)))
@@ -201,5 +227,5 @@ by_change[["sample04", "sample05", "sample06"]].T
 compare(damaged, truth)
 
 # %% [markdown]
-# **3.** With little difference between sites, one cut-off is nearly right for all of them. Real panels are not like
-# that: within one kind of change, the log of the sites' error rates has a standard deviation of 0.5 to 2.
+# **3.** No site is then far noisier than the rest of its kind, so a lower cut-off clears them all. Real panels are not
+# like that: within one kind of change, the log of the sites' error rates has a standard deviation of 0.5 to 2.

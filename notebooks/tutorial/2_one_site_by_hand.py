@@ -1,3 +1,11 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
 # %% [markdown]
 # # Lesson 2. One site by hand: binomial, beta-binomial, negative binomial
 #
@@ -13,24 +21,47 @@ tested = "control04"  # The sample under test. Try control07, or control01.
 small_pool = 40_000  # Reads in a much smaller set of controls, for comparison.
 
 # %%
+from io import StringIO
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from lowvaf.models.discovery import benjamini_hochberg
-from lowvaf.models.pools import log_pool_tail
-from lowvaf.papers.dilution import printed_table_1
-from lowvaf.plots.display import show
-from lowvaf.plots.style import BLUE, GREEN, GREY, INK, VERMILION, new_figure
+from lowvaf.toolkit import BLUE, GREEN, GREY, INK, VERMILION, benjamini_hochberg, log_pool_tail, new_figure, show
 
 # %%
-table = printed_table_1()
+TABLE_1 = """
+sample     alt_count   depth printed_p
+control01         64  711703     0.948
+control02         62  642586     0.845
+control03         74  717154     0.702
+control04         94  630510   0.00295
+control05         56  505857     0.468
+control06         61  509147     0.249
+control07         88  699082     0.112
+control08         75  749932     0.791
+control09         62  657036     0.884
+control10         56  581178     0.834
+control11         81  731934     0.475
+control12         70  636485     0.493
+control13         40  452271     0.915
+control14         59  511932     0.351
+control15         46  518211     0.927
+control16         80  714670     0.435
+control17         85  736865     0.333
+control18         74  691495     0.587
+CLL           281058  630750       0.0
+CLL_1:1000      2678  440301       0.0
+"""
+table = pd.read_csv(StringIO(TABLE_1), sep=r"\s+", index_col="sample")
+table["control"] = table.index.str.startswith("control")
+
+# %%
 donors = table[table["control"]]
 others = donors.drop(tested, errors="ignore")
 
-y, n = table.loc[tested, ["alt_count", "depth"]]  # The tested sample: y reads with the change, of n.
+y, n = table[["alt_count", "depth"]].loc[tested]  # The tested sample: y reads with the change, of n.
 m, M = others["alt_count"].sum(), others["depth"].sum()  # The pool of the others: m of M.
 print(f"{tested}: {y} of {n:,}. The others: {m:,} of {M:,}, or {1e4 * m / M:.2f} in 10,000. Expected: {n * m / M:.1f}.")
 
@@ -83,8 +114,9 @@ beta_binomial = stats.betabinom(n, 1 + m, 1 + M - m)
 print(f"By playing: {np.mean(errors >= y):.5f}. By the formula: {beta_binomial.sf(y - 1):.5f}.")
 
 # %% [markdown]
-# That is a little more than the binomial's, as it should be: we admitted to some doubt. With 17 deep controls the
-# doubt is small. See what happens with a small pool that has about the same error rate.
+# We admitted to some doubt, so the distribution is a little wider than the binomial, and an unusual count is a little
+# less surprising: a small p-value grows, and one near 1 shrinks. With 17 deep controls the doubt is small. See what
+# happens with a small pool that has about the same error rate.
 
 # %%
 pools = {"all the other donors": (m, M, BLUE), "a small pool": (round(small_pool * m / M), small_pool, VERMILION)}
@@ -104,7 +136,8 @@ right.legend()
 show(figure, simulated=False)
 
 # %% [markdown]
-# With few controls the test becomes cautious by itself. It grows less sensitive, not less right.
+# With few controls, errors could give a wide range of counts, so none surprises much. The test grows less
+# sensitive, not less right.
 #
 # ## Step 3. The negative binomial: the same, more simply
 #
@@ -144,7 +177,7 @@ pool_depth = donors["depth"].sum() - table["depth"] * table["control"]
 log_p = log_pool_tail(table["alt_count"], table["depth"], pool_errors, pool_depth)
 log_q = benjamini_hochberg(log_p[None], len(table))[0]
 scores = table[["alt_count", "depth"]].assign(
-    p=np.exp(log_p).round(5), printed_p=table["published_p"], qval=np.clip(-10 * log_q / np.log(10), 0, 1000).round(1)
+    p=np.exp(log_p).round(5), printed_p=table["printed_p"], qval=np.clip(-10 * log_q / np.log(10), 0, 1000).round(1)
 )
 scores.sort_values("p").head(8)
 
@@ -171,9 +204,9 @@ scores.sort_values("p").head(8)
 print(f"{6000 * 24:,} tests give up to {6000 * 24 * 0.001:.0f} such results.")
 
 # %% [markdown]
-# **2.** The two doubts add up. For control04, the p-value grows eightfold, and among 18 donors it is then no great
-# surprise. The far tail is where a model's assumptions matter most, so lowvaf's default method measures $\sigma$ from
-# the run.
+# **2.** The two doubts add up. An ordinary count's p-value changes little, but the further out a count lies, the more
+# its p-value grows. That of control04 grows eightfold, and among 18 donors it is then no great surprise. The far tail
+# is where a model's assumptions matter most, so lowvaf's default method measures $\sigma$ from the run.
 
 # %%
 sigmas = {"one rate for all": 1 / (1 + m), "libraries vary by 10%": 1 / (1 + m) + 0.1**2}

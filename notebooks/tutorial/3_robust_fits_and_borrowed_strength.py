@@ -1,3 +1,11 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
 # %% [markdown]
 # # Lesson 3. Robust fits and borrowed strength
 #
@@ -21,14 +29,21 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from lowvaf.config.model import ModelOptions
-from lowvaf.config.simulation import Simulation
-from lowvaf.models import make_model
-from lowvaf.models.needlestack import robust_regression
-from lowvaf.models.sites import Sites
-from lowvaf.plots.display import show
-from lowvaf.plots.style import BLUE, GREY, INK, METHOD_COLOURS, VERMILION, new_figure
-from lowvaf.simulate.counts import simulate_sites
+from lowvaf.toolkit import (
+    BLUE,
+    GREY,
+    INK,
+    METHOD_COLOURS,
+    VERMILION,
+    ModelOptions,
+    Simulation,
+    Sites,
+    make_model,
+    new_figure,
+    robust_regression,
+    show,
+    simulate_sites,
+)
 
 # %% [markdown]
 # ## A strong carrier hides the weak ones
@@ -52,8 +67,7 @@ pooled_rate = alt.sum() / depth.sum()
 print(f"True error rate: {error_rate:.2e}. Pooled estimate: {pooled_rate:.2e}.")
 
 # %% [markdown]
-# The carriers' reads went into the pool, and the estimate is several times too high. The faintest carrier now looks
-# nearly ordinary.
+# The carriers' reads went into the pool, so the estimate is too high, and a faint carrier can look ordinary beside it.
 #
 # ## A robust fit, by hand
 #

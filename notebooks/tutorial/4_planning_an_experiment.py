@@ -1,3 +1,11 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
 # %% [markdown]
 # # Lesson 4. Planning an experiment
 #
@@ -22,13 +30,20 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from lowvaf.config.model import ModelOptions
-from lowvaf.config.simulation import Simulation
-from lowvaf.models import make_model
 from lowvaf.planning import Plan
-from lowvaf.plots.display import show
-from lowvaf.plots.style import BLUE, GREEN, GREY, INK, VERMILION, new_figure
-from lowvaf.simulate.counts import simulate_sites
+from lowvaf.toolkit import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    VERMILION,
+    ModelOptions,
+    Simulation,
+    make_model,
+    new_figure,
+    show,
+    simulate_sites,
+)
 
 # %% [markdown]
 # ## Reads and errors

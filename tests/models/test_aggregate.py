@@ -1,11 +1,10 @@
 from dataclasses import replace
 
 import numpy as np
-import pytest
 import xarray as xr
 from scipy import stats
 
-from lowvaf.models.error_depths import ErrorDepths, chi_squared_p
+from lowvaf.models.error_depths import ErrorDepths
 from tests.models.published import fitted, model_of, sites_of
 
 CHANGES = np.tile(["TC", "TA", "TG"], 100)
@@ -27,13 +26,6 @@ def test_equation_4_is_a_sum_of_scipys_distributions():
         depths = replace(ErrorDepths.binned(means, 1000, 7), distribution=distribution)
         np.testing.assert_allclose(depths.expected(every, 1000), expected, atol=1e-8)
         assert depths.threshold(1000, 0.01) == np.argmax(1 - np.cumsum(expected) / 6 < 0.01) + 1
-
-
-def test_chi_squared_joins_thin_classes():
-    ours = chi_squared_p(np.array([30, 12, 2, 5, 1]), np.array([25, 15, 4, 4, 2.0]))
-    theirs = stats.chisquare([30, 12, 8], [25, 15, 10])
-    assert ours == pytest.approx(theirs.pvalue)
-    assert np.isnan(chi_squared_p(np.array([6, 3]), np.array([5, 4.0])))
 
 
 def test_a_dilution_series_needs_no_wild_type_sample():

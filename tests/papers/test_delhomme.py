@@ -7,9 +7,10 @@ from lowvaf import DataError
 from lowvaf.calling.context import CallingContext
 from lowvaf.config.calling import CallingOptions
 from lowvaf.counts import CALL_KEY
-from lowvaf.papers import donors, germline, stand_ins
-from lowvaf.papers.cohorts import Cohort
-from lowvaf.papers.specificity import per_megabase
+from lowvaf.toolkit import read_genotypes
+from reproduction import donors, germline, stand_ins
+from reproduction.cohorts import Cohort
+from reproduction.specificity import per_megabase
 from tests.models.published import model_of
 
 VCF = """##fileformat=VCFv4.2
@@ -61,7 +62,7 @@ def test_a_vcf_and_a_table_give_the_same_genotypes(tmp_path):
     rows = [[*row, "0/1"] for row in expected] + [["b", "1", 30, "C", "T", "0/0"]]
     pd.DataFrame(rows, columns=[*CALL_KEY, "genotype"]).to_csv(tmp_path / "calls.csv", index=False)
     for name in ("calls.vcf", "calls.csv"):
-        assert germline.read_genotypes(tmp_path / name, None).to_numpy().tolist() == expected
+        assert read_genotypes(tmp_path / name, None).to_numpy().tolist() == expected
 
 
 def test_disagreements_are_counted_on_the_right_side():

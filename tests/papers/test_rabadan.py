@@ -1,14 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from lowvaf import DataError, count_reads
 from lowvaf.inputs.sheet import default_sheet
-from lowvaf.models.sites import sites_from_counts
-from lowvaf.papers import dilution, pcr, stand_ins
-from lowvaf.papers.findings import Findings, as_table
-from lowvaf.papers.histograms import error_histograms, error_sites, of_changes, rejected
-from lowvaf.plots.papers_rabadan import error_depth_figure
+from lowvaf.toolkit import sites_from_counts
+from reproduction import dilution, pcr, stand_ins
+from reproduction.findings import Findings, as_table
+from reproduction.histograms import chi_squared_p, error_histograms, error_sites, of_changes, rejected
+from reproduction.plots_rabadan import error_depth_figure
 from tests.models.published import sites_of
 
 
@@ -23,6 +24,12 @@ def test_a_branching_pcr_has_the_moments_of_luria_and_delbrueck():
     errors = pcr.branching_errors(np.random.default_rng(1), 14, np.full(400_000, 1e-3))
     assert errors.mean() == pytest.approx(14 * 2**13 * 1e-3, rel=0.03)
     assert errors.var() == pytest.approx(134_000, rel=0.15)
+
+
+def test_chi_squared_joins_thin_classes():
+    ours = chi_squared_p(np.array([30, 12, 2, 5, 1]), np.array([25, 15, 4, 4, 2.0]))
+    assert ours == pytest.approx(stats.chisquare([30, 12, 8], [25, 15, 10]).pvalue)
+    assert np.isnan(chi_squared_p(np.array([6, 3]), np.array([5, 4.0])))
 
 
 def test_the_error_depths_of_real_reads(ultradeep, tmp_path):
@@ -73,10 +80,10 @@ def test_a_lucky_faint_dilution_is_not_the_limit():
 
 
 def test_what_cannot_be_measured_gets_no_verdict_and_names_stay_text(tmp_path):
-    findings = Findings()
+    findings = Findings(tmp_path, simulated=True)
     findings.add("<b>x", "1", np.nan, "{}", False)
     assert "<b>" not in findings.latest().to_html()
-    findings.write(tmp_path)
+    findings.finish()
     assert "DIFFERS" not in (tmp_path / "findings.tsv").read_text()
     named = pd.DataFrame({"depth": [1]}, pd.MultiIndex.from_tuples([("<b>x", "007")]))
     assert "&lt;b&gt;x" in as_table(named).to_html()

@@ -1,5 +1,6 @@
 """Each parameter file, scaled down, through `lowvaf run`, with our own headline results."""
 
+import json
 from pathlib import Path
 
 import nbformat
@@ -9,9 +10,9 @@ import yaml
 
 from lowvaf import Run
 from lowvaf.config.loading import parameters_from
-from lowvaf.config.simulation import Simulation
 from lowvaf.runner.report import report_on
 from lowvaf.simulate.reads import write_run
+from lowvaf.toolkit import Simulation
 
 PARAMS = Path(__file__).parents[2] / "params"
 
@@ -26,7 +27,11 @@ def report(name, out, figures, *, experiment=None, simulated=True, **more):
     assert sum("image/png" in output.get("data", ()) for output in outputs) == figures
     assert not [output["text"] for output in outputs if output.get("name") == "stderr"]
     assert ("SIMULATED STAND-IN" in page) == simulated
-    return table(out / "findings.tsv").set_index("claim")
+    findings = table(out / "findings.tsv").set_index("claim")
+    has_simulated_data = simulated or name == "rabadan_pcr"
+    assert findings["simulated"].any() == json.loads((out / "run.json").read_bytes())["simulated"] == has_simulated_data
+    assert page.index(f"Claims that differ: {(findings['verdict'] == 'DIFFERS').sum()} of") < page.index("<img")
+    return findings
 
 
 def table(path):
@@ -53,6 +58,8 @@ def test_table_1_has_the_printed_verdicts_but_not_the_printed_values(tmp_path):
     found = report("rabadan_sf3b1", tmp_path, 1)
     assert found.loc["P of control04", ["value", "verdict"]].tolist() == [pytest.approx(0.0011314, 1e-4), "DIFFERS"]
     assert found.loc["verdicts at FDR 1%", ["value", "verdict"]].tolist() == [20, "agrees"]
+    assert not table(tmp_path / "table1.tsv")["simulated"].any()
+    assert table(tmp_path / "table1_counted.tsv")["simulated"].all()
 
 
 def test_replicates_remove_false_calls_and_sensitivity_rises_with_the_allele_fraction(tmp_path):

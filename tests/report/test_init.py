@@ -93,3 +93,17 @@ def test_a_notebook_runs_to_its_end_in_jupyterlab(tmp_path, browser, jupyterlab)
     expect(page.get_by_text(f"Results: {record.parent}")).to_be_attached(timeout=60_000)
     assert json.loads(record.read_bytes())["simulated"]
     assert len(read_table(record.parent / "calls.tsv")) > 30
+
+
+def test_the_lessons_and_the_experiments_are_written_with_a_kernel_and_their_code(tmp_path):
+    init(tmp_path, "--lessons", "--papers")
+    notebooks = {path.stem: json.loads(path.read_bytes()) for path in tmp_path.glob("*.ipynb")}
+    assert set(notebooks) == {path.stem for path in shipped("notebooks").glob("*/*.py")}
+    assert {notebook["metadata"]["kernelspec"]["name"] for notebook in notebooks.values()} == {"python3"}
+    file = tmp_path / "rabadan_pcr.yaml"
+    file.write_text(file.read_text().replace("scale: 1 ", "scale: 0.02"))
+    command = [sys.executable, "-m", "papermill", "rabadan_pcr.ipynb", "out.ipynb"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "2 experiments of 50" in (tmp_path / "out.ipynb").read_text("utf-8")
+    assert (tmp_path / "reports/rabadan_pcr/findings.tsv").exists()

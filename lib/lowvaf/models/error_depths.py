@@ -6,14 +6,12 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc, logsumexp
+from scipy.special import logsumexp
 
 from lowvaf.models.pools import log_pool_tail
 
 BIN_WIDTH = 5
 """Reads; the paper's."""
-MIN_EXPECTED = 5
-"""The least that a cell of the chi-squared test must expect."""
 
 
 @dataclass(frozen=True)
@@ -51,21 +49,3 @@ class ErrorDepths:
     def threshold(self, depth: int, alpha: float) -> int:
         """The fewest reads whose tail is under alpha; depth + 1 if none is."""
         return bisect_left(range(depth + 1), True, 1, key=lambda count: self.log_tail(count, depth) < np.log(alpha))
-
-
-def chi_squared_p(observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """Pearson's test of histograms, along the last axis, with neighbouring classes joined until each expects enough.
-
-    A small p-value says that the model does not fit. It is NaN if the sites fill only one class.
-    """
-    starts, filled = [0], 0.0
-    for index, amount in enumerate(expected):
-        filled += amount
-        if filled >= MIN_EXPECTED:
-            starts.append(index + 1)
-            filled = 0.0
-    if len(starts) < 3:
-        return np.full(observed.shape[:-1], np.nan)
-    # What is left over joins the last full class.
-    observed, expected = (np.add.reduceat(values, starts[:-1], axis=-1) for values in (observed, expected))
-    return chdtrc(len(expected) - 1, ((observed - expected) ** 2 / expected).sum(axis=-1))

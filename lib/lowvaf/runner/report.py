@@ -1,5 +1,6 @@
 """`lowvaf run`: a run's notebooks, executed and rendered among its results."""
 
+import os
 import re
 from contextlib import closing
 from pathlib import Path
@@ -34,9 +35,13 @@ def report_on(run: Run, notebooks: Path | None = None) -> Path:
             run.finish("counts")
         run.workers.close()
         staging = run.staging
+        # As in JupyterLab, a notebook can import the modules beside it. An experiment's copy may rely on lowvaf's own.
+        modules = [*(source.parent.resolve() for source in sources), shipped("notebooks") / "papers"]
+        path = os.pathsep.join(filter(None, [*map(str, modules), os.environ.get("PYTHONPATH")]))
+        environment = {LOCK_HOLDER: str(run.out), "PYTHONPATH": path}
         # The report takes longest, so it starts first. An added notebook may need what another has written.
         for group, at_once in ((standard[::-1], workers), (added, 1)):
-            with closing(execute_side_by_side(group, parameters, {LOCK_HOLDER: str(run.out)}, at_once)) as executed:
+            with closing(execute_side_by_side(group, parameters, environment, at_once)) as executed:
                 for source, notebook in run.progress.track("Running notebooks", executed, len(group)):
                     nbformat.write(notebook, staging / f"{source.stem}.ipynb")
                     title = f"{given.name}: {_label(source.stem)}"

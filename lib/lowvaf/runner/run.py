@@ -253,7 +253,9 @@ class Run:
 
     def _record(self, keys: dict[str, str]) -> dict[str, Any]:
         if not keys:
-            return run_record(self.parameters, self._input_paths(), keys, None)
+            # An experiment that is given no reads or counts simulates its own.
+            simulated = self.parameters.samples is None and self.parameters.counts is None
+            return run_record(self.parameters, self._input_paths(), keys, None, simulated=simulated)
         paths = [*self._input_paths(), *self.samples[["path", "path2"]].stack().dropna()]
         facts = {"simulated": self.simulated, "positions": self._stage("store").size}
         facts["ambiguous_positions"] = self._stage("store").attrs.get("ambiguous_positions", 0)

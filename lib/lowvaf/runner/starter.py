@@ -12,6 +12,7 @@ from lowvaf.config.loading import parameters_from
 from lowvaf.config.parameters import Parameters
 from lowvaf.config.section import Section
 from lowvaf.errors import DataError
+from lowvaf.inputs.contigs import some
 from lowvaf.runner.notebooks import parameters_cell, read_notebook
 from lowvaf.runner.variables import PARAMETER_FILE, analysis_notebooks, shipped
 
@@ -55,10 +56,30 @@ def start_project(folder: Path, inputs: Mapping[str, Any]) -> list[Path]:
         setting = f'{PARAMETER_FILE} = "{PARAMS}"  # Read unless an input is given below.'
         cell.source = "\n".join([setting, *cell.source.splitlines()[1:]])
         files[folder / f"{source.stem}.ipynb"] = nbformat.writes(notebook) + "\n"
+    return _write_all(folder, files)
+
+
+def start_lessons(folder: Path, *, lessons: bool, papers: bool) -> list[Path]:
+    """Write the lessons, or the experiments with their parameter files and their code, or both."""
+    files, notebooks = {}, shipped("notebooks")
+    for source in sorted(notebooks.glob("tutorial/*.py")) if lessons else ():
+        files[folder / f"{source.stem}.ipynb"] = nbformat.writes(read_notebook(source)) + "\n"
+    if papers:
+        for source in sorted(notebooks.glob("papers/*.py")):
+            notebook, params = read_notebook(source), f"{source.stem}.yaml"
+            parameters_cell(notebook, source).source = f'{PARAMETER_FILE} = "{params}"'
+            files[folder / f"{source.stem}.ipynb"] = nbformat.writes(notebook) + "\n"
+            files[folder / params] = (shipped("params") / params).read_text("utf-8")
+        for source in sorted(notebooks.glob("papers/reproduction/*.*")):
+            files[folder / "reproduction" / source.name] = source.read_text("utf-8")
+    return _write_all(folder, files)
+
+
+def _write_all(folder: Path, files: Mapping[Path, str]) -> list[Path]:
     if existing := [path.name for path in files if os.path.lexists(path)]:
-        raise DataError(f"{folder} already holds {', '.join(existing)}. Nothing was written; choose a new folder.")
-    folder.mkdir(parents=True, exist_ok=True)
+        raise DataError(f"{folder} already holds {some(existing)}. Nothing was written; choose a new folder.")
     for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     return list(files)

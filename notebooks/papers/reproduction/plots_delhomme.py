@@ -2,13 +2,12 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from scipy import stats
 
-from lowvaf.models.base import Fit, Model
-from lowvaf.papers.donors import ERROR_RANGES, LOWEST_VAF, MIN_RATIO, MIN_READS
-from lowvaf.plots.regression import draw_regression
-from lowvaf.plots.style import (
+from lowvaf.toolkit import (
     BLUE,
     GREY,
     INK,
@@ -18,12 +17,16 @@ from lowvaf.plots.style import (
     PURPLE,
     SKY,
     VERMILION,
+    Fit,
+    Model,
+    draw_regression,
     literal,
     new_figure,
 )
+from reproduction.donors import ERROR_RANGES, LOWEST_VAF, MIN_RATIO, MIN_READS
 
 STRAND_PAIRS = (("G>T", "C>A"), ("G>A", "C>T"), ("A>G", "T>C"), ("G>C", "C>G"), ("A>T", "T>A"), ("A>C", "T>G"))
-MIN_VARIANTS = 5
+MIN_VARIANTS = 20
 """A sensitivity is drawn only where at least this many variants measure it."""
 
 
@@ -87,21 +90,26 @@ def sensitivity_figure(variants: pd.DataFrame, methods: list[str]) -> Figure:
     alt = "Share of added variants that are found, by allele fraction: by error rate, and by method."
     figure, (by_error, by_method) = new_figure(alt, 1, 2, height=3.4, sharey=True)
 
-    def curve(rows: pd.DataFrame, method: str) -> pd.Series:
-        found = rows[method].groupby(10 ** (np.floor(4 * np.log10(rows["vaf"])) / 4 + 0.125))
-        return found.mean()[found.size() >= MIN_VARIANTS]
-
     for name, colour in zip(ERROR_RANGES, (SKY, PURPLE, INK), strict=True):
         rows = variants[variants["error_range"] == name]
-        by_error.plot(curve(rows, "needlestack"), "o-", ms=3, color=colour, label=f"error rate {name}")
+        _draw_sensitivity(by_error, rows["vaf"], rows["needlestack"], colour, f"error rate {name}")
     for method in methods:
-        by_method.plot(curve(variants, method), "o-", ms=3, color=METHOD_COLOURS[method], label=method)
+        _draw_sensitivity(by_method, variants["vaf"], variants[method], METHOD_COLOURS[method], method)
     for axis, title in ((by_error, "needlestack"), (by_method, "All error rates")):
         axis.set(title=title, xscale="log", xlabel="allele fraction")
         axis.legend(loc="lower right")
     by_error.set_ylabel("found in all replicates")
     by_error.yaxis.set_major_formatter(PercentFormatter(1))
     return figure
+
+
+def _draw_sensitivity(axis: Axes, vaf: pd.Series, found: pd.Series, colour: str, label: str) -> None:
+    """The share found in each quarter of a decade, with Clopper and Pearson's 95% interval."""
+    bins = found.groupby(10 ** (np.floor(4 * np.log10(vaf)) / 4 + 0.125)).agg(["sum", "size", "mean"])
+    bins = bins[bins["size"] >= MIN_VARIANTS]
+    intervals = [stats.binomtest(hits, size).proportion_ci() for hits, size in bins[["sum", "size"]].to_numpy()]
+    axis.vlines(bins.index, [low for low, _ in intervals], [high for _, high in intervals], color=colour, lw=1)
+    axis.plot(bins["mean"], "o-", ms=3, color=colour, label=label)
 
 
 def rule_of_thumb_figure(variants: pd.DataFrame, methods: list[str]) -> Figure:

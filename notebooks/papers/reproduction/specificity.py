@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaincinv
 
-from lowvaf.config.model import ModelOptions
-from lowvaf.papers.cohorts import Cohort
+from lowvaf.toolkit import ModelOptions
+from reproduction.cohorts import Cohort
 
 QVALS = np.arange(10, 101, 5)
 

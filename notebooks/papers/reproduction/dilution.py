@@ -9,15 +9,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lowvaf.config.model import ModelOptions
-from lowvaf.errors import DataError
-from lowvaf.inputs.contigs import plain_name
-from lowvaf.models.aggregate import ALPHA
-from lowvaf.models.discovery import benjamini_hochberg
-from lowvaf.models.pools import log_pool_tail
-from lowvaf.models.sites import Sites
-from lowvaf.papers.cohorts import Cohort, all_sites
-from lowvaf.papers.histograms import DISTRIBUTIONS, equation_4, error_sites, has_change, of_changes
+from lowvaf import DataError
+from lowvaf.toolkit import ModelOptions, Sites, benjamini_hochberg, log_pool_tail
+from reproduction.cohorts import Cohort, all_sites
+from reproduction.histograms import ALPHA, CHANGES, DISTRIBUTIONS, equation_4, error_sites, has_change, of_changes
 
 DILUTIONS = {
     "1:10": 1e-1,
@@ -43,7 +38,7 @@ class Variant(NamedTuple):
         table = sites.table
         same = (table["pos"] == self.pos) & (table["ref"] == self.ref) & (table["alt"] == self.alt)
         for row in np.flatnonzero(same):
-            if plain_name(table["chrom"][row]) == self.chrom and sites.depth[row].any():
+            if table["chrom"][row].removeprefix("chr") == self.chrom and sites.depth[row].any():
                 return int(row)
         raise DataError(
             f"No read covers {self.name}, {self.chrom}:{self.pos} {self.ref}>{self.alt}. "
@@ -103,6 +98,16 @@ def dilution_series(counts: xr.Dataset, sheet: pd.DataFrame) -> dict[str, Series
     return dict(sorted(series.items(), key=lambda item: item[1].depth))
 
 
+def thresholds(runs: Iterable[dict[str, Series]]) -> pd.DataFrame:
+    """For each run, series and kind of change: the threshold for a known variant, and for discovery."""
+    return pd.DataFrame(
+        {"series": name, "changes": changes, **series.thresholds(changes)}
+        for run in runs
+        for name, series in run.items()
+        for changes in CHANGES
+    )
+
+
 def detections(runs: Iterable[dict[str, Series]], options: ModelOptions) -> pd.DataFrame:
     """For each run, series, method and sample: whether Y234C is found, and the calls made at other sites."""
     parts = []
@@ -121,7 +126,7 @@ def detections(runs: Iterable[dict[str, Series]], options: ModelOptions) -> pd.D
 
 
 def _by_thresholds(series: Series) -> tuple[np.ndarray, np.ndarray]:
-    """Which cells pass the two thresholds of their kind of change, taken at each cell's own depth."""
+    """Which observations pass the two thresholds of their kind of change, taken at each one's own depth."""
     sites = series.cohort.sites
     alt, depth = sites.alt_total, sites.depth_total
     log_p = np.zeros(alt.shape)

@@ -5,12 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from lowvaf.errors import DataError
-from lowvaf.models.base import Fit, Model
-from lowvaf.models.needlestack import MIN_DEPTH, Needlestack, deep_enough
-from lowvaf.models.pools import CARRIER_VAF
-from lowvaf.papers.cohorts import Cohort
-from lowvaf.papers.histograms import has_change
+from lowvaf import DataError
+from lowvaf.toolkit import Fit, Model, deep_enough
+from reproduction.cohorts import Cohort
+from reproduction.histograms import CARRIER_VAF, has_change
 
 MIN_SITES = 100
 SPIKES = 1000
@@ -32,8 +30,8 @@ def substitutions(cohort: Cohort) -> Cohort:
     kept = sites.take(deep & has_change(sites, "all changes"))
     if len(kept) < MIN_SITES:
         raise DataError(
-            f"These figures need {MIN_SITES} substitution sites at which {Needlestack.min_samples} libraries of each "
-            f"batch are deeper than {MIN_DEPTH}x. This cohort has {len(kept)}."
+            f"These figures need {MIN_SITES} substitution sites at which 10 libraries of each "
+            f"batch are deeper than 30x. This cohort has {len(kept)}."
         )
     return replace(cohort, sites=kept)
 
@@ -58,9 +56,9 @@ def faint_calls(fit: Fit, model: Model, specimens: np.ndarray) -> pd.DataFrame:
     """The calls under 20%, which in healthy donors are taken to be false: row, vaf, qval, replicated."""
     called = (fit.qval >= model.min_qval) & ~fit.inverted
     vaf = fit.sites.alt_total / np.maximum(fit.sites.depth_total, 1)
-    cells = np.nonzero(called & (vaf < CARRIER_VAF))
-    replicated = in_all_libraries(called, specimens)[cells]
-    return pd.DataFrame({"row": cells[0], "vaf": vaf[cells], "qval": fit.qval[cells], "replicated": replicated})
+    faint = np.nonzero(called & (vaf < CARRIER_VAF))
+    replicated = in_all_libraries(called, specimens)[faint]
+    return pd.DataFrame({"row": faint[0], "vaf": vaf[faint], "qval": fit.qval[faint], "replicated": replicated})
 
 
 def example_sites(rng: np.random.Generator, cohort: Cohort, fit: Fit, model: Model) -> dict[str, Fit]:

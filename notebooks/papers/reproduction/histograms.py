@@ -4,15 +4,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
-from lowvaf.errors import DataError
-from lowvaf.models.aggregate import ALPHA, KINDS, kinds_of, typical_depth_of
-from lowvaf.models.error_depths import BIN_WIDTH, ErrorDepths, chi_squared_p
-from lowvaf.models.pools import CARRIER_VAF
-from lowvaf.models.sites import Sites
+from lowvaf import DataError
+from lowvaf.toolkit import ErrorDepths, Sites
 
 DISTRIBUTIONS = ("beta_binomial", "negative_binomial")
-CHANGES = {"all changes": KINDS[:2], "transitions": KINDS[:1], "transversions": KINDS[1:2]}
+TRANSITIONS = ("A>G", "G>A", "C>T", "T>C")
+TRANSVERSIONS = ("A>C", "A>T", "C>A", "C>G", "G>C", "G>T", "T>A", "T>G")
+CHANGES = {"all changes": TRANSITIONS + TRANSVERSIONS, "transitions": TRANSITIONS, "transversions": TRANSVERSIONS}
+ALPHA = 0.01
+CARRIER_VAF = 0.2
+"""A sample at this allele fraction carries the variant, and shows nothing of the errors."""
+MIN_EXPECTED = 5
+"""The least that a class of the chi-squared test must expect."""
+BIN_WIDTH = 5
+"""Reads; the paper's."""
 FINE_WIDTH = 0.1
 """Reads: bins too narrow to matter."""
 MIN_DEPTH_SHARE = 0.5
@@ -34,6 +41,24 @@ class Histogram:
 def class_edges(largest: float) -> np.ndarray:
     """Single reads at first, then ever wider classes."""
     return np.unique(np.r_[0, np.geomspace(1, 1.5 * largest + 5, 32).round()]).astype(int)
+
+
+def chi_squared_p(observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Pearson's test of histograms, along the last axis, with neighbouring classes joined until each expects enough.
+
+    A small p-value says that the model does not fit. It is NaN if the sites fill only one class.
+    """
+    starts, filled = [0], 0.0
+    for index, amount in enumerate(expected):
+        filled += amount
+        if filled >= MIN_EXPECTED:
+            starts.append(index + 1)
+            filled = 0.0
+    if len(starts) < 3:
+        return np.full(observed.shape[:-1], np.nan)
+    # What is left over joins the last full class.
+    observed, expected = (np.add.reduceat(values, starts[:-1], axis=-1) for values in (observed, expected))
+    return chdtrc(len(expected) - 1, ((observed - expected) ** 2 / expected).sum(axis=-1))
 
 
 def histogram(alt: np.ndarray, depth: np.ndarray, edges: np.ndarray, models: dict[str, ErrorDepths]) -> Histogram:
@@ -62,12 +87,12 @@ def error_sites(sites: Sites) -> Sites:
         raise DataError("Equation 4 needs every site, with or without errors: give reads or a per-base count table.")
     alt, depth = sites.alt_total, sites.depth_total
     summed = depth.sum(axis=1)
-    deep = summed >= MIN_DEPTH_SHARE * typical_depth_of(summed)
+    deep = summed >= MIN_DEPTH_SHARE * np.quantile(summed, 0.5, weights=summed, method="inverted_cdf")
     return of_changes(sites.take(deep & (alt <= CARRIER_VAF * depth).all(axis=1)), "all changes")
 
 
 def has_change(sites: Sites, changes: str) -> np.ndarray:
-    return np.isin(np.array(KINDS)[kinds_of(sites.table)], CHANGES[changes])
+    return (sites.table["ref"] + ">" + sites.table["alt"]).isin(CHANGES[changes]).to_numpy()
 
 
 def of_changes(sites: Sites, changes: str) -> Sites:

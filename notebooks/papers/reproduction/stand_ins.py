@@ -3,11 +3,10 @@
 import pandas as pd
 import xarray as xr
 
-from lowvaf.config.parameters import Parameters
-from lowvaf.config.simulation import ErrorOptions, Simulation
+from lowvaf import Run
 from lowvaf.inputs.sheet import default_sheet
-from lowvaf.papers.dilution import DEPTHS, DILUTIONS, K700E, Y234C, Variant
-from lowvaf.simulate.counts import simulate_counts
+from lowvaf.toolkit import Simulation, simulate_counts
+from reproduction.dilution import DEPTHS, DILUTIONS, K700E, Y234C, Variant
 
 TP53_ERRORS = {
     # From 49,992 merged reads of one TP53 amplicon, from the first paper's laboratory (KhiabanianLab/MERIT): the
@@ -32,13 +31,14 @@ TABLE_1_DEPTH_SPREAD = 0.16
 AMPLICON_LENGTH = 136
 
 
-def is_needed(parameters: Parameters) -> bool:
+def is_needed(run: Run) -> bool:
+    parameters = run.parameters
     return parameters.samples is None and parameters.counts is None and parameters.simulate is None
 
 
 def describe(errors: dict[str, float]) -> str:
     """What a report says of its stand-in."""
-    rates = ErrorOptions.model_validate(errors)
+    rates = Simulation(errors=errors).errors
     jackpots = f"at {rates.jackpot_chance:.1%} of a library's sites" if rates.jackpot_chance else "none"
     return (
         "SIMULATED STAND-IN, with generated sequence: these are not the paper's reads.\n"

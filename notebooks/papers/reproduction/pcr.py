@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from lowvaf.models.error_depths import ErrorDepths
-from lowvaf.papers.histograms import FINE_WIDTH, Histogram, class_edges, histogram, in_both_forms
+from lowvaf.toolkit import ErrorDepths
+from reproduction.histograms import FINE_WIDTH, Histogram, class_edges, histogram, in_both_forms
 
 CYCLES = (12, 14, 18)
 RATES = np.array([1e-3, 1e-4, 1e-5, 1e-6])

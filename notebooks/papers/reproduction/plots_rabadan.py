@@ -5,9 +5,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from lowvaf.papers.dilution import PAPER, Series
-from lowvaf.papers.histograms import Histogram
-from lowvaf.plots.style import BLUE, GREEN, GREY, INK, METHOD_COLOURS, VERMILION, literal, new_figure
+from lowvaf.toolkit import BLUE, GREEN, GREY, INK, METHOD_COLOURS, VERMILION, literal, new_figure
+from reproduction.dilution import PAPER, Series
+from reproduction.histograms import Histogram
 
 MODEL_LINES = {
     "equation 3, beta binomial": (GREEN, "-"),
@@ -49,20 +49,29 @@ def overdispersion_figure(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def threshold_figure(run: dict[str, Series]) -> Figure:
-    """Figure 6."""
+def threshold_figure(runs: list[dict[str, Series]], thresholds: pd.DataFrame, detections: pd.DataFrame) -> Figure:
+    """Figure 6, over all runs: medians, and the range from the 10th to the 90th percentile."""
     alt = "Reads of the variant at each dilution, against the thresholds for a known variant and for discovery."
-    figure, axes = new_figure(alt, 1, len(run), height=3.4, squeeze=False)
-    for axis, (name, series) in zip(axes[0], run.items(), strict=True):
-        reads = series.variant_reads().sort_index().loc[lambda reads: reads.index > 0]
-        axis.plot(reads.index, reads.index / 2 * series.depth, color=GREY, lw=1, label="expected without errors")
-        axis.plot(reads, "o", color=INK, label="Y234C reads", zorder=3)
-        for (use, threshold), colour in zip(series.thresholds("transitions").items(), (BLUE, VERMILION), strict=True):
+    figure, axes = new_figure(alt, 1, len(runs[0]), height=3.6, squeeze=False)
+    share_found = detections[detections["method"] == PAPER].groupby(["series", "dilution"])["known variant"].mean()
+    levels = [0.1, 0.5, 0.9]
+    for axis, (name, series) in zip(axes[0], runs[0].items(), strict=True):
+        reads = pd.concat([run[name].variant_reads() for run in runs]).loc[lambda reads: reads.index > 0]
+        low, median, high = (reads.groupby(level=0).quantile(level) for level in levels)
+        found = share_found[name][median.index] >= 0.5
+        axis.plot(median.index, median.index / 2 * series.depth, color=GREY, lw=1, label="expected without errors")
+        axis.vlines(median.index, low, high, color=INK, lw=1)
+        axis.plot(median[found], "o", color=INK, label="Y234C reads: found", zorder=3)
+        axis.plot(median[~found], "o", color=INK, mfc="white", label="Y234C reads: missed", zorder=3)
+        own = thresholds[(thresholds["series"] == name) & (thresholds["changes"] == "transitions")]
+        for use, colour in (("known variant", BLUE), ("discovery", VERMILION)):
+            lowest, threshold, highest = own[use].quantile(levels)
+            axis.axhspan(lowest, highest, color=colour, alpha=0.12, lw=0)
             axis.axhline(threshold, color=colour, ls="--", label=f"threshold: {use}")
         axis.set_yscale("symlog", linthresh=1, linscale=0.4)
         axis.set(title=literal(name), xscale="log", xlabel="dilution", ylim=(-0.3, series.depth / 8), xinverted=True)
     axes[0, 0].set_ylabel("reads, at the mean depth")
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
     return figure
 
 

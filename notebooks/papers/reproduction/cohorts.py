@@ -1,28 +1,26 @@
 """One cohort in memory, scored by each of the methods."""
 
 from dataclasses import dataclass, replace
-from typing import Self, get_args
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lowvaf.config.model import MethodName, ModelOptions
-from lowvaf.errors import DataError, ParameterError
-from lowvaf.models import make_model
-from lowvaf.models.base import Fit, Model
+from lowvaf import DataError, ParameterError
 from lowvaf.models.batches import RunModel, spread
-from lowvaf.models.sites import Sites, sites_from_counts
+from lowvaf.toolkit import Fit, Model, ModelOptions, Sites, make_model, sites_from_counts
 
-MAX_CELLS = 3_000_000
+METHODS = ("hierarchical", "needlestack", "backtrack", "aggregate")
+MAX_SIZE = 3_000_000
 """Samples times positions: every site's scores are held in memory."""
 
 
 def all_sites(counts: xr.Dataset, sheet: pd.DataFrame) -> Sites:
     """Every site of a run, with its controls marked."""
-    if counts.sizes["sample"] * counts.sizes["position"] > MAX_CELLS:
+    if counts.sizes["sample"] * counts.sizes["position"] > MAX_SIZE:
         raise DataError(
-            f"This experiment takes at most {MAX_CELLS:,} samples times positions, and has {counts.sizes['sample']:,} "
+            f"This experiment takes at most {MAX_SIZE:,} samples times positions, and has {counts.sizes['sample']:,} "
             f"times {counts.sizes['position']:,}. Narrow `targets`, or lower `experiment.scale`."
         )
     return replace(sites_from_counts(counts.compute()), control=sheet["control"].to_numpy())
@@ -47,7 +45,7 @@ class Cohort:
         """The methods for which every batch has enough samples."""
         if options.saved:
             raise ParameterError("model.saved: an experiment learns from its own samples. Remove this key.")
-        models = {name: make_model(options.model_copy(update={"method": name})) for name in get_args(MethodName)}
+        models = {name: make_model(options.model_copy(update={"method": name})) for name in METHODS}
         fewest = self.sheet["batch"][self.sites.depth.any(axis=(0, 2))].value_counts().min()
         return {name: model for name, model in models.items() if fewest >= model.min_samples}
 

@@ -1,1 +1,0 @@
-"""What the notebooks that reproduce the two papers compute."""

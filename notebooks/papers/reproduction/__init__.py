@@ -1,0 +1,1 @@
+"""The computations and figures that only the two papers' reproductions use."""
