@@ -23,7 +23,7 @@ link_sample        link                                 Index of the sample.
 link_count         link                                 Fragments that carry both.
 =================  ===================================  ==========================================================
 
-Evidence is `fwd` (one forward read), `rev` (one reverse read) or `both` (two overlapping mates that agree).
+The kinds of evidence are those of `lowvaf.evidence`. With UMIs, every count is of molecules.
 Input without strands is filed under `fwd`, and the attribute `stranded` is then false.
 """
 
@@ -34,9 +34,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from lowvaf.evidence import READ_KINDS
+
 BASES = "ACGT"
 OBSERVATIONS = (*BASES, "del")
-EVIDENCE = ("fwd", "rev", "both")
+EVIDENCE = READ_KINDS
 FWD, REV, BOTH = range(3)
 SUBSTITUTIONS = tuple(f"{ref}>{alt}" for ref in BASES for alt in BASES if ref != alt)
 """In this order the complement of each stands as far from the end as it does from the start."""
@@ -82,17 +84,18 @@ def make_counts(
     links: pd.DataFrame | None = None,
     *,
     stranded: bool = True,
+    evidence: Sequence[str] = READ_KINDS,
 ) -> xr.Dataset:
     """Assemble Counts. The tables have the columns of POSITION_COLUMNS, ALLELE_COLUMNS and LINK_COLUMNS."""
     variables: dict[str, tuple] = {}
     if bases is not None:
         variables["bases"] = (("sample", "position", "evidence", "base"), bases.astype(np.int32, copy=False))
     for name, values in (("allele_count", allele_count), ("allele_depth", allele_depth)):
-        values = np.zeros((len(samples), 0, len(EVIDENCE))) if values is None else values
+        values = np.zeros((len(samples), 0, len(evidence))) if values is None else values
         variables[name] = (("sample", "allele", "evidence"), values.astype(np.int32, copy=False))
     coordinates: dict[str, tuple] = {
         "sample": ("sample", np.array(samples, dtype=object)),
-        "evidence": ("evidence", list(EVIDENCE)),
+        "evidence": ("evidence", list(evidence)),
         "base": ("base", list(OBSERVATIONS)),
     }
     for dimension, prefix, table, columns in (
@@ -103,6 +106,11 @@ def make_counts(
         for name, dtype in columns.items():
             coordinates[prefix + name] = (dimension, np.asarray([] if table is None else table[name], dtype=dtype))
     return xr.Dataset(variables, coordinates, {"stranded": stranded})
+
+
+def kinds_of(counts: xr.Dataset) -> tuple[str, ...]:
+    """The names of a run's kinds of evidence."""
+    return tuple(counts["evidence"].to_numpy().tolist())
 
 
 def rows_of(counts: xr.Dataset, dimension: str) -> pd.DataFrame:
@@ -136,6 +144,7 @@ def join_positions(parts: Sequence[xr.Dataset]) -> xr.Dataset:
         pd.concat([table.assign(position=table["position"] + at) for table, at in zip(alleles, starts, strict=False)]),
         np.concatenate([part["allele_count"].to_numpy() for part in parts], axis=1),
         np.concatenate([part["allele_depth"].to_numpy() for part in parts], axis=1),
+        evidence=kinds_of(parts[0]),
     ).assign_attrs(parts[0].attrs)
 
 
@@ -143,7 +152,7 @@ def depth_of(counts: xr.Dataset) -> np.ndarray:
     """Fragments by sample, position and evidence. Where only alleles are listed, the deepest of them stands in."""
     if "bases" in counts:
         return np.einsum("speb->spe", counts["bases"].to_numpy())
-    depth = np.zeros((counts.sizes["sample"], counts.sizes["position"], len(EVIDENCE)), np.int32)
+    depth = np.zeros((counts.sizes["sample"], counts.sizes["position"], counts.sizes["evidence"]), np.int32)
     np.maximum.at(
         depth.swapaxes(0, 1), counts["allele_position"].to_numpy(), counts["allele_depth"].to_numpy().swapaxes(0, 1)
     )

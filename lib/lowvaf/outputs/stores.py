@@ -147,6 +147,7 @@ class CountsStore:
         self._arrays: dict[str, Any] = dict(group.arrays())
         self.attrs: dict[str, Any] = dict(group.attrs)
         self.samples: list[str] = self._arrays["sample"][:].tolist()
+        self.evidence: tuple[str, ...] = tuple(self._arrays["evidence"][:].tolist())
         self.size: int = self._arrays["pos"].shape[0]
 
     def __reduce__(self) -> tuple:
@@ -178,7 +179,16 @@ class CountsStore:
             for name in ("allele_count", "allele_depth")
         )
         bases = read_rows(self._arrays, "bases", np.s_[:, start:stop]) if cells and "bases" in self._arrays else None
-        counts = make_counts(self.samples, positions, bases, tables.get("allele"), count, depth, tables.get("link"))
+        counts = make_counts(
+            self.samples,
+            positions,
+            bases,
+            tables.get("allele"),
+            count,
+            depth,
+            tables.get("link"),
+            evidence=self.evidence,
+        )
         return counts.assign_attrs(stranded=self.attrs["stranded"], panel_size=self.size)
 
 
