@@ -48,6 +48,16 @@ class ErrorOptions(Section):
     """Libraries with more C>T and G>A."""
     damage_factor: float = Field(default=8, ge=1, le=1000)
     """How many times as many."""
+    damage_spread: Spread = 0
+    """Log SD of a site's proneness to damage, beyond its error rate. Other libraries do not show it."""
+    fold_back_share: float = Field(default=0, ge=0, le=0.2)
+    """Mean share of the fragments over a palindrome that fold back on it. Each target then has one."""
+    homolog_share: float = Field(default=0, ge=0, le=0.2)
+    """Mean share of a target's fragments that come from a homologous sequence."""
+    homolog_divergence: float = Field(default=0.04, gt=0, le=0.1)
+    """Share of the bases at which a homolog differs."""
+    artefact_spread: Spread = 1
+    """Log SD of a library's share of fold-backs, and of homologous fragments, at each target."""
     jackpot_chance: float = Field(default=0, ge=0, le=0.2)
     """Chance that a library has an early PCR error at a substitution site of average error rate."""
     jackpot_vaf: Rate = 5e-4

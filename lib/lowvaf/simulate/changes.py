@@ -36,8 +36,11 @@ class Changes:
     planted: list[tuple[int, int, dict[str, float]]]
     """The position, kind and allele fractions of each variant."""
 
-    def chances(self, library: int, name: str, specimen: str) -> np.ndarray:
-        """By source, position and kind. The sources are the forward read, the reverse read, and the molecule."""
+    def chances(self, library: int, name: str, specimen: str, top_share: float = 0.5) -> np.ndarray:
+        """By source, position and kind. The sources are the forward read, the reverse read, and the molecule.
+
+        `top_share` of the fragments are copies of the top strand. Only they show its damage: G>T and C>T.
+        """
         simulation = self.panel.simulation
         errors, ref = simulation.errors, self.panel.sequence[self.places]
         rng = generator(simulation, Stream.CELLS, library, self.block)
@@ -49,12 +52,14 @@ class Changes:
         if errors.dispersion:
             rate *= rng.standard_gamma(1 / errors.dispersion, rate.shape, np.float32) * errors.dispersion
 
-        in_molecule = np.full((4, KINDS), errors.molecule_share, np.float32)
-        in_molecule[[G, C], [T, A]] += (errors.damage_factor - 1) * (name in errors.oxidised)
-        in_molecule[[C, G], [T, A]] += (errors.damage_factor - 1) * (name in errors.deaminated)
+        damage = np.zeros((4, KINDS), np.float32)
+        by_strand = 2 * (errors.damage_factor - 1) * np.array([top_share, 1 - top_share])
+        damage[[G, C], [T, A]] = by_strand * (name in errors.oxidised)
+        damage[[C, G], [T, A]] = by_strand * (name in errors.deaminated)
+        fragility = factors(generator(simulation, Stream.DAMAGE, block=self.block), errors.damage_spread, (len(ref), 1))
         chance = np.empty((3, *rate.shape))
         chance[:BOTH] = rate * (1 - errors.molecule_share) * self.strand_factor
-        chance[BOTH] = rate * in_molecule[ref]
+        chance[BOTH] = rate * (errors.molecule_share + damage[ref] * fragility)
         np.minimum(chance, MAX_ERROR_RATE, out=chance)
 
         molecule = chance[BOTH]

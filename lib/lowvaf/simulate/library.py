@@ -11,6 +11,7 @@ import pysam
 from lowvaf.bgzf import BGZF_PAYLOAD, bgzf
 from lowvaf.config.simulation import MAX_INDEL
 from lowvaf.pileup.records import DUPLICATE, MATE_REVERSE, PAIRED, REVERSE
+from lowvaf.simulate.artefacts import FOLDED_LEFT, FOLDED_RIGHT, HOMOLOG, PLAIN, Artefacts, Drawn, library_artefacts
 from lowvaf.simulate.changes import block_changes
 from lowvaf.simulate.panel import PRIMER_LENGTH, Panel, Stream, fragment_lengths, generator, read_lengths
 from lowvaf.simulate.records import write_records
@@ -27,7 +28,9 @@ POOR_QUALITY = 20
 def write_library(panel: Panel, planted: list[Planted], library: int, path: Path) -> None:
     simulation = panel.simulation
     name, specimen = list(simulation.libraries.items())[library]
-    depths = panel.depths(library)
+    depths, artefacts = panel.depths(library), library_artefacts(panel, library)
+    # Adapters that are ligated keep the two strands of a molecule apart. The primers of an amplicon do not.
+    by_strand = simulation.design == "capture" and name in simulation.errors.oxidised + simulation.errors.deaminated
     # Room for the longest insertion after every base of the longest read.
     longest = int(fragment_lengths(simulation).max() + 1) * (MAX_INDEL + 1)
     out, scratch = np.empty(BGZF_PAYLOAD + 2 * longest, np.uint8), np.empty((5, longest), np.int32)
@@ -35,9 +38,18 @@ def write_library(panel: Panel, planted: list[Planted], library: int, path: Path
         file.write(bgzf(_header(panel, name)))
         for block, targets in enumerate(panel.blocks):
             changes = block_changes(panel, planted, block, targets)
-            hazard = _hazard(changes.chances(library, name, specimen))
-            model = (panel.sequence, hazard, changes.length.ravel(), changes.bases.ravel(), *_quality_pool())
-            for reads in _sorted_reads(panel, targets, depths, generator(simulation, Stream.SAMPLING, library, block)):
+            chance = changes.chances(library, name, specimen, top_share=1 if by_strand else 0.5)
+            if by_strand:
+                chance = np.concatenate([chance, changes.chances(library, name, specimen, top_share=0)[-1:]])
+            model = (
+                artefacts.templates,
+                _hazard(chance),
+                changes.length.ravel(),
+                changes.bases.ravel(),
+                *_quality_pool(),
+            )
+            rng = generator(simulation, Stream.SAMPLING, library, block)
+            for reads in _sorted_reads(panel, targets, depths, artefacts, rng):
                 done = 0
                 while done < len(reads):
                     done, size = write_records(reads, done, *model, out, BGZF_PAYLOAD, scratch)
@@ -75,7 +87,7 @@ def _quality_pool() -> tuple[np.ndarray, np.ndarray]:
 
 
 def _sorted_reads(
-    panel: Panel, targets: np.ndarray, depths: np.ndarray, rng: np.random.Generator
+    panel: Panel, targets: np.ndarray, depths: np.ndarray, artefacts: Artefacts, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
     """The reads of a block as the kernel's table, in the order of the genome and a bounded number at a time."""
     simulation = panel.simulation
@@ -90,37 +102,33 @@ def _sorted_reads(
         start = rng.integers(0, starts, len(target)) - (PRIMER_LENGTH if starts == 1 else lengths.max())
         target, start, length = (values[start + length > 0] for values in (target, start, length))
         key = rng.integers(0, 1 << 60, len(target))
+        mapq, zeros = np.where(_uniform(key, 11) < LOW_MAPQ_SHARE, 3, 60), np.zeros(len(key), np.int8)
+        drawn = artefacts.strike(Drawn(target, start, length, key, template=zeros, tail=zeros, mapq=mapq))
 
         if simulation.layout == "paired":
             fragment, reverse = np.divmod(np.arange(2 * len(target)), 2)
         else:
             fragment, reverse = np.arange(len(target)), key & 1
-        span = read_lengths(simulation, length)
-        place = (target * panel.slot + panel.flank + start)[fragment] + reverse * (length - span)[fragment]
+        unread = drawn.length - read_lengths(simulation, drawn.length)
+        place = (target * panel.slot + panel.flank + drawn.start)[fragment] + reverse * unread[fragment]
         order = np.argsort(place, kind="stable")
         for done in range(0, len(order), BATCH_FRAGMENTS):
             reads = order[done : done + BATCH_FRAGMENTS]
-            of_reads = (values[fragment[reads]] for values in (target, start, length, key))
-            yield _read_table(panel, targets[0], place[reads], reverse[reads], *of_reads)
+            yield _read_table(panel, targets[0], place[reads], reverse[reads], drawn.take(fragment[reads]))
 
 
-def _read_table(
-    panel: Panel,
-    first_target: int,
-    place: np.ndarray,
-    reverse: np.ndarray,
-    target: np.ndarray,
-    start: np.ndarray,
-    length: np.ndarray,
-    key: np.ndarray,
-) -> np.ndarray:
-    """`start`, `length` and `key` are the fragment's; it starts that far into its target."""
+def _uniform(key: np.ndarray, shift: int | np.ndarray) -> np.ndarray:
+    """Ten bits of a fragment's key, as a number from 0 to 1."""
+    return (key >> shift & 1023) / 1024
+
+
+def _read_table(panel: Panel, first_target: int, place: np.ndarray, reverse: np.ndarray, drawn: Drawn) -> np.ndarray:
+    """`drawn` holds the fragment of each read."""
     simulation = panel.simulation
+    target, start, length, key, template, tail, mapq = drawn
     contig, pos = panel.locate(place)
     span = read_lengths(simulation, length)
-    # Whatever the two mates share must follow from the key.
-    duplicate, poorly_mapped, clipped = ((key >> shift & 1023) / 1024 for shift in (1, 11, 21 + 10 * reverse))
-    flag = REVERSE * reverse + DUPLICATE * (duplicate < DUPLICATE_SHARE)
+    flag = REVERSE * reverse + DUPLICATE * (_uniform(key, 1) < DUPLICATE_SHARE)
     mate_pos, template_length = -1, 0
     if simulation.layout == "paired":
         flag += (
@@ -128,9 +136,11 @@ def _read_table(
         )
         mate_pos, template_length = pos + (1 - 2 * reverse) * (length - span), (1 - 2 * reverse) * length
     row = (target - first_target) * simulation.target_length
-    rows = row + start.clip(min=0), row + (start + length).clip(max=simulation.target_length)
-    mapq = np.where(poorly_mapped < LOW_MAPQ_SHARE, 3, 60)
-    clip = (clipped < CLIPPED_SHARE) * (1 + (key >> 41 & 15))
+    first_row, stop_row = row + start.clip(min=0), row + (start + length).clip(max=simulation.target_length)
+    stop_row = np.where(template == HOMOLOG, first_row, stop_row)  # A homolog has none of the target's variants.
     shift = row - target * panel.slot - panel.flank
-    columns = contig, pos, place, span, mate_pos, template_length, flag, mapq, clip, key, *rows, shift
-    return np.stack(np.broadcast_arrays(*columns), axis=1)
+    clip = (template == PLAIN) * (_uniform(key, 21 + 10 * reverse) < CLIPPED_SHARE) * (1 + (key >> 41 & 15))
+    left_clip = clip * reverse + tail * (template == FOLDED_LEFT) * ((span == length) | (reverse == 0))
+    right_clip = clip * (1 - reverse) + tail * (template == FOLDED_RIGHT) * ((span == length) | (reverse == 1))
+    placed = contig, pos, place, span, mate_pos, template_length, flag, mapq, key
+    return np.stack(np.broadcast_arrays(*placed, first_row, stop_row, shift, template, left_clip, right_clip), axis=1)

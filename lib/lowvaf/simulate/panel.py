@@ -19,6 +19,7 @@ class Stream(IntEnum):
     """Each part has random numbers of its own, so that changing one leaves the others as they were."""
 
     SEQUENCE, VARIANTS, TARGETS, DEPTH, SITES, LIBRARY, CELLS, SAMPLING = range(8)
+    DAMAGE, PALINDROMES, HOMOLOGS, ARTEFACTS = range(8, 12)
 
 
 def generator(simulation: Simulation, stream: Stream, library: int = 0, block: int = 0) -> np.random.Generator:
@@ -40,6 +41,17 @@ def fragment_lengths(simulation: Simulation) -> np.ndarray:
 
 def read_lengths(simulation: Simulation, fragments: np.ndarray) -> np.ndarray:
     return np.minimum(fragments, simulation.read_length) if simulation.layout == "paired" else fragments
+
+
+def palindromes(simulation: Simulation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each target's palindrome: its centre in the target, the length of an arm, and how far out its one flaw lies.
+
+    An aligner would clip a mismatch in the last 5 bases of an arm, so the flaw is not there.
+    """
+    rng = generator(simulation, Stream.PALINDROMES)
+    arm = rng.integers(8, 20, simulation.targets)
+    centre = rng.integers(simulation.target_length // 4, 3 * simulation.target_length // 4, simulation.targets)
+    return centre, arm, rng.integers(0, arm - 5)
 
 
 @dataclass(frozen=True)
@@ -107,4 +119,10 @@ def random_panel(simulation: Simulation) -> Panel:
     steps = np.array([0, 0, 1, 2, 3, 1, 2, 3], np.uint8)[rng.integers(0, 8, size, np.uint8)]
     for start in rng.integers(0, size, size // 400):
         steps[start : start + rng.integers(3, 8)] = 0
-    return Panel(simulation, np.cumsum(steps, dtype=np.uint8) % 4, flank)
+    panel = Panel(simulation, np.cumsum(steps, dtype=np.uint8) % 4, flank)
+    if simulation.errors.fold_back_share:
+        for target, (centre, arm, flaw) in enumerate(zip(*palindromes(simulation), strict=True)):
+            fold = target * panel.slot + flank + centre
+            panel.sequence[fold : fold + arm] = 3 - panel.sequence[fold - arm : fold][::-1]
+            panel.sequence[fold + flaw] ^= rng.integers(1, 4, dtype=np.uint8)
+    return panel

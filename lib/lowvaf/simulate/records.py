@@ -10,10 +10,13 @@ from lowvaf.compiled import kernel
 from lowvaf.pileup.records import DELETION, INSERTION, PAIRED, REVERSE, SOFT_CLIP
 from lowvaf.simulate.changes import KINDS
 
-CONTIG, POS, PLACE, SPAN, MATE_POS, TEMPLATE_LENGTH, FLAG, MAPQ, CLIP, KEY, FIRST_ROW, STOP_ROW, SHIFT = range(13)
+CONTIG, POS, PLACE, SPAN, MATE_POS, TEMPLATE_LENGTH, FLAG, MAPQ, KEY, FIRST_ROW, STOP_ROW, SHIFT = range(12)
 """The columns of a read. The rows are those of `Changes` that its fragment covers, and SHIFT is row minus place."""
+TEMPLATE, LEFT_CLIP, RIGHT_CLIP = range(12, 15)
+"""Its row of `templates`, and its soft clips: random bases on template 0, and the template's own on any other."""
 MATCH = 0
 MOLECULE = 2
+"""The row of `hazard` for the molecule. A further row, if there is one, is for copies of the bottom strand."""
 UNREADABLE = 2
 """The quality of a base that stands for nothing in the molecule."""
 PREFIX = np.frombuffer(b"simulated:", np.uint8)
@@ -56,7 +59,7 @@ def _put(out: np.ndarray, at: int, value: int) -> None:
 def write_records(
     reads: np.ndarray,
     first: int,
-    sequence: np.ndarray,
+    templates: np.ndarray,
     hazard: np.ndarray,
     length: np.ndarray,
     new_bases: np.ndarray,
@@ -71,13 +74,14 @@ def write_records(
     size = 0
     for index in range(first, len(reads)):
         read = reads[index]
-        place, span, key = read[PLACE], read[SPAN], read[KEY]
+        place, span, key, sequence = read[PLACE], read[SPAN], read[KEY], templates[read[TEMPLATE]]
         strand = 1 if read[FLAG] & REVERSE else 0
         for offset in range(span):
             shown[offset], unreadable[offset], indel[offset] = sequence[place + offset], 0, -1
         for source in (MOLECULE, strand):
             state, stop = _mix(4 * key + source), read[STOP_ROW] * KINDS
-            change = _next_change(hazard[source], read[FIRST_ROW] * KINDS, stop, state)
+            hazards = hazard[-1 if source == MOLECULE and key & 1 else source]
+            change = _next_change(hazards, read[FIRST_ROW] * KINDS, stop, state)
             while change < stop:
                 offset = change // KINDS - read[SHIFT] - place
                 if length[change] == 0 and 0 <= offset < span:
@@ -90,13 +94,15 @@ def write_records(
                         for inside in range(max(offset + 1, 0), min(offset + 1 - length[change], span)):
                             unreadable[inside] = 1
                 state += 1
-                change = _next_change(hazard[source], (change // KINDS + 1) * KINDS, stop, state)
+                change = _next_change(hazards, (change // KINDS + 1) * KINDS, stop, state)
 
         # Lay the read out, with `bases` holding two bits of base and above them the mark of an unreadable one.
         noise = _mix(_mix(4 * key + 3) + strand)
-        count, operations, matched, offset = 0, 0, 0, 0
-        if read[CLIP] and strand:
-            count, operations, cigar[0] = read[CLIP], 1, read[CLIP] << 4 | SOFT_CLIP
+        count, operations, matched, offset = read[LEFT_CLIP], 0, 0, 0
+        if count:
+            operations, cigar[0] = 1, count << 4 | SOFT_CLIP
+        for at in range(count):
+            bases[at] = sequence[place - count + at] if read[TEMPLATE] else noise >> 2 * at & 3
         while offset < span:
             bases[count] = shown[offset] | unreadable[offset] << 2
             count, matched, change = count + 1, matched + 1, indel[offset]
@@ -112,11 +118,11 @@ def write_records(
             offset += 1
         cigar[operations] = matched << 4 | MATCH
         operations += 1
-        for clipped in range(read[CLIP]):
-            bases[clipped if strand else count + clipped] = noise >> 2 * clipped & 3
-        if read[CLIP] and not strand:
-            cigar[operations] = read[CLIP] << 4 | SOFT_CLIP
-            count, operations = count + read[CLIP], operations + 1
+        for at in range(read[RIGHT_CLIP]):
+            bases[count + at] = sequence[place + span + at] if read[TEMPLATE] else noise >> 2 * at & 3
+        if read[RIGHT_CLIP]:
+            cigar[operations] = read[RIGHT_CLIP] << 4 | SOFT_CLIP
+            count, operations = count + read[RIGHT_CLIP], operations + 1
 
         cigar_at = size + 36 + NAME_LENGTH
         bases_at = cigar_at + 4 * operations
