@@ -1,13 +1,13 @@
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 import pytest
 
 from lowvaf.calling.calls import call_sites
-from lowvaf.calling.filters import call_load, overloaded_samples
-from lowvaf.calling.neighbours import beside_stronger_variant
-from lowvaf.config.calling import CallingOptions
+from lowvaf.calling.filters import FILTERS, add_filter, call_load, overloaded_samples
+from lowvaf.calling.neighbours import beside_stronger_variant, misaligned_indel
+from lowvaf.config.calling import CallingOptions, Filters
+from lowvaf.inputs.reference import ListedBases
 from tests.calling.cohort import METHODS, Cohort, genotypes_at, row_of
 
 
@@ -23,46 +23,117 @@ def test_strand_bias_needs_both_size_and_significance():
     assert switched_off[["filter", "flags", "genotype"]].tolist() == ["PASS", "strand_bias", "0/1"]
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_uneven_strands_are_only_a_flag_if_the_rarer_one_would_be_called(method):
+    row = row_of(Cohort().plant("s1", 30, (0.4, 0.04)).calls(method).candidates, "s1", 30)
+    assert row[["filter", "flags", "genotype"]].tolist() == ["PASS", "strand_bias", "0/1"]
+
+
+@pytest.mark.parametrize("reverse_depth", [0, 30])
+def test_a_strand_with_no_reads_or_only_stray_ones_fails_nothing(reverse_depth):
+    fit, context = Cohort().plant("s1", 30, (0.4, 0)).fitted()
+    fit.sites.depth[..., 1] = fit.sites.ref[..., 1] = reverse_depth
+    fit.sites.alt[..., 1] = 0
+    assert row_of(call_sites(fit, context).candidates, "s1", 30)["filter"] == "PASS"
+
+
+@pytest.mark.parametrize(("deleted", "expected"), [(1, "strand_bias"), (15, "PASS")])
+def test_an_indel_too_long_to_misread_may_lie_on_one_strand(deleted, expected):
+    fit, context = Cohort().plant("s1", 30, (0.1, 0)).fitted()
+    fit = fit.take((fit.qval[:, 1] > 100).nonzero()[0])
+    fit.sites.table[["ref", "alt", "end"]] = ["C" + "A" * deleted, "C", 30 + deleted]
+    row = row_of(call_sites(fit, context).candidates, "s1", 30)
+    assert (row["rvsb"], row["filter"]) == (1, expected)
+
+
 def test_the_default_method_does_not_say_that_an_allele_on_one_strand_is_absent():
     cohort = Cohort().plant("s1", 30, (0.4, 0))
-    calls = cohort.calls("hierarchical", cohort.listed(30))
-    assert row_of(calls.candidates, "s1", 30)[["filter", "genotype"]].tolist() == ["low_qval;strand_bias", "./."]
-    assert "one strand" in calls.known.set_index("sample").loc["s1", "note"]
+    row = row_of(cohort.calls("hierarchical").candidates, "s1", 30)
+    assert row[["fails_strand_bias", "genotype"]].tolist() == [True, "./."]
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_tenfold_stronger_variant_within_five_bases(method):
+def test_a_tenfold_stronger_snv_within_five_bases_flags_but_for_the_papers_rule(method):
     cohort = Cohort()
     for sample, pos, vaf in [("s0", 20, 0.5), ("s0", 15, 0.04), ("s0", 26, 0.04), ("s0", 22, 0.1), ("s1", 21, 0.04)]:
         cohort.plant(sample, pos, vaf)
-    called = cohort.calls(method).candidates.query("vaf > 0.03")
-    assert dict(zip(called["pos"], called["filter"], strict=True)) == {
-        15: "nearby_variant",
-        **dict.fromkeys([20, 21, 22, 26], "PASS"),
-    }
+    ours, papers = (
+        cohort.calls(method, nearby_rule=rule).candidates.query("vaf > 0.03") for rule in ("indel", "paper")
+    )
+    assert ours["pos"].tolist() == [15, 20, 21, 22, 26]
+    assert (set(ours["filter"]), ours["flags"].tolist()) == ({"PASS"}, ["nearby_variant", "", "", "", ""])
+    assert papers["filter"].tolist() == ["nearby_variant", *["PASS"] * 4]
 
 
-def test_a_third_allele_passes_unless_it_could_be_error_of_the_second():
-    cohort = Cohort(depth=40_000)
-    for sample, pos, vaf in (("s0", 9, 0.02), ("s1", 29, 0.003)):
-        cohort.plant(sample, pos, 0.5).plant(sample, pos, vaf, alt="T")
-    third = cohort.calls().candidates.query("alt == 'T' and vaf > 0.002")
-    assert third["filter"].tolist() == ["PASS", "nearby_variant"]
+def test_faint_alleles_of_one_codon_pass_beside_a_strong_one():
+    cohort = Cohort().plant("s0", 13, 0.25)
+    for pos, alt in [(9, "C"), (9, "G"), (9, "T"), (10, "A"), (10, "T")]:
+        cohort.plant("s0", pos, 0.013, alt)
+    assert len(cohort.calls().passing) == 6
+
+
+def neighbours(*rows):
+    table = pd.DataFrame(rows, columns=["pos", "ref", "alt", "end", "vaf"])
+    return table.assign(chrom="1", column=0, qval=100)
 
 
 def test_an_indel_reaches_over_its_repeat_and_no_further_than_its_contig():
-    rows = [
-        ("1", 10, "ACG", 40, 0.9, False),
-        ("1", 30, "A", 30, 0.15, True),
-        ("1", 31, "A", 31, 0.45, False),
-        ("1", 44, "A", 44, 0.15, False),
-        ("1", 45, "A", 45, 0.04, True),
-        ("1", 50, "A", 50, 0.04, False),
-        ("2", 30, "A", 30, 0.01, False),
-    ]
-    table = pd.DataFrame(rows, columns=["chrom", "pos", "ref", "end", "vaf", "expected"]).assign(alt="T", column=0)
-    found = beside_stronger_variant(table, np.ones(len(table), bool))
-    assert found.tolist() == table["expected"].tolist()
+    snvs = [(30, 0.15), (31, 0.45), (44, 0.15), (45, 0.04), (50, 0.04), (30, 0.01)]
+    table = neighbours((10, "ACG", "A", 40, 0.9), *((pos, "A", "T", pos, vaf) for pos, vaf in snvs))
+    table.loc[6, "chrom"] = "2"
+    assert table.index[beside_stronger_variant(table, 50)].tolist() == [1, 4]
+
+
+SEQUENCE = "GATTACAGGCTCGATGCCAAAAAAGTCTGACCGTTAGC"
+DELETION = (10, "CTCGA", "C", 14, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("indel", "faint", "explained"),
+    [
+        # From the left the reads spell TGCC over the deleted TCGA; from the right they spell AGGC.
+        (DELETION, (12, "C", "G", 12), True),
+        (DELETION, (13, "G", "C", 13), True),
+        (DELETION, (11, "T", "A", 11), True),
+        (DELETION, (12, "C", "A", 12), False),
+        (DELETION, (13, "G", "T", 13), False),
+        (DELETION, (12, "CGATG", "C", 17), False),
+        ((18, "CA", "C", 24, 0.5), (18, "CAA", "C", 24), True),
+        ((18, "CA", "C", 24, 0.5), (18, "C", "CT", 18), False),
+        ((18, "CA", "C", 24, 0.5), (24, "A", "G", 24), True),
+    ],
+)
+def test_an_indel_explains_only_what_its_misaligned_reads_would_spell(indel, faint, explained):
+    genome = ListedBases(pd.DataFrame({"chrom": "1", "pos": range(1, len(SEQUENCE) + 1), "ref": list(SEQUENCE)}))
+    table = neighbours(indel, (*faint, 0.02))
+    assert misaligned_indel(table, 50, genome).tolist() == [False, explained]
+
+
+def test_without_the_sequence_an_indel_explains_any_snv_but_no_other_deletion():
+    table = neighbours(DELETION, (12, "C", "A", 12, 0.02), (12, "CGATG", "C", 17, 0.02))
+    assert misaligned_indel(table, 50, None).tolist() == [False, True, False]
+
+
+def test_an_allele_that_all_share_is_neither_called_nor_ruled_out():
+    cohort = Cohort()
+    for sample in cohort.sheet.index[:2]:
+        cohort.plant(sample, 10, 0.05)
+    fit, context = cohort.fitted("needlestack", cohort.listed(10))
+    at = ((fit.sites.table["pos"] == 10) & (fit.sites.table["alt"] == cohort.other(10))).to_numpy()
+    fit = replace(fit, shared_by_all=at[:, None])
+    calls = call_sites(fit, context)
+    assert calls.candidates.query("vaf > 0.01")["filter"].tolist() == ["shared_by_all"] * 2
+    assert set(genotypes_at(calls, 10, cohort.other(10)).values()) == {"./."}
+    assert set(calls.known["status"]) == {"undetermined"}
+    calls = call_sites(fit, replace(context, options=CallingOptions(filters={"shared_by_all": False})))
+    assert calls.passing[["flags", "genotype"]].to_numpy().tolist() == [["shared_by_all", "0/1"]] * 2
+
+
+def test_every_switch_belongs_to_a_filter_and_a_filter_of_ones_own_joins_them():
+    assert set(Filters.model_fields) <= {check.name for check in FILTERS}
+    candidates = Cohort().plant("s0", 10, 0.05).plant("s1", 30, (0.05, 0)).calls().candidates.query("vaf > 0.01")
+    mine = add_filter(candidates, "mine", candidates["vaf"] > 0)
+    assert mine[["filter", "genotype"]].to_numpy().tolist() == [["mine", "./."], ["strand_bias;mine", "./."]]
 
 
 def test_a_library_with_an_implausible_load_is_flagged_and_on_request_filtered():

@@ -39,6 +39,15 @@ def test_a_known_variant_is_spared_the_penalty_for_discovery_but_is_no_call(meth
     assert calls.passing.empty
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_library_of_a_few_reads_rules_nothing_out(method):
+    cohort = Cohort(depth=[4000] * 14 + [2, 8], rate=1e-5).plant("s0", 10, 0.05)
+    calls = cohort.calls(method, cohort.listed(10))
+    failed = calls.known[calls.known["depth"] < 10]
+    assert (failed["status"].tolist(), failed["lod"].isna().all()) == (["no_coverage"] * 2, True)
+    assert {genotypes_at(calls, 10, cohort.other(10))[name] for name in failed["sample"]} == {"./."}
+
+
 def test_adjacent_snvs_are_one_change_only_on_the_same_fragments():
     cohort = Cohort()
     for sample, fractions in {"s0": (0.3, 0.3), "s1": (0.3, 0.3), "s2": (0.5, 0.1), "s3": (0.3, 0)}.items():

@@ -37,8 +37,38 @@ def test_the_table_of_statuses(method):
     assert found[40]["contamination_source"] == "n4, t4, t5"
     somatic = row_of(calls.passing, "t", 30)
     assert somatic["status"] == "SOMATIC"
-    assert 0.001 < somatic["normal_lod"] < 0.02
+    assert 0.0005 < somatic["normal_lod"] < 0.02
     assert row_of(calls.passing, "n", 80)["status"] == "GERMLINE_UNCONFIRMED"
+
+
+@pytest.mark.parametrize(
+    ("tumor_vaf", "normal_depth", "normal_count", "status"),
+    [
+        (0.005, 800, 4, "SHARED_LOW_VAF"),
+        (0.005, 20, 1, "SHARED_LOW_VAF"),
+        (0.005, 800, 0, "SOMATIC"),
+        (0.4, 4000, 4, "SOMATIC"),
+        (0.4, 60, 1, "SOMATIC"),
+        (0.5, 4, 1, "GERMLINE_CONFIRMED"),
+    ],
+)
+def test_a_normal_that_is_not_called_is_tested_as_for_a_known_variant(tumor_vaf, normal_depth, normal_count, status):
+    cohort = Cohort(depth=[8000, normal_depth] + [8000] * 14)
+    cohort.sheet.loc["s0", "normal"] = "s1"
+    cohort.sheet["control"] = ~cohort.sheet.index.isin(["s0", "s1"])
+    cohort.plant("s0", 10, tumor_vaf).plant("s1", 10, (2 * normal_count / normal_depth, 0))
+    calls = cohort.calls(min_qval=100)
+    pair = row_of(calls.pairs, "s0", 10, "tumor")
+    assert (pair["normal_qval"] < 100, pair["status"]) == (True, status)
+    assert genotypes_at(calls, 10, cohort.other(10))["s1"] == ("./." if normal_count else "0/0")
+
+
+def test_power_min_vaf_does_not_apply_to_normals():
+    cohort = paired()
+    calls = cohort.calls(power_min_vaf=1e-4)
+    assert row_of(calls.pairs, "t", 30, "tumor")["status"] == "SOMATIC"
+    genotypes = genotypes_at(calls, 30, cohort.other(30))
+    assert (genotypes["n"], genotypes["c0"]) == ("0/0", "./.")
 
 
 def test_a_tumour_needs_the_power_for_one_percent_unless_its_normal_is_called():

@@ -7,13 +7,13 @@ import pandas as pd
 
 from lowvaf.calling.context import CallingContext, is_shown
 from lowvaf.calling.filters import PASS, failures, with_filters
-from lowvaf.calling.genotypes import GENOTYPES, HET, MISSING, facing_alt, genotypes_of, power_of
+from lowvaf.calling.genotypes import GENOTYPES, HET, HOM_REF, MISSING, facing_alt, genotypes_of, power_of
 from lowvaf.calling.known import known_parts, known_table, sites_of
 from lowvaf.calling.links import linked_changes
 from lowvaf.calling.observations import indices_of, observation_table, with_fractions
-from lowvaf.calling.origins import has_pairs, leak_sources, pair_table, status_by_observation
+from lowvaf.calling.origins import has_pairs, leak_sources, pair_columns, pair_table, status_by_observation
 from lowvaf.calling.replicates import has_replicates, replicate_verdicts, specimen_calls
-from lowvaf.calling.strands import strand_bias
+from lowvaf.calling.strands import rests_on_one_strand, strand_bias
 from lowvaf.config.calling import CANDIDATE_QVAL
 from lowvaf.counts import EVIDENCE, SITE_KEY, site_index
 from lowvaf.models.base import Fit
@@ -91,6 +91,11 @@ def call_sites(
     doubted |= candidates["fails_strand_bias"].to_numpy()
     genotype[site[doubted], column[doubted]] = MISSING
     genotype[fit.shared_by_all & (context.options.filters.shared_by_all | ~called)] = MISSING
+    _, normals = pair_columns(context.sheet_of(fit))
+    # Nor is a normal that shows the allele without being called.
+    at, normal = np.nonzero((genotype == HOM_REF) & ~called & np.isin(np.arange(called.shape[1]), normals))
+    shown = is_shown(fit, context, at, normal)
+    genotype[at[shown], normal[shown]] = MISSING
     candidates = candidates.assign(genotype=GENOTYPES[genotype[site, column]], known=names[site])
 
     known = specimens = pairs = None
@@ -129,6 +134,7 @@ def _candidates(fit: Fit, context: CallingContext, listed: np.ndarray) -> pd.Dat
         **{f"alt_{name}": alt[:, index] for index, name in enumerate(EVIDENCE)},
         **{f"depth_{name}": depth[:, index] for index, name in enumerate(EVIDENCE)},
         **strand_bias(alt, ref, depth),
+        one_strand=rests_on_one_strand(fit, context, site, column),
         end=fit.sites.table["end"].to_numpy()[site],
         specimen=sheet["specimen"].array[column],
         control=sheet["control"].to_numpy()[column],

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lowvaf.config.calling import CallingOptions
+from lowvaf.inputs.reference import Genome
 from lowvaf.models.base import Fit, Model
 from lowvaf.models.sites import total
 
@@ -28,6 +29,8 @@ class CallingContext:
     """Variants to report in every sample: chrom, pos, ref, alt and name."""
     overloaded: tuple[str, ...] = ()
     """Libraries with an implausible load of calls."""
+    genome: Genome | None = None
+    """The sequence around the sites, as far as it is known."""
 
     @property
     def min_qval(self) -> float:

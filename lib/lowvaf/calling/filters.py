@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from lowvaf.calling.context import CallingContext
-from lowvaf.calling.neighbours import NEARBY_BASES, beside_stronger_variant
+from lowvaf.calling.neighbours import NEARBY_BASES, beside_stronger_variant, misaligned_indel
 from lowvaf.calling.observations import names_where
 from lowvaf.config.calling import CallingOptions
 from lowvaf.models.base import Fit
@@ -43,6 +43,16 @@ class Filter:
         return getattr(options.filters, self.name, True)
 
 
+def _is_uneven(rows: pd.DataFrame) -> pd.Series:
+    return (rows["rvsb"] > MAX_RVSB) & (rows["fs"] > MAX_FS)
+
+
+def _is_explained_by_neighbour(rows: pd.DataFrame, run: CallingContext) -> np.ndarray:
+    if run.options.nearby_rule == "paper":
+        return beside_stronger_variant(rows, run.min_qval)
+    return misaligned_indel(rows, run.min_qval, run.genome)
+
+
 FILTERS = (
     Filter("low_qval", "The qval is under the threshold", lambda rows, run: rows["qval"] < run.min_qval),
     Filter(
@@ -52,13 +62,15 @@ FILTERS = (
     ),
     Filter(
         "strand_bias",
-        f"RVSB is over {MAX_RVSB} and FS is over {MAX_FS:g}",
-        lambda rows, run: (rows["rvsb"] > MAX_RVSB) & (rows["fs"] > MAX_FS),
+        f"RVSB is over {MAX_RVSB}, FS is over {MAX_FS:g}, and the other strand does not bear the allele out",
+        lambda rows, run: _is_uneven(rows) & rows["one_strand"],
+        flag=lambda rows, run: _is_uneven(rows),
     ),
     Filter(
         "nearby_variant",
-        f"The sample has a much stronger variant within {NEARBY_BASES} bases",
-        lambda rows, run: beside_stronger_variant(rows, rows["qval"].to_numpy() >= run.min_qval),
+        f"The sample has a much stronger variant within {NEARBY_BASES} bases. Only a misaligned indel fails a call",
+        _is_explained_by_neighbour,
+        flag=lambda rows, run: beside_stronger_variant(rows, run.min_qval),
     ),
     Filter(
         "discordant_replicates",
@@ -125,7 +137,7 @@ def _by_name(candidates: pd.DataFrame, prefix: str) -> pd.DataFrame:
 
 def call_load(fit: Fit, min_qval: float) -> np.ndarray:
     """Each sample's number of faint calls. Germline calls say nothing of a library's quality."""
-    site, column = np.nonzero((fit.qval >= min_qval) & ~fit.inverted)
+    site, column = np.nonzero((fit.qval >= min_qval) & ~fit.inverted & ~fit.shared_by_all)
     faint = total(fit.sites.alt[site, column]) < GERMLINE_VAF * total(fit.sites.depth[site, column])
     return np.bincount(column[faint], minlength=len(fit.sites.samples))
 

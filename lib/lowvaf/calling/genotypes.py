@@ -36,6 +36,7 @@ def power_of(fit: Fit, context: CallingContext, wanted: np.ndarray) -> np.ndarra
     paired = (tumors != ABSENT) & (normals != ABSENT)
     if context.options.power_min_vaf is None:
         vaf[:, tumors[paired]] = np.where(called[:, normals[paired]], np.nan, TUMOR_VAF)
+    vaf[:, normals[normals != ABSENT]] = np.nan
     site, column = np.nonzero(wanted & (~called | fit.inverted))
     power = np.zeros(called.shape, bool)
     power[site, column] = has_power(fit, context, site, column, vaf[site, column])

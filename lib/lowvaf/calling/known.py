@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from lowvaf.calling.context import CallingContext, is_detected
-from lowvaf.calling.filters import failures, spelled_out
+from lowvaf.calling.filters import REASONS, failures, spelled_out
 from lowvaf.calling.links import fragments_with_both
 from lowvaf.calling.observations import indices_of, observation_table, with_fractions
-from lowvaf.calling.power import cell_limits, molecule_limits, scores_at
+from lowvaf.calling.power import cell_limits, has_power, molecule_limits, scores_at
 from lowvaf.counts import MIN_LINK_COUNT, SITE_KEY
 from lowvaf.models.base import Fit
 
@@ -56,28 +56,36 @@ def known_table(
         tests.loc[phased, "log_p"] = log_p
         tests.loc[phased, "p_value"] = np.exp(log_p)
     tests["lod"] = cell_limits(fit, context, *indices_of(tests), True, np.where(phased, MIN_LINK_COUNT, 1))
+    # Reads too few to show even an inherited variant say nothing of its absence.
+    germline = np.full(len(tests), np.nan)
+    tests["lod"] = tests["lod"].where(has_power(fit, context, *indices_of(tests), germline, known=True))
     tests["lod"] = tests.groupby(key)["lod"].transform("max", skipna=False)
     tests = tests.sort_values(["first_site", *key, "p_value", "alt_count"], ascending=[True, True, True, False, True])
     table = with_fractions(tests.drop_duplicates(key).reset_index(drop=True))
 
     qval, log_p, alt_count = (table[name].to_numpy() for name in ("qval", "log_p", "alt_count"))
     detected, testable = is_detected(qval, log_p, alt_count, context.min_qval), table["lod"].notna()
-    undetermined = detected & table["shared_by_all"].to_numpy()
+    undetermined = (detected | testable) & table["shared_by_all"] & context.options.filters.shared_by_all
     by_input = table["lod"] <= molecule_limits(fit, context)[table["column"].to_numpy()]
     verdicts = table[["site", "column"]].merge(candidates, on=["site", "column"], how="left")
-    doubts = failures(verdicts).drop(columns="low_qval").eq(True)
+    doubts = failures(verdicts).drop(columns="low_qval").eq(True).assign(shared_by_all=undetermined)
     return table.assign(
         **{name: known[name].array[table["variant"].to_numpy()] for name in [*SITE_KEY, "name"]},
         status=np.select(
             [undetermined, detected, testable], ["undetermined", "detected", "not_detected"], "no_coverage"
         ),
         lod_basis=np.select([by_input, testable], ["input-limited", "read-limited"], ""),
-        filter=np.where(detected, spelled_out(doubts), ""),
+        filter=np.where(detected | undetermined, spelled_out(doubts), ""),
         specimen=context.sheet_of(fit)["specimen"].array[table["column"].to_numpy()],
         linked=verdicts["linked"].fillna("").where(detected, ""),
         note=np.select(
-            [detected, ~testable, doubts["strand_bias"]],
-            ["", "too few reads or molecules to test", "seen on one strand, which is taken for an artefact"],
+            [undetermined, detected, ~testable, doubts["strand_bias"]],
+            [
+                REASONS["shared_by_all"].lower(),
+                "",
+                "too few reads or molecules to test",
+                "seen on one strand, which is taken for an artefact",
+            ],
             "",
         ),
     )

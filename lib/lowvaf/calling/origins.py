@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from lowvaf.calling.context import CallingContext
+from lowvaf.calling.context import CallingContext, is_shown
 from lowvaf.calling.filters import GERMLINE_VAF
 from lowvaf.calling.observations import fraction, indices_of, names_where, observation_table, with_fractions
 from lowvaf.calling.power import cell_limits
@@ -54,7 +54,10 @@ def pair_table(fit: Fit, context: CallingContext, power: np.ndarray, candidates:
     table = table.assign(site=site, **_member(fit, site, tumor, "tumor"), **_member(fit, site, normal, "normal"))
 
     in_tumor, in_normal = called[site, tumor], called[site, normal]
-    somatic = in_tumor & ~in_normal & power[site, normal]
+    shared = in_tumor & (in_normal | (normal != ABSENT) & is_shown(fit, context, site, normal) & ~_is_trace(table))
+    somatic = in_tumor & ~shared & power[site, normal]
+    # A read or two in a shallow normal do not make a faint allele of the tumour an inherited one.
+    both_faint = ~in_normal & (table[["tumor_vaf_high", "normal_vaf"]].to_numpy() < GERMLINE_VAF).all(axis=1)
     # A hotspot that is somatic in another tumour is no sign of contamination.
     is_somatic = np.zeros_like(called)
     is_somatic[site[somatic], tumor[somatic]] = True
@@ -62,16 +65,16 @@ def pair_table(fit: Fit, context: CallingContext, power: np.ndarray, candidates:
     source = np.full(len(site), "", dtype=object)
     source[somatic] = _other_specimens(germline, sheet["specimen"].to_numpy(), tumor[somatic], fit.sites.samples)
     statuses = {
-        "SHARED_LOW_VAF": in_tumor & in_normal & (table["normal_vaf_high"].to_numpy() < GERMLINE_VAF),
-        "GERMLINE_CONFIRMED": in_tumor & in_normal,
+        "SHARED_LOW_VAF": shared & ((table["normal_vaf_high"].to_numpy() < GERMLINE_VAF) | both_faint),
+        "GERMLINE_CONFIRMED": shared,
         "POSSIBLE_CONTAMINATION": source != "",
         "SOMATIC": somatic,
         "UNKNOWN": in_tumor,
         "GERMLINE_UNCONFIRMED": power[site, tumor],
     }
     normal_lod = np.full(len(site), np.nan)
-    unseen = ~in_normal & (normal != ABSENT)
-    normal_lod[unseen] = cell_limits(fit, context, site[unseen], normal[unseen])
+    unseen = ~in_normal & ~shared & (normal != ABSENT)
+    normal_lod[unseen] = cell_limits(fit, context, site[unseen], normal[unseen], known=True)
     table = table.assign(
         status=np.select(list(statuses.values()), list(statuses), "GERMLINE_UNCONFIRMABLE"),
         normal_lod=normal_lod,
@@ -96,10 +99,19 @@ def status_by_observation(pairs: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(status=names_where(chosen, names.to_numpy(), ","))
 
 
+def _is_trace(pairs: pd.DataFrame) -> np.ndarray:
+    """Whether the normal has clearly less than the tumour, and perhaps no more than leaks between libraries.
+
+    One test of a known variant in a hundred succeeds by chance, and that must not undo a clear somatic call.
+    """
+    lower = pairs["normal_vaf_high"] < pairs["tumor_vaf_low"]
+    return (lower & (LEAK_RATIO * pairs["normal_vaf_low"] < pairs["tumor_vaf"])).to_numpy()
+
+
 def _member(fit: Fit, site: np.ndarray, column: np.ndarray, role: str) -> dict[str, pd.Series | np.ndarray]:
     rows = with_fractions(observation_table(fit, site, column))
     present = column != ABSENT
-    fields = {f"{role}_{name}": rows[name].where(present) for name in ("vaf", "vaf_high", "qval")}
+    fields = {f"{role}_{name}": rows[name].where(present) for name in ("vaf", "vaf_low", "vaf_high", "qval")}
     fields |= {f"{role}_{name}": rows[name].where(present, 0) for name in ("depth", "alt_count")}
     return {role: rows["sample"].where(present, ""), f"{role}_column": column, **fields}
 

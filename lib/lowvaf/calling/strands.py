@@ -4,13 +4,18 @@ import math
 
 import numpy as np
 
+from lowvaf.calling.context import CallingContext
 from lowvaf.compiled import kernel
-from lowvaf.counts import BOTH, FWD, REV
-from lowvaf.models.base import MAX_QVAL
+from lowvaf.counts import BOTH, FWD, REV, length_change
+from lowvaf.models.base import MAX_QVAL, Fit
 from lowvaf.models.tails import PHRED_PER_NAT, beta_binomial_tail
 
 TIE = 1e-7
 """Tables whose log probabilities differ by less are equally likely."""
+STRAY_SHARE = 0.02
+"""A strand with less of the depth than this is not covered: its few reads may all be copies of a primer dimer."""
+LONGEST_MISREAD_INDEL = 2
+"""A sequencer does not misread a longer indel. One falls unevenly because reads that end near it cannot show it."""
 
 
 def by_strand(by_evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -33,6 +38,21 @@ def strand_bias(alt: np.ndarray, ref: np.ndarray, depth: np.ndarray) -> dict[str
     for name, value in values.items():
         statistics[name][defined] = value
     return statistics
+
+
+def rests_on_one_strand(fit: Fit, context: CallingContext, site: np.ndarray, column: np.ndarray) -> np.ndarray:
+    """Whether misreading on one strand could explain each observation.
+
+    It could not if the other strand, where the allele is rarer, would be called on its own, or is not covered.
+    """
+    alt, depth = fit.sites.alt[site, column], fit.sites.depth[site, column]
+    (alt_f, alt_r), (depth_f, depth_r) = by_strand(alt), by_strand(depth)
+    forward_is_rarer = alt_f * depth_r < alt_r * depth_f
+    kept = np.where(forward_is_rarer[:, None], *by_strand(np.eye(alt.shape[1]))) > 0
+    qval, _ = context.model.score(fit.null[site, column], alt * kept, depth * kept)
+    covered = np.where(forward_is_rarer, depth_f, depth_r) >= STRAY_SHARE * (depth_f + depth_r)
+    misreadable = np.abs(length_change(fit.sites.table))[site] <= LONGEST_MISREAD_INDEL
+    return covered & misreadable & (qval < context.min_qval)
 
 
 @kernel

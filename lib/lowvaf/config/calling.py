@@ -1,5 +1,7 @@
 """The `calling` section: from scores to calls."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from lowvaf.config.section import Fraction, InputPath, Section
@@ -14,9 +16,9 @@ class Filters(Section):
     shared_by_all: bool = True
     """Every sample shows the allele alike, and nothing says whether it is error."""
     strand_bias: bool = True
-    """The allele is much, and significantly, commoner on one strand."""
+    """The allele is much, and significantly, commoner on one strand, and the other does not bear it out."""
     nearby_variant: bool = True
-    """The sample has a much stronger variant within 5 bases."""
+    """Misaligned reads of a much stronger indel within 5 bases would show the allele."""
     discordant_replicates: bool = True
     """Another library of the specimen had the power to show the allele and does not."""
     overloaded_library: bool = False
@@ -31,7 +33,9 @@ class CallingOptions(Section):
     pairs: InputPath | None = None
     """A two-column TUMOR/NORMAL file, in place of the sample sheet's `normal`."""
     power_min_vaf: Fraction | None = None
-    """The allele fraction that a `0/0` genotype must have had the power to show. Left out: germline."""
+    """The allele fraction that a `0/0` must have had the power to show, except in a normal. Left out: germline."""
     all_sites: bool = False
     """Write every site to the VCF, called or not."""
+    nearby_rule: Literal["indel", "paper"] = "indel"
+    """`paper`: as in Delhomme et al., `nearby_variant` fails a call beside any much stronger variant."""
     filters: Filters = Filters()
