@@ -39,6 +39,11 @@ READ_KINDS = MOLECULE_KINDS[:3]
 """They come first, so that a kind has one index in every run."""
 
 
+def kinds_along(counts: np.ndarray) -> tuple[str, ...]:
+    """The kinds of an array whose last axis is a run's evidence."""
+    return MOLECULE_KINDS[: counts.shape[-1]]
+
+
 def are_molecules(kinds: Iterable[str]) -> bool:
     """Whether counts of these kinds are of molecules, as told by UMIs, and not of reads."""
     return any(KINDS[name].support != "lone" for name in kinds)

@@ -10,12 +10,12 @@ from lowvaf.calling.filters import PASS, failures, with_filters
 from lowvaf.calling.genotypes import GENOTYPES, HET, HOM_REF, MISSING, facing_alt, genotypes_of, power_of
 from lowvaf.calling.known import known_parts, known_table, sites_of
 from lowvaf.calling.links import linked_changes
-from lowvaf.calling.observations import indices_of, observation_table, with_fractions
+from lowvaf.calling.observations import by_kind, indices_of, observation_table, with_fractions
 from lowvaf.calling.origins import has_pairs, leak_sources, pair_columns, pair_table, status_by_observation
 from lowvaf.calling.replicates import has_replicates, replicate_verdicts, specimen_calls
 from lowvaf.calling.strands import rests_on_one_strand, strand_bias
 from lowvaf.config.calling import CANDIDATE_QVAL
-from lowvaf.counts import EVIDENCE, SITE_KEY, site_index
+from lowvaf.counts import SITE_KEY, site_index
 from lowvaf.models.base import Fit
 
 
@@ -131,8 +131,8 @@ def _candidates(fit: Fit, context: CallingContext, listed: np.ndarray) -> pd.Dat
     sheet = context.sheet_of(fit)
     alt, ref, depth = (counts[site, column] for counts in (fit.sites.alt, fit.sites.ref, fit.sites.depth))
     candidates = with_fractions(observation_table(fit, site, column)).assign(
-        **{f"alt_{name}": alt[:, index] for index, name in enumerate(EVIDENCE)},
-        **{f"depth_{name}": depth[:, index] for index, name in enumerate(EVIDENCE)},
+        **by_kind("alt", alt),
+        **by_kind("depth", depth),
         **strand_bias(alt, ref, depth),
         one_strand=rests_on_one_strand(fit, context, site, column),
         end=fit.sites.table["end"].to_numpy()[site],

@@ -5,6 +5,7 @@ import pandas as pd
 from scipy import special
 
 from lowvaf.counts import SITE_KEY
+from lowvaf.evidence import STRANDS, SUPPORTS, are_molecules, kinds_along, sum_by_strand, sum_by_support
 from lowvaf.models.base import Fit
 from lowvaf.models.sites import total
 
@@ -33,6 +34,15 @@ def observation_table(fit: Fit, site: np.ndarray, column: np.ndarray) -> pd.Data
 def indices_of(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """The index of a table's observations into any array by site and sample."""
     return table["site"].to_numpy(), table["column"].to_numpy()
+
+
+def by_kind(name: str, counts: np.ndarray) -> dict[str, np.ndarray]:
+    """Counts by evidence as columns: NAME_fwd and so on for each strand and, of molecules, for each support too."""
+    kinds = kinds_along(counts)
+    columns = dict(zip(STRANDS, sum_by_strand(counts, kinds).T, strict=True))
+    if are_molecules(kinds):
+        columns |= zip(SUPPORTS, sum_by_support(counts, kinds).T, strict=True)
+    return {f"{name}_{kind}": values for kind, values in columns.items()}
 
 
 def fraction(count: np.ndarray, depth: np.ndarray) -> np.ndarray:

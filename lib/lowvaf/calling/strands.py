@@ -6,7 +6,8 @@ import numpy as np
 
 from lowvaf.calling.context import CallingContext
 from lowvaf.compiled import kernel
-from lowvaf.counts import BOTH, FWD, REV, length_change
+from lowvaf.counts import length_change
+from lowvaf.evidence import kinds_along, sum_by_strand
 from lowvaf.models.base import MAX_QVAL, Fit
 from lowvaf.models.tails import PHRED_PER_NAT, beta_binomial_tail
 
@@ -19,9 +20,9 @@ LONGEST_MISREAD_INDEL = 2
 
 
 def by_strand(by_evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Forward and reverse counts. A fragment whose mates agree stands on each strand."""
-    both = by_evidence[..., BOTH].astype(np.float64)
-    return by_evidence[..., FWD] + both, by_evidence[..., REV] + both
+    """Forward and reverse counts. A fragment whose mates agree stands on each strand, as does a duplex."""
+    fwd, rev, both = np.moveaxis(sum_by_strand(by_evidence.astype(np.float64), kinds_along(by_evidence)), -1, 0)
+    return fwd + both, rev + both
 
 
 def strand_bias(alt: np.ndarray, ref: np.ndarray, depth: np.ndarray) -> dict[str, np.ndarray]:
