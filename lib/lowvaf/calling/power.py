@@ -84,6 +84,17 @@ def molecule_limits(fit: Fit, context: CallingContext) -> np.ndarray:
     return np.nan_to_num(MIN_MOLECULES / (GENOMES_PER_NG * context.sheet_of(fit)["input_ng"].to_numpy(float)))
 
 
+def least_counts(fit: Fit, context: CallingContext, site: np.ndarray, column: np.ndarray, known: bool) -> np.ndarray:
+    """The fewest alternate fragments that would pass in each observation; its depth + 1 if no count would."""
+    depth = total(fit.sites.depth[site, column])
+    errors = depth * np.nan_to_num(fit.error_rate[site, column])
+    return _least(
+        lambda rows, k: would_pass(fit, context, site[rows], column[rows], k, known),
+        start=np.ceil(errors + 4 * np.sqrt(errors) + 2).astype(np.int64),
+        most=depth,
+    )
+
+
 def detection_limits(fit: Fit, context: CallingContext) -> np.ndarray:
     """The smallest fraction called 95% of the time, by site and sample; NaN where none would be."""
     site, column = np.indices(fit.qval.shape).reshape(2, -1)
@@ -104,11 +115,7 @@ def cell_limits(
     fitted = (depth > 0) & ~np.isnan(rate)
     site, column, depth, rate = site[fitted], column[fitted], depth[fitted], rate[fitted]
     errors = depth * rate
-    needed = _least(
-        lambda rows, k: would_pass(fit, context, site[rows], column[rows], k, known),
-        start=np.ceil(errors + 4 * np.sqrt(errors) + 2).astype(np.int64),
-        most=depth,
-    )
+    needed = least_counts(fit, context, site, column, known)
     needed = np.maximum(needed, np.broadcast_to(min_count, len(limits))[fitted])
     # Errors count toward the threshold, but they vary more than a binomial does. Thinning both counts by the
     # ratio of the variances allows for that; and they can never take away from what the variant gives alone.
