@@ -21,7 +21,7 @@ AS_SAVED = {
     "chr": "chr17\t100\t200\nChr17\t1200\t2000\nchr2\t0\t50\n",
     "overlaps, repeats, any order": "2\t0\t50\n17\t150\t200\n17\t100\t150\n17\t110\t120\n" + CLEAN,
     "R's exponents": CLEAN.replace("2000", "2e+03"),
-    "UTF-16": CLEAN.encode("utf-16"),
+    "interval list from @PG": "@PG\tID:a\n@SQ\tSN:17\tLN:2000\n17\t101\t200\n17\t1201\t2000\n2\t1\t50\n",
     "gzip": gzip.compress(CLEAN.encode()),
     "interval list": "@HD\tVN:1.6\n@SQ\tSN:17\tLN:2000\n17\t101\t200\t+\ta\n17\t1201\t2000\t+\tb\n2\t1\t50\t+\tc\n",
 }
@@ -100,3 +100,9 @@ def test_bedpe_gives_both_primers(tmp_path, reference):
 def test_amplicons_given_as_primers_are_refused(tmp_path, reference):
     with pytest.raises(DataError, match="not the amplicons"):
         read_primers(write(tmp_path / "a.bed", "17\t100\t250\n"), reference)
+
+
+def test_an_amplicon_with_its_insert_gives_both_primers(tmp_path, reference):
+    bed = "17\t100\t300\tA\t1\t.\t122\t279\n17\t400\t420\tprimer\t0\t+\t400\t420\n"
+    expected = [("17", 100, 122, "+"), ("17", 279, 300, "-"), ("17", 400, 420, "+")]
+    assert rows(read_primers(write(tmp_path / "a.bed", bed), reference)) == expected

@@ -1,14 +1,17 @@
 import io
+from datetime import datetime
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pysam
 import pytest
 
 from lowvaf.errors import DataError, Problems
+from lowvaf.inputs.days import elapsed_days
 from lowvaf.inputs.sheet import default_sheet, read_sheet, with_pairs
 from lowvaf.limits import MAX_SAMPLES
-from tests.inputs.building import gather, write, write_reads
+from tests.inputs.building import gather, rows, starts_of, write, write_reads
 
 CLEAN = """sample,path,control,specimen,normal,batch,input_ng,Ward
 007,reads/a.bam,no,p1,Zoë 2,1,12.5,east
@@ -38,7 +41,19 @@ def workbook(*pages):
 
 def test_the_clean_sheet(tmp_path):
     sheet = read(write(tmp_path / "sheet.csv", CLEAN))
-    assert sheet.loc["007"].tolist() == [tmp_path / "reads/a.bam", None, False, "p1", "Zoë 2", "1", 12.5, "east"]
+    assert sheet.loc["007"].tolist() == [
+        tmp_path / "reads/a.bam",
+        None,
+        False,
+        "p1",
+        "Zoë 2",
+        "1",
+        12.5,
+        "",
+        "",
+        "",
+        "east",
+    ]
     assert sheet.loc["Zoë 2", ["control", "specimen", "normal"]].tolist() == [True, "Zoë 2", ""]
     assert np.isnan(sheet.loc["Zoë 2", "input_ng"])
     assert sheet.dtypes.drop("Ward").equals(default_sheet(["a"]).dtypes)
@@ -50,8 +65,6 @@ AS_SAVED = {
     "semicolons and decimal commas": "sep=;\n" + CLEAN.replace(",", ";").replace("12.5", "12,5"),
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
-    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "Windows-1252": CLEAN.encode("cp1252"),
     "other headings": CLEAN.replace("sample,path,control", "Sample ID,BAM,CONTROL").replace("input_ng", "Input (ng)"),
     "accents apart and no-break spaces": CLEAN.replace("p1,Zoë 2", "p1,Zoe\u0308\u00a02"),
     "stray spaces": CLEAN.replace(",", " ,\u00a0 "),
@@ -91,6 +104,24 @@ def test_na_as_a_normal_is_a_sample_if_one_has_that_name(tmp_path):
     ("content", "cause"),
     [
         ("a,a.bam\n", "needs a header row with the columns sample, path"),
+        (CLEAN.encode("utf-16"), "Save it as UTF-8"),
+        (CLEAN.encode("cp1252"), "Save it as UTF-8"),
+        (CLEAN + "\0" * 100, "does not hold text"),
+        ("sample,lane,path\na,1,a.bam\na,1,b.bam\n", "line 3.*An earlier row"),
+        ("sample,lane,path,control\na,1,a.bam,no\na,2,b.bam,yes\n", "line 3.*first lane of that sample"),
+        ("sample,path,patient,status\na,a,p,0\nb,b,p,0\nc,c,p,1\n", "line 3.*another normal"),
+        ("sample,path,day\na,a,0\nb,b,Monday\n", "line 3: `day` is 'Monday'. Expected a number"),
+        ("sample,path,day\na,a,2024-02-30\n", "Expected a number"),
+        ("sample,path,day\na,a,1.234\n", "Expected a number"),
+        ("sample,path,day\na,a,inf\n", "Expected a number"),
+        ("sample,path,day\na,a,01/02/2024\n", "'01/02/2024'.*ambiguous"),
+        ("sample,path,day\na,a,13/02/2024\nb,b,02/13/2024\n", "line 3.*2024-03-01"),
+        ("sample,path,patient,day\na,a,p,3\nb,b,p,2024-03-01\n", "line 3.*mix numbers and dates"),
+        ("sample,path,tracked_variants\na,a,x.vcf\n", "in a column `patient`"),
+        (
+            "sample,path,patient,tracked_variants\na,a,p,x.vcf\nb,b,p,y.vcf\n",
+            "'y.vcf'.*'p' has a different list.*'x.vcf'",
+        ),
         ("sample,path\n", "lists no sample"),
         ("sample,path,Path\na,b,c\n", "path twice"),
         ("sample,path\na,a.bam\n\na,b.bam\n", "line 4: `sample` is 'a'. An earlier row"),
@@ -149,7 +180,7 @@ def test_a_tumor_normal_file_fills_the_normal_column(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rows", "cause"),
+    ("lines", "cause"),
     [
         ("T X", "`normal` is 'X'"),
         ("T T", "its own normal"),
@@ -158,7 +189,65 @@ def test_a_tumor_normal_file_fills_the_normal_column(tmp_path):
         ("U N", "different"),
     ],
 )
-def test_wrong_pairs(tmp_path, rows, cause):
+def test_wrong_pairs(tmp_path, lines, cause):
     sheet = default_sheet(["T", "U", "N", "M"]).assign(normal=["", "M", "", ""])
     with pytest.raises(DataError, match=cause):
-        with_pairs(sheet, write(tmp_path / "pairs.txt", f"TUMOR NORMAL\n{rows}\n"))
+        with_pairs(sheet, write(tmp_path / "pairs.txt", f"TUMOR NORMAL\n{lines}\n"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "days", "elapsed"),
+    [
+        (["-7", "14.0", "0,5"], ["-7", "14", "0.5"], [-7, 14, 0.5]),
+        (["2024-03-01", "2024/2/1", "20240131"], ["2024-03-01", "2024-02-01", "2024-01-31"], [30, 1, 0]),
+        (["01.03.2024", "1 Feb 2024", "31/01/2024"], ["2024-03-01", "2024-02-01", "2024-01-31"], [30, 1, 0]),
+        (["3/1/2024", "NA", "1/31/2024"], ["2024-03-01", "", "2024-01-31"], [30, np.nan, 0]),
+        ([datetime(2024, 3, 1), datetime(2024, 2, 1, 9, 30), None], ["2024-03-01", "2024-02-01", ""], [29, 0, np.nan]),
+    ],
+)
+def test_days_are_numbers_or_dates(tmp_path, typed, days, elapsed):
+    page = [["sample", "patient", "Day"], *([f"s{n}", "p", day] for n, day in enumerate(typed)), ["other", "q", 5]]
+    sheet = read(write(tmp_path / "sheet.xlsx", workbook(page)), with_paths=False)
+    assert sheet["day"].tolist() == [*days, "5"]
+    np.testing.assert_array_equal(elapsed_days(sheet), [*elapsed, 5])
+
+
+def test_a_patients_list_serves_all_their_samples(tmp_path):
+    for name in ("a", "b", "c", "d"):
+        write_reads(tmp_path / f"{name}.bam")
+    for name in ("lists/p.tsv", "copy.tsv"):
+        write(tmp_path / name, "chrom pos ref alt vaf\n17 108 T A 0.3\n")
+    text = "sample,path,patient,tracked_variants\na,a.bam,p,\nb,b.bam,p,lists/p.tsv\nc,c.bam,p,copy.tsv\nd,d.bam,,\n"
+    inputs = gather(tmp_path, samples=write(tmp_path / "sheet.csv", text))
+    assert inputs.samples["tracked_variants"].tolist() == ["lists/p.tsv"] * 3 + [""]
+    assert {name: rows(found.variants) for name, found in inputs.tracked.items()} == {
+        "p": [("17", 108, "T", "A", "", 0.3)]
+    }
+
+
+def test_sareks_status_pairs_the_samples_of_a_patient(tmp_path):
+    text = "patient,status,sample\np,1,T1\np,0,N\np,1,T2\nq,1,lone tumour\nr,0,lone normal\n"
+    sheet = read(write(tmp_path / "sheet.csv", text), with_paths=False)
+    assert sheet["normal"].tolist() == ["N", "", "N", "", "lone normal"]
+    assert set(read(write(tmp_path / "sheet.csv", text + "r,alive,x\n"), with_paths=False)["normal"]) == {""}
+
+
+def test_lanes_are_one_sample_whose_read_names_do_not_collide(tmp_path):
+    write_reads(tmp_path / "1.bam", [100, 300], tags=["a"])
+    write_reads(tmp_path / "2.bam", [400, 200], tags=["a"], index=False, order="unsorted")
+    write_reads(tmp_path / "b.bam", [500])
+    sheet = write(tmp_path / "sheet.csv", "sample,Lane,bam\na,L1,1.bam\nb,L1,b.bam\na,L2,2.bam\n")
+    inputs = gather(tmp_path, samples=sheet)
+    assert inputs.samples["Lane"].to_dict() == {"a": "L1, L2", "b": "L1"}
+    assert list(map(starts_of, inputs.alignments)) == [[100, 200, 300, 400], [500]]
+    with pysam.AlignmentFile(inputs.alignments[0].path) as merged:
+        assert len({(read.get_tag("RG"), read.query_name) for read in merged}) == 4
+    write_reads(tmp_path / "2.bam", lengths={"chr17": 2000})
+    with pytest.raises(DataError, match="list different contigs"):
+        gather(tmp_path, samples=sheet)
+
+
+def test_a_file_that_lists_bam_files(tmp_path):
+    paths = [write_reads(tmp_path / "my reads" / f"{name}.bam") for name in "ba"]
+    listing = write(tmp_path / "bams.txt", f"\ufeffmy reads/b.bam\r\n\r\n{paths[1]}\r\n")
+    assert gather(tmp_path, samples=listing).samples["path"].to_dict() == {"b": paths[0], "a": paths[1]}

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import io
 import os
 import shutil
 import tempfile
@@ -9,9 +10,9 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import pysam
-from bs4.dammit import UnicodeDammit
 
 from lowvaf.errors import DataError
 from lowvaf.limits import MAX_TEXT_BYTES
@@ -40,28 +41,39 @@ def first_bytes(path: Path, what: str) -> bytes:
     return start
 
 
-def read_bytes(path: Path, what: str, size: int | None = None) -> bytes:
-    """A file's content, or the first `size` bytes of it, decompressed if it is gzip."""
+@contextmanager
+def _unpacked(path: Path, what: str) -> Iterator[IO[bytes]]:
     opener: Callable = gzip.open if first_bytes(path, what).startswith(GZIP_MAGIC) else open
-    blocks: list[bytes] = []
-    total = 0
     try:
         with opener(path, "rb") as file:
-            while (size is None or total < size) and (block := file.read(size or 1 << 26)):
-                blocks.append(block)
-                if (total := total + len(block)) > MAX_TEXT_BYTES:
-                    raise DataError(f"The {what} {path} is over the limit of {MAX_TEXT_BYTES:,} bytes. Split it.")
+            yield file
     except GZIP_ERRORS as error:
         raise damaged(path, error) from None
-    return b"".join(blocks)
 
 
-def read_text(path: Path, what: str) -> str:
-    """A text file as editors and spreadsheets save it, with its line ends as newlines."""
-    text = UnicodeDammit(read_bytes(path, what), user_encodings=["utf-8", "windows-1252"]).unicode_markup
-    if not text or "\0" in text:
-        raise DataError(f"The {what} {path} does not hold text. Save it as plain text in UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def read_bytes(path: Path, what: str, size: int) -> bytes:
+    """The start of a file, decompressed if it is gzip."""
+    with _unpacked(path, what) as file:
+        return file.read(size)
+
+
+@contextmanager
+def open_text(path: Path, what: str) -> Iterator[IO[str]]:
+    """A UTF-8 file, plain or gzip. One that is too large, or is padded with zeros, is refused before it is parsed."""
+    not_text = DataError(f"The {what} {path} does not hold text in UTF-8. Save it as UTF-8: in Excel, as CSV UTF-8.")
+    with _unpacked(path, what) as file:
+        size = path.stat().st_size
+        while size <= MAX_TEXT_BYTES and (block := file.read(1 << 20)):
+            if b"\0" in block:
+                raise not_text
+            size = file.tell()
+        if size > MAX_TEXT_BYTES:
+            raise DataError(f"The {what} {path} is over the limit of {MAX_TEXT_BYTES:,} bytes. Split it.")
+        file.seek(0)
+        try:
+            yield io.TextIOWrapper(file, "utf-8-sig")
+        except UnicodeDecodeError:
+            raise not_text from None
 
 
 def damaged(path: Path, cause: object) -> DataError:

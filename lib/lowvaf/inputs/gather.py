@@ -1,7 +1,7 @@
 """All the inputs of a run, checked together before any counting starts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -15,9 +15,11 @@ from lowvaf.inputs import files
 from lowvaf.inputs.alignments import Alignment, check_contigs, prepare_alignment, read_header
 from lowvaf.inputs.fastq import align_fastq, check_fastq, is_fastq
 from lowvaf.inputs.intervals import read_primers, read_targets
-from lowvaf.inputs.known import read_known
+from lowvaf.inputs.known import VariantList, read_variants
+from lowvaf.inputs.lanes import merge_lanes
 from lowvaf.inputs.reference import Genome, ListedBases, Reference, open_reference
-from lowvaf.inputs.sheet import default_sheet, read_sheet, sheet_of_reads, with_pairs
+from lowvaf.inputs.samples import sheet_of_reads
+from lowvaf.inputs.sheet import default_sheet, lanes_of, located, read_sheet, with_pairs
 from lowvaf.inputs.tables import CountFormat, read_count_file
 
 T = TypeVar("T")
@@ -26,7 +28,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Inputs:
     samples: pd.DataFrame
-    """Indexed by sample: path, path2, control, specimen, normal, batch, input_ng, then the user's other columns."""
+    """Indexed by sample: the columns of `default_sheet`, then the user's others."""
     reference: Reference | None
     targets: pd.DataFrame | None
     """chrom, start, end: 0-based, half-open, merged and in the reference's order. None: wherever reads align."""
@@ -34,14 +36,20 @@ class Inputs:
     """One for each sample, or none if there are `counts`."""
     primers: pd.DataFrame | None
     """chrom, start, end and strand, which is empty if not known."""
-    known: pd.DataFrame | None
-    """chrom, pos, ref, alt and name: left-aligned, each once."""
     counts: xr.Dataset | None
     count_format: CountFormat | None
     contigs: dict[str, int | None]
     """Names in order, with their lengths where known."""
     vcf_alleles: pd.DataFrame | None = None
     """For counts from a VCF: each allele's chrom, pos, ref and alt, with its `record` and `alt_index` there, from 0."""
+    known_list: VariantList | None = None
+    tracked: dict[str, VariantList] = field(default_factory=dict)
+    """Each patient's `tracked_variants`."""
+
+    @property
+    def known(self) -> pd.DataFrame | None:
+        """The known variants that can be tested."""
+        return self.known_list.variants if self.known_list else None
 
 
 def gather_inputs(parameters: Parameters, work: Path, workers: int = 1) -> Inputs:
@@ -79,34 +87,53 @@ def gather_inputs(parameters: Parameters, work: Path, workers: int = 1) -> Input
             if parameters.targets is not None:
                 wanted = [] if targets is None else list(targets["chrom"].unique())
             for path, path2 in [] if sheet is None else sheet[["path", "path2"]].to_numpy():
-                steps.append(attempt(_check_reads, path, path2, reference, wanted))
+                steps.append(
+                    [attempt(_check_reads, *lane, reference, wanted) for lane in lanes_of(path, path2) if lane[0]]
+                )
         if sheet is not None and parameters.calling.pairs is not None:
             sheet = attempt(with_pairs, sheet, parameters.calling.pairs)
         primers = attempt(read_primers, parameters.pileup.primers, genome)
-        known = attempt(read_known, parameters.calling.known_variants, genome)
+        known = attempt(read_variants, parameters.calling.known_variants, genome, parameters.annotation)
+        tracked = {
+            patient: attempt(read_variants, path, genome, parameters.annotation, tracked=True)
+            for patient, path in _tracked_paths(sheet, parameters.samples).items()
+        }
         attempt(files.first_bytes, parameters.annotation, "annotation")
         if parameters.model.saved is not None and not parameters.model.saved.exists():
             problems.add(f"The saved model {parameters.model.saved} does not exist. Give a finished run's model.zarr.")
         problems.raise_any()
         # Sorting and aligning can take long, so they wait until nothing else is wrong.
-        alignments = [attempt(step, reference, work, workers) for step in steps if step]
+        alignments = [attempt(_make_ready, lanes, reference, work, workers) for lanes in steps]
         problems.raise_any()
     assert sheet is not None
     contigs = dict(counted.contigs if counted else genome.lengths)
-    if known is not None:
-        contigs |= {name: contigs.get(name) for name in known["chrom"].unique()}
+    for listed in filter(None, [known, *tracked.values()]):
+        contigs |= {name: contigs.get(name) for name in listed.variants["chrom"].unique()}
     return Inputs(
         samples=sheet,
         reference=reference,
         targets=targets,
         alignments=[alignment for alignment in alignments if alignment],
         primers=primers,
-        known=known,
+        known_list=known,
+        tracked={patient: listed for patient, listed in tracked.items() if listed},
         counts=counted.counts if counted else None,
         count_format=counted.format if counted else None,
         contigs=contigs,
         vcf_alleles=counted.vcf_alleles if counted else None,
     )
+
+
+def _tracked_paths(sheet: pd.DataFrame | None, source: object) -> dict[str, Path]:
+    if sheet is None or not isinstance(source, Path):
+        return {}
+    return {
+        patient: located(text, source) for patient, text in sheet[["patient", "tracked_variants"]].to_numpy() if text
+    }
+
+
+def _make_ready(lanes: list[Callable[..., Alignment]], reference: Reference, work: Path, workers: int) -> Alignment:
+    return merge_lanes([lane(reference, work, workers) for lane in lanes], reference, work, workers)
 
 
 def _check_reads(

@@ -10,7 +10,7 @@ from lowvaf.counts import CALL_KEY
 from lowvaf.errors import DataError, ParameterError
 from lowvaf.inputs import files
 from lowvaf.inputs.alleles import BASES_ONLY, SITE_COLUMNS, genome_of, in_genome, normalised
-from lowvaf.inputs.cells import read_table
+from lowvaf.inputs.delimited import read_table
 from lowvaf.inputs.reference import Reference
 from lowvaf.inputs.vcf import is_vcf
 from lowvaf.limits import MAX_POSITION

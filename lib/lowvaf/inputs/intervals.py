@@ -1,4 +1,4 @@
-"""Targets and primers: BED files and regions."""
+"""Targets and primers: BED files, Picard interval lists and regions."""
 
 import csv
 import re
@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lowvaf.errors import DataError, Problems
-from lowvaf.inputs import files
-from lowvaf.inputs.cells import BLANKS, column_key, whole_number
+from lowvaf.inputs.delimited import BLANKS, column_key, read_lines, whole_number
 from lowvaf.inputs.reference import Genome, Reference
 from lowvaf.limits import MAX_POSITION, MAX_PRIMER_LENGTH
 
@@ -20,6 +19,8 @@ HEADINGS = (
     ("end", "chromend", "chrom_end", "stop"),
 )
 STRAND_COLUMN = 5
+INSERT_COLUMNS = slice(6, 8)
+_SAM_HEADER = re.compile(r"@[A-Z]{2}\s")
 _NOT_AN_INTERVAL = re.compile(r"""["']?(track\b|browser\b|sep=|@)|[\s,;|"]*$""")
 # A spreadsheet's failed formula, such as #N/A, starts as a comment does, but stands for a lost interval.
 _COMMENT = re.compile(r'"?#(?!N/A|[A-Z/0]+[!?])')
@@ -40,12 +41,15 @@ def read_targets(targets: str, genome: Genome) -> pd.DataFrame:
 
 
 def read_primers(path: Path, genome: Genome) -> pd.DataFrame:
-    """Primers with their strands, from BED or from BEDPE, which has both primers of an amplicon on one line."""
+    """Primers with their strands. A line holds one primer, both of an amplicon, or an amplicon and its insert."""
     primers = []
     for (chrom, start, end), cells in _bed_rows(path, "primer file", genome):
+        insert = [whole_number(cell) for cell in cells[INSERT_COLUMNS]]
         if len(cells) >= 6 and cells[3] == cells[0] and 0 <= whole_number(cells[4]) < whole_number(cells[5]):
             left, right = sorted([(chrom, start, end), _interval(cells[3:6], genome, str(path))])
             primers += [(*left, "+"), (*right, "-")]
+        elif len(insert) == 2 and start < insert[0] < insert[1] < end:
+            primers += [(chrom, start, insert[0], "+"), (chrom, insert[1], end, "-")]
         else:
             strand = next((cell for cell in cells[STRAND_COLUMN:2:-1] if cell in ("+", "-")), "")
             primers.append((chrom, start, end, strand))
@@ -53,7 +57,8 @@ def read_primers(path: Path, genome: Genome) -> pd.DataFrame:
         if end - start > MAX_PRIMER_LENGTH:
             raise DataError(
                 f"{path}: {chrom} {start} {end} is {end - start:,} bases long, and a primer has at most "
-                f"{MAX_PRIMER_LENGTH}. List the primers themselves, not the amplicons."
+                f"{MAX_PRIMER_LENGTH}. List the primers themselves, not the amplicons, or give the insert of each "
+                "amplicon in columns 7 and 8."
             )
     table = pd.DataFrame(sorted(set(primers)), columns=["chrom", "start", "end", "strand"])
     return _in_genome_order(table, genome)
@@ -128,11 +133,10 @@ def _cells(line: str) -> list[str]:
 
 def _bed_rows(path: Path, what: str, genome: Genome) -> Iterator[tuple[Interval, list[str]]]:
     """Each interval with the cells of its line."""
-    text = files.read_text(path, what)
-    counts_from_one = text.startswith(("@HD", "@SQ"))  # Picard's interval list.
-    problems, order, found = Problems(), [0, 1, 2], False
-    for number, line in enumerate(text.split("\n"), 1):
-        line = line.strip(BLANKS)
+    problems, order, found, counts_from_one = Problems(), [0, 1, 2], False, False
+    for number, line in read_lines(path, what):
+        if _SAM_HEADER.match(line):  # Picard's interval list.
+            counts_from_one = True
         if _NOT_AN_INTERVAL.match(line):
             continue
         is_comment = _COMMENT.match(line)

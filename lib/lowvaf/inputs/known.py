@@ -1,60 +1,152 @@
-"""Known variants: a VCF or a table of those to report in every sample."""
+"""Lists of variants, known or tracked: VCF, BCF, MAF, a table, or hotspots."""
 
 import re
+import tempfile
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pysam
+from pysam import bcftools
 
 from lowvaf.counts import SITE_KEY
 from lowvaf.errors import DataError
+from lowvaf.inputs import files, hotspots, tumor_fractions
 from lowvaf.inputs.alleles import BASES_ONLY, SITE_COLUMNS, check_ref, in_genome, normalised
-from lowvaf.inputs.cells import NO_VALUE, read_table
+from lowvaf.inputs.delimited import NO_VALUE, NoHeaderError, Table, read_table
 from lowvaf.inputs.intervals import genome_order
 from lowvaf.inputs.reference import Genome
-from lowvaf.limits import MAX_KNOWN_VARIANTS, MAX_POSITION
+from lowvaf.limits import MAX_POSITION
 
-COLUMNS = {**SITE_COLUMNS, "name": ("id", "variant", "label", "mutation")}
-PLACEHOLDERS = ("*", "<*>", "<NON_REF>")
-"""What callers list beside real alleles, for an overlapping deletion or for any other allele."""
+WHAT = "list of variants"
+COLUMNS = {
+    **SITE_COLUMNS,
+    **hotspots.COLUMNS,
+    **tumor_fractions.COLUMNS,
+    "name": ("id", "variant", "label", "mutation"),
+    "filter": (),
+    "tumor_seq_allele1": (),
+}
+PLACEHOLDERS = ("<*>", "<NON_REF>")
+"""What callers list after the real alleles, for any other allele."""
+UNTESTABLE = {
+    r"\*": "`*` stands for a deletion that another record gives",
+    r"\.": "the record has no allele",
+    r"<.+>|.*[\[\]].*|\.[ACGTN]+|[ACGTN]+\.": "a symbolic allele or a breakend has no bases to count",
+    r"[ACGT]*[NRYKMSWBDHV][ACGTNRYKMSWBDHV]*": "the allele has an ambiguous base",
+}
 
 
-def read_known(path: Path, genome: Genome) -> pd.DataFrame:
-    """One row for each distinct variant, in the genome's order: chrom, pos, ref, alt and name."""
-    table = read_table(path, "list of known variants", COLUMNS, SITE_KEY)
-    if not 0 < len(table) <= MAX_KNOWN_VARIANTS:
-        raise DataError(f"{path} lists {len(table):,} variants. Expected from 1 to {MAX_KNOWN_VARIANTS:,}.")
+@dataclass(frozen=True)
+class VariantList:
+    path: Path
+    variants: pd.DataFrame
+    """chrom, pos, ref, alt, name and tumor_vaf: left-aligned, each once, in the genome's order."""
+    untested: pd.DataFrame
+    """chrom, pos, ref, alt and name of those that cannot be counted, and a `note` that says why."""
+    filtered: int = 0
+    """Records that were left out for a failed FILTER."""
+
+
+def read_variants(path: Path, genome: Genome, annotation: Path | None = None, *, tracked: bool = False) -> VariantList:
+    """`annotation` places changes that are named by their gene. `tumor_vaf` is read only for a `tracked` list."""
+    try:
+        listed, filtered = _from_table(_table(path), tracked)
+    except NoHeaderError as error:
+        listed, filtered = hotspots.read_hotspots(path, genome, annotation), 0
+        if listed.empty:
+            raise DataError(f"{error} Or give an Ion hotspot BED file, or lines such as TP53 R248Q.") from None
+    listed = listed.reindex(columns=[*SITE_KEY, "name", "tumor_vaf", "note"]).astype({"note": object})
+    listed["note"] = listed["note"].fillna(
+        listed["alt"].map(_why_untestable).fillna(listed["ref"].map(_why_untestable))
+    )
+    untested = listed[listed["note"].notna()].drop(columns="tumor_vaf").drop_duplicates(ignore_index=True)
+    untested["chrom"] = [genome.names.find(name) or name for name in untested["chrom"]]
+    untested["note"] = [f"not tested: {note}" for note in untested["note"]]
+    variants = listed[listed["note"].isna()].drop(columns="note")
+    return VariantList(path, _each_once(variants, genome, path) if len(variants) else variants, untested, filtered)
+
+
+def _table(path: Path) -> Table:
+    if not files.read_bytes(path, WHAT, 4).startswith(b"BCF\2"):
+        return read_table(path, WHAT, COLUMNS, SITE_KEY)
+    with tempfile.TemporaryDirectory() as folder, files.quiet_htslib():
+        text = Path(folder) / "variants.vcf"
+        try:
+            pysam.VariantFile(str(path)).close()  # Opening it checks for the end-of-file marker.
+            bcftools.view("-o", str(text), str(path), catch_stdout=False)
+        except (OSError, ValueError, pysam.SamtoolsError) as error:
+            raise files.damaged(path, error) from None
+        return replace(read_table(text, WHAT, COLUMNS, SITE_KEY), path=path)
+
+
+def _from_table(table: Table, tracked: bool) -> tuple[pd.DataFrame, int]:
+    """A row for each ALT of the records that passed their caller's filters, and the number that failed."""
+    if not len(table):
+        raise DataError(f"{table.path} lists 0 variants. Give at least one.")
+    passed = table.convert("filter", lambda text: text.lower() in {"pass", *NO_VALUE}, bool)
+    if not passed.any():
+        table.refuse(~passed, "filter", "No record has PASS, so there is nothing to test.")
+    table = table.take(passed)
     advice = "Expected the letters A, C, G and T, or - for the empty side of an indel."
     table.require("chrom", bool, "Give the contig.")
     table.require("ref", lambda text: _is_allele(text.upper()), advice)
-    table.require("alt", lambda text: all(map(_is_allele, _alts(text) or [""])), advice)
+    table.require("alt", lambda text: all(map(_is_allele, _alts(text.upper()))), advice)
+    ref, alt, first = (table.convert(column, str.upper) for column in ("ref", "alt", "tumor_seq_allele1"))
+    alt = np.where((alt == ref) & (first != ""), first, alt)  # Either of a MAF's two alleles may be the variant.
+    alts = [_alts(text) for text in alt]
+    unchanged = np.array([own in others for own, others in zip(ref, alts, strict=True)])
+    table.refuse(unchanged, "alt", "That is the reference allele.")
+    record = np.repeat(np.arange(len(table)), list(map(len, alts)))
     listed = pd.DataFrame(
         {
-            "row": np.arange(len(table)),
-            "chrom": table.text("chrom"),
-            "pos": table.whole_numbers("pos", 1, MAX_POSITION),
-            "ref": table.convert("ref", str.upper),
-            "alt": pd.Series(table.convert("alt", lambda text: ",".join(_alts(text)))).str.split(","),
-            "name": table.convert("name", lambda text: "" if text.lower() in NO_VALUE else " ".join(text.split())),
+            "chrom": table.text("chrom")[record],
+            "pos": table.whole_numbers("pos", 1, MAX_POSITION)[record],
+            "ref": ref[record],
+            "alt": [one for several in alts for one in several],
+            "name": _names(table)[record],
+            "tumor_vaf": tumor_fractions.read_fractions(table, record) if tracked else np.nan,
         }
-    ).explode("alt", ignore_index=True)
-    unchanged = listed.loc[listed["ref"] == listed["alt"], "row"]
-    table.refuse(np.isin(np.arange(len(table)), unchanged), "alt", "That is the reference allele.")
-    listed = _with_anchor_bases(in_genome(listed.astype({"alt": str}), genome, path), genome, path)
-    check_ref(listed, genome, path)
-    listed = normalised(listed, genome, path).drop_duplicates([*SITE_KEY, "name"]).sort_values("name")
-    listed["name"] = listed["name"].where(listed["name"] == "", listed["name"] + "; ")
-    known = listed.groupby(SITE_KEY, as_index=False)["name"].sum()
-    known["name"] = known["name"].str.removesuffix("; ")
-    return known.iloc[np.argsort(genome_order(known["chrom"], genome.lengths), stable=True)].reset_index(drop=True)
+    )
+    is_padding = listed["alt"].isin(PLACEHOLDERS) & pd.Index(record).duplicated()
+    return listed[~is_padding], int((~passed).sum())
+
+
+def _names(table: Table) -> np.ndarray:
+    """The list's own name for each record or, as in a MAF, its gene and change."""
+    name, gene, protein, coding = (
+        table.convert(column, lambda text: "" if text.lower() in NO_VALUE else " ".join(text.split()))
+        for column in ("name", "gene", "protein", "hgvs_c")
+    )
+    by_gene = pd.Series(gene + " " + np.where(protein == "", coding, protein)).str.strip()
+    return np.where(name == "", by_gene, name)
 
 
 def _alts(text: str) -> list[str]:
-    return [alt for alt in re.split(r"\s*,\s*", text.upper()) if alt not in PLACEHOLDERS]
+    return re.split(r"\s*,\s*", text)
+
+
+def _why_untestable(allele: str) -> str | None:
+    if BASES_ONLY.fullmatch(allele):
+        return None
+    return next((reason for pattern, reason in UNTESTABLE.items() if re.fullmatch(pattern, allele)), None)
 
 
 def _is_allele(text: str) -> bool:
-    return text == "-" or BASES_ONLY.fullmatch(text) is not None
+    return text == "-" or bool(BASES_ONLY.fullmatch(text) or _why_untestable(text))
+
+
+def _each_once(listed: pd.DataFrame, genome: Genome, path: Path) -> pd.DataFrame:
+    """Checked and left-aligned. Spellings of one variant become one row, with all their names."""
+    listed = _with_anchor_bases(in_genome(listed, genome, path), genome, path)
+    check_ref(listed, genome, path)
+    listed = normalised(listed, genome, path).sort_values("name")
+    unnamed = (listed["name"] == "") | listed.duplicated([*SITE_KEY, "name"])
+    listed["name"] = (listed["name"] + "; ").where(~unnamed, "")
+    known = listed.groupby(SITE_KEY, as_index=False).agg({"name": "sum", "tumor_vaf": "max"})
+    known["name"] = known["name"].str.removesuffix("; ")
+    return known.iloc[np.argsort(genome_order(known["chrom"], genome.lengths), stable=True)].reset_index(drop=True)
 
 
 def _with_anchor_bases(listed: pd.DataFrame, genome: Genome, path: Path) -> pd.DataFrame:

@@ -1,20 +1,20 @@
-"""The sample sheet: given as a table, or made from the files of a folder, a glob or a list."""
+"""The sample sheet: one row for each sample, with its files and what is known of it."""
 
 import difflib
+import filecmp
 import os
 import re
-from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from lowvaf.errors import DataError, Problems
-from lowvaf.inputs.alignments import SUFFIXES, sample_tags
-from lowvaf.inputs.cells import NO_VALUE, Table, canonical, column_key, read_table
 from lowvaf.inputs.contigs import some
-from lowvaf.inputs.fastq import FASTQ_NAME
+from lowvaf.inputs.days import read_days
+from lowvaf.inputs.delimited import NO_VALUE, Table, canonical, column_key, read_table
 from lowvaf.limits import MAX_SAMPLES
 
 COLUMNS = {
@@ -26,105 +26,96 @@ COLUMNS = {
     "normal": ("matched_normal", "normal_id", "normal_sample"),
     "batch": ("batch_id",),
     "input_ng": ("inputng", "dna_ng", "input_dna_ng", "dna_input_ng"),
+    "patient": ("patient_id", "patientid", "patients"),
+    "day": ("days",),
+    "tracked_variants": ("tracked_variant",),
 }
+FILE_COLUMNS = ["path", "path2"]
 PAIR_COLUMNS = {"tumor": ("tumour",), "normal": ()}
 YES = frozenset({"yes", "y", "true", "t", "1", "1.0", "x", "wahr", "vrai", "verdadero"})
 NO = frozenset({"no", "n", "false", "f", "0", "0.0", "falsch", "faux", "falso"}) | NO_VALUE
+IS_TUMOR = {"0": False, "normal": False, "1": True, "tumor": True, "tumour": True}
+"""The `status` column of nf-core/sarek."""
 MISSPELT_SIMILARITY = 0.85
 
 
 def default_sheet(names: Sequence[str]) -> pd.DataFrame:
     """The sheet of samples about which nothing is known but their names."""
-    _check_count(len(names))
+    check_count(len(names))
     index = pd.Index(names, dtype=str, name="sample")
     no_paths = pd.Series([None] * len(index), index, dtype=object)
     columns = {"path": no_paths, "path2": no_paths, "control": False, "specimen": index, "normal": "", "batch": ""}
-    return pd.DataFrame({**columns, "input_ng": np.nan}, index)
+    return pd.DataFrame({**columns, "input_ng": np.nan, "patient": "", "day": "", "tracked_variants": ""}, index)
 
 
-def _check_count(samples: int) -> None:
+def check_count(samples: int) -> None:
     if samples > MAX_SAMPLES:
         raise DataError(f"The run has {samples:,} samples, over the limit of {MAX_SAMPLES:,}. Split it into runs.")
 
 
-def sheet_of_reads(samples: Path | list[Path], problems: Problems) -> pd.DataFrame:
-    """The samples of the parameter `samples`, each with the path of its reads."""
-    if isinstance(samples, Path) and samples.is_file() and not _is_named_as_reads(samples):
-        return read_sheet(samples, problems, with_paths=True)
-    paths: list[Path] = []
-    for entry in samples if isinstance(samples, list) else [samples]:
-        with problems.collecting():
-            paths += _files_of(entry)
-    paths = list(dict.fromkeys(paths))
-    _check_count(len(paths))  # Before any is opened.
-    tags = [sample_tags(path) for path in paths]
-    uses = Counter(tag for found in tags for tag in found)
-    names = [
-        canonical(found[0] if len(found) == 1 and uses[found[0]] == 1 else path.stem)
-        for path, found in zip(paths, tags, strict=True)
-    ]
-    for name, count in Counter(names).items():
-        if count > 1:
-            clashing = some(path for path, other in zip(paths, names, strict=True) if other == name)
-            problems.add(f"{clashing} would all be the sample {name!r}. Name them in a sample sheet.")
-    return default_sheet(names).assign(path=np.array(paths, object))
+def located(text: str, beside: Path) -> Path:
+    """A path that the file `beside` names."""
+    return beside.parent / os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111 (never raises)
 
 
-def _is_named_as_reads(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES or FASTQ_NAME.search(path.name) is not None
-
-
-def _files_of(entry: Path) -> list[Path]:
-    if entry.is_file():
-        if FASTQ_NAME.search(entry.name):
-            raise DataError(f"{entry}: FASTQ files go in a sample sheet, as `path` and `path2`, which pairs them.")
-        return [entry]
-    # The folders that exist are taken literally, whatever brackets their names hold.
-    root = next(folder for folder in (entry, *entry.parents) if folder.is_dir())
-    pattern = "*" if root == entry else re.sub(r"\*\*(?!/)", "*", str(entry.relative_to(root)))
-    if not re.search(r"[*?[]", pattern):
-        raise DataError(f"The samples' path {entry} does not exist. Check the path.")
-    # Hidden files include the ._ twins that macOS leaves on shared drives.
-    found = [path for path in root.glob(pattern) if path.suffix.lower() in SUFFIXES and not path.name.startswith(".")]
-    if not found:
-        raise DataError(f"{entry} holds no BAM or CRAM file. FASTQ files go in a sample sheet.")
-    return sorted(found)
+def lanes_of(path: Path | tuple, path2: Path | tuple | None) -> list[tuple[Path, Path | None]]:
+    """A sample's `path` and `path2` for each of its lanes. With several lanes, the sheet holds a tuple of each."""
+    return list(zip(path, path2, strict=True)) if isinstance(path, tuple) else [(path, path2)]  # type: ignore
 
 
 def read_sheet(path: Path, problems: Problems, *, with_paths: bool) -> pd.DataFrame:
     """Read a sample sheet. Faults of its columns go to `problems`, so that the files it lists are still checked."""
-    table = read_table(path, "sample sheet", COLUMNS, ["sample", "path"] if with_paths else ["sample"])
-    if not len(table):
+    lanes = read_table(path, "sample sheet", COLUMNS, ["sample", "path"] if with_paths else ["sample"])
+    if not len(lanes):
         raise DataError(f"The sample sheet {path} lists no sample.")
+    table = lanes.take(~pd.Index(lanes.text("sample")).duplicated())
     sheet = default_sheet(table.text("sample").tolist())
-    checks = [_check_names, _read_controls, _read_relations, _read_input_ng, _carry_other_columns]
-    for step in [*checks, _read_paths] if with_paths else checks:
+    with problems.collecting():
+        _check_lanes(lanes)
+    for step in (_read_controls, _read_relations, _read_input_ng, _read_patients, _pair_by_status):
         with problems.collecting():
             step(table, sheet)
+    for step in (_carry_other_columns, _read_paths) if with_paths else (_carry_other_columns,):
+        with problems.collecting():
+            step(lanes, sheet)
     return sheet
 
 
-def _check_names(table: Table, sheet: pd.DataFrame) -> None:
+def _column(table: Table, key: str) -> str:
+    """The heading of a column that lowvaf reads, but that keeps the user's name. An absent column reads as empty."""
+    return next((heading for heading in table.cells if column_key(heading) == key), key)
+
+
+def _check_lanes(table: Table) -> None:
+    """Rows may share a name only as the lanes of one library, which agree on all else."""
     table.require_names()
+    names = table.text("sample")
     table.refuse(
-        sheet.index.duplicated(),
+        pd.MultiIndex.from_arrays([names, table.text(_column(table, "lane"))]).duplicated(),
         "sample",
-        "An earlier row has that name. Give each library its own name, and replicates the same `specimen`.",
+        "An earlier row has that name. Give each library its own name, and replicates the same `specimen`; "
+        "or, if the rows are lanes of one library, tell them apart in a column `lane`.",
     )
+    for column in [*(column for column in COLUMNS if column not in FILE_COLUMNS), _column(table, "status")]:
+        values = pd.Series(table.text(column))
+        differs = (values != values.groupby(names).transform("first")) & (values != "")
+        table.refuse(differs.to_numpy(), column, "The first lane of that sample says otherwise.")
 
 
 def _read_paths(table: Table, sheet: pd.DataFrame) -> None:
-    def located(text: str) -> Path | None:
-        if text.lower() in NO_VALUE:
-            return None
-        return table.path.parent / os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111 (never raises)
+    def path_of(text: str) -> Path | None:
+        return None if text.lower() in NO_VALUE else located(text, table.path)
 
-    sheet["path"], sheet["path2"] = table.convert("path", located), table.convert("path2", located)
-    table.refuse(sheet["path"].isna().to_numpy(), "path", "Give the sample's BAM, CRAM or FASTQ file.")
-    both = pd.concat([sheet["path"], sheet["path2"]])
-    repeats = np.split((both.duplicated() & both.notna()).to_numpy(), 2)
-    for column, repeated in zip(("path", "path2"), repeats, strict=True):
-        table.refuse(repeated, column, "The sheet lists that file twice. Give each sample its own reads.")
+    paths = pd.DataFrame({column: table.convert(column, path_of) for column in FILE_COLUMNS}, dtype=object)
+    rows = paths.groupby(table.text("sample")).indices
+    for column in FILE_COLUMNS:
+        by_sample = [tuple(paths[column].to_numpy()[rows[name]]) for name in sheet.index]
+        sheet[column] = pd.Series([lanes if len(lanes) > 1 else lanes[0] for lanes in by_sample], sheet.index, object)
+    table.refuse(paths["path"].isna().to_numpy(), "path", "Give the sample's BAM, CRAM or FASTQ file.")
+    both = paths.unstack()
+    repeated = both.duplicated() & both.notna()
+    for column in FILE_COLUMNS:
+        table.refuse(repeated[column].to_numpy(), column, "The sheet lists that file twice. Give each its own reads.")
 
 
 def _read_controls(table: Table, sheet: pd.DataFrame) -> None:
@@ -167,7 +158,52 @@ def _read_input_ng(table: Table, sheet: pd.DataFrame) -> None:
     sheet["input_ng"] = amounts
 
 
+def _read_patients(table: Table, sheet: pd.DataFrame) -> None:
+    patient, lists = _optional(table, "patient"), _optional(table, "tracked_variants")
+    sheet["patient"] = pd.array(patient, str)
+    sheet["day"] = pd.array(read_days(table, patient), str)
+    listed = lists != ""
+    table.refuse(listed & (patient == ""), "tracked_variants", "Say whose variants these are, in a column `patient`.")
+    first: dict[str, str] = {}
+    differs = [
+        bool(text) and not _are_alike(located(text, table.path), located(first.setdefault(name, text), table.path))
+        for name, text in zip(patient, lists, strict=True)
+    ]
+    sheet["tracked_variants"] = pd.array([first.get(name, "") for name in patient], str)
+    if any(differs):
+        name = patient[differs.index(True)]
+        advice = f"The patient {name!r} has a different list on an earlier row, {first[name]!r}. Give each patient one."
+        table.refuse(np.array(differs), "tracked_variants", advice)
+
+
+def _are_alike(one: Path, other: Path) -> bool:
+    with suppress(OSError):
+        return one == other or filecmp.cmp(one, other, shallow=False)
+    return False
+
+
+def _pair_by_status(table: Table, sheet: pd.DataFrame) -> None:
+    """Without a column `normal`, each tumour gets its patient's normal, if `status` tells the two apart."""
+    column = _column(table, "status")
+    status = pd.Series(table.convert(column, str.lower), sheet.index)
+    if "normal" in table or not status.isin([*IS_TUMOR, *NO_VALUE]).all():
+        return
+    is_tumor, patient = status.map(IS_TUMOR).where(sheet["patient"] != ""), sheet["patient"]
+    tumors, normals = is_tumor.eq(True), is_tumor.eq(False)
+    paired = normals & patient.isin(patient[tumors])
+    table.refuse(
+        (paired & patient.where(paired).duplicated()).to_numpy(),
+        column,
+        "That patient has another normal on an earlier row. Name each tumour's in a column `normal`.",
+    )
+    if paired.any():
+        normal_of = dict(zip(patient[paired], sheet.index[paired], strict=True))
+        sheet.loc[tumors, "normal"] = [normal_of.get(name, "") for name in patient[tumors]]
+        sheet.loc[normals & ~paired, "normal"] = sheet.index[normals & ~paired]
+
+
 def _carry_other_columns(table: Table, sheet: pd.DataFrame) -> None:
+    """Where a sample's lanes differ, their values are listed."""
     absent = [column for column in COLUMNS if column not in table and column != "path2"]
     for heading in table.cells.columns.difference(list(COLUMNS), sort=False):
         if near := difflib.get_close_matches(column_key(heading), absent, 1, MISSPELT_SIMILARITY):
@@ -175,7 +211,8 @@ def _carry_other_columns(table: Table, sheet: pd.DataFrame) -> None:
                 f"{table.path}: the column {heading!r} would be ignored, but looks like `{near[0]}`. "
                 "Correct it, or give it a less similar name."
             )
-        sheet[heading] = pd.array(table.text(heading), str)
+        values = pd.DataFrame({"sample": table.text("sample"), "text": table.text(heading)}).drop_duplicates()
+        sheet[heading] = values.groupby("sample")["text"].agg(", ".join).astype(str)
 
 
 def with_pairs(sheet: pd.DataFrame, path: Path) -> pd.DataFrame:

@@ -22,8 +22,8 @@ from lowvaf.inputs.alleles import (
     in_genome,
     normalised,
 )
-from lowvaf.inputs.cells import Table, canonical, read_table
 from lowvaf.inputs.contigs import some
+from lowvaf.inputs.delimited import Table, canonical, read_chunks
 from lowvaf.inputs.intervals import genome_order, overlaps, read_targets
 from lowvaf.inputs.reference import Genome, Reference
 from lowvaf.limits import MAX_DEPTH, MAX_POSITION, MAX_SAMPLES, MAX_TABLE_CELLS
@@ -61,7 +61,7 @@ def read_count_file(
         names, listed, cells, stranded = depths.samples, depths.alleles, [depths.count, depths.depth], depths.stranded
         contigs = _declared_contigs(path, depths, reference)
     else:
-        table = read_table(path, "count table", COLUMNS, ["sample", *SITE_KEY[:3]])
+        table = next(read_chunks(path, "count table", COLUMNS, ["sample", *SITE_KEY[:3]], MAX_TABLE_CELLS + 1))
         kind = _format_of(table)
         names, listed, cells = _read_rows(table, kind)
         stranded, contigs = kind == "bases", {}

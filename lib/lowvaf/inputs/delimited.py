@@ -7,10 +7,12 @@ import re
 import unicodedata
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -18,12 +20,15 @@ import pandas as pd
 from lowvaf.errors import DataError
 from lowvaf.inputs import files
 from lowvaf.inputs.contigs import some
+from lowvaf.limits import MAX_LIST_ROWS
 
 Spellings = Mapping[str, Iterable[str]]
 """For each column that lowvaf reads, its other names."""
 
 SEPARATORS = ("\t", ",", ";", "|", " ")
 LINES_BEFORE_HEADER = 100
+LONGEST_HEADER = 1 << 20
+ROWS_AT_ONCE = 100_000
 SPARE_COLUMNS = 4
 """Empty cells that a row may have beyond the header's last."""
 BLANKS = " \t\u00a0\u202f\u200b\ufeff"
@@ -76,6 +81,9 @@ class Table:
         values = self.cells[column].cat
         return np.array([function(text) for text in values.categories.tolist()], dtype)[values.codes.to_numpy()]
 
+    def take(self, rows: np.ndarray) -> "Table":
+        return Table(self.path, self.cells[rows], self.separator)
+
     def text(self, column: str) -> np.ndarray:
         return self.convert(column, canonical)
 
@@ -108,24 +116,57 @@ class Table:
             )
 
 
-def read_table(path: Path, what: str, columns: Spellings, required: Iterable[str]) -> Table:
-    """Read the table whose header has the `required` columns. Known columns get lowvaf's names; others keep theirs."""
+@dataclass(frozen=True)
+class Header:
+    line: int
+    separator: str
+    names: list[str]
+
+
+class NoHeaderError(DataError):
+    """No line names the required columns."""
+
+
+def read_lines(path: Path, what: str) -> Iterator[tuple[int, str]]:
+    """The lines of a file that has no header, with their numbers. Empty ones are left out."""
+    with files.open_text(path, what) as file:
+        for number, line in enumerate(file, 1):
+            if line := line.strip(BLANKS + "\n"):
+                yield number, line
+
+
+def read_table(path: Path, what: str, columns: Spellings, required: Collection[str]) -> Table:
+    """The table whose header has the `required` columns. Known columns get lowvaf's names; others keep theirs."""
+    with closing(read_chunks(path, what, columns, required, MAX_LIST_ROWS + 1)) as chunks:
+        table = next(chunks)
+        if next(chunks, None) is not None:
+            raise DataError(f"The {what} {path} is over the limit of {MAX_LIST_ROWS:,} rows. Split it.")
+    return table
+
+
+def read_chunks(
+    path: Path, what: str, columns: Spellings, required: Collection[str], rows: int = ROWS_AT_ONCE
+) -> Generator[Table, None, None]:
+    """As `read_table`, some rows at a time."""
     start = files.first_bytes(path, what)
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise DataError(f"The {what} {path} is an old or password-protected Excel file. Save it as .xlsx or CSV.")
-    pages = _workbook_pages(path) if start.startswith(b"PK\x03\x04") else {"": files.read_text(path, what).encode()}
-    headers = {name: _find_header(page, columns, set(required)) for name, page in pages.items()}
-    found = {name: header for name, header in headers.items() if header}
-    if not found:
-        seen = next(iter(pages.values()), b"").lstrip()[:120].partition(b"\n")[0].decode(errors="replace")
-        raise DataError(f"The {what} {path} needs a header row with the columns {some(required)}. It starts {seen!r}.")
-    if len(found) > 1:
-        raise DataError(f"{path}: the worksheets {some(found)} could each be the {what}. Keep one.")
-    ((name, header),) = found.items()
-    return Table(path, _read_rows(path, pages[name], *header), header[2])
+    with ExitStack() as stack:
+        is_workbook = start.startswith(b"PK\x03\x04")
+        pages = _workbook_pages(path) if is_workbook else {"": stack.enter_context(files.open_text(path, what))}
+        found = {name: header for name, page in pages.items() if (header := _find_header(page, columns, required))}
+        if not found:
+            seen = "".join(page.read(120) for page in pages.values()).lstrip().partition("\n")[0]
+            raise NoHeaderError(
+                f"The {what} {path} needs a header row with the columns {some(required)}. It starts {seen!r}."
+            )
+        if len(found) > 1:
+            raise DataError(f"{path}: the worksheets {some(found)} could each be the {what}. Keep one.")
+        ((name, header),) = found.items()
+        yield from _read_rows(path, pages[name], header, rows)
 
 
-def _workbook_pages(path: Path) -> dict[str, bytes]:
+def _workbook_pages(path: Path) -> dict[str, IO[str]]:
     """Each visible worksheet as CSV."""
     import openpyxl  # Slow to import, and most runs have no workbook.
 
@@ -135,37 +176,37 @@ def _workbook_pages(path: Path) -> dict[str, bytes]:
             return str(int(cell.value)).zfill(len(padded[0]) if padded else 0)
         return "" if cell.value is None else str(cell.value)
 
-    pages = {}
+    pages: dict[str, IO[str]] = {}
     try:
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 if sheet.sheet_state == "visible":
                     sheet.reset_dimensions()  # Some programs state too small a size, which would drop rows.
-                    page = io.StringIO()
+                    pages[sheet.title] = page = io.StringIO()
                     csv.writer(page, lineterminator="\n").writerows(map(shown, row) for row in sheet.iter_rows())
-                    pages[sheet.title] = page.getvalue().encode()
+                    page.seek(0)
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError, RuntimeError, *files.GZIP_ERRORS):
         raise DataError(f"{path} is not a readable .xlsx workbook. Save it again as .xlsx or CSV.") from None
     return pages
 
 
-def _find_header(page: bytes, columns: Spellings, required: set[str]) -> tuple[int, int, str, list[str]] | None:
-    """The header's line number, the offset of the rows below it, their separator and the columns' names."""
-    stream = io.BytesIO(page)
-    lines = ((number, line) for number, line in enumerate(stream, 1) if not line.startswith(b"##"))
+def _find_header(page: IO[str], columns: Spellings, required: Collection[str]) -> Header | None:
+    """Of the first lines and the separators, the pair that gives most known columns: a title may name a few, too."""
+    lines = enumerate(iter(lambda: page.readline(LONGEST_HEADER), ""), 1)
     best, most_known = None, 0
-    for number, line in itertools.islice(lines, LINES_BEFORE_HEADER):
-        text = line[: csv.field_size_limit()].decode(errors="replace").rstrip("\n")
+    for number, line in itertools.islice((pair for pair in lines if not pair[1].startswith("##")), LINES_BEFORE_HEADER):
+        line = line[: csv.field_size_limit()].rstrip("\n")
         for separator in SEPARATORS:
-            headings = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
             if separator == " ":
-                headings = text.lstrip("# ").split()
+                headings = line.lstrip("# ").split()
+            else:
+                headings = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             names = _named([heading.strip(BLANKS) for heading in headings], columns)
-            # A title or a comment may use some of a header's words, but not as many, nor so few others.
             known = sum(name in columns for name in names)
             is_prose = separator == " " and 2 * known <= len(names)
-            if required <= set(names) and known > most_known and not is_prose:
-                best, most_known = (number, stream.tell(), separator, names), known
+            if set(required) <= set(names) and known > most_known and not is_prose:
+                best, most_known = Header(number, separator, names), known
+    page.seek(0)
     return best
 
 
@@ -177,44 +218,51 @@ def _named(headings: list[str], columns: Spellings) -> list[str]:
     return [renamed.get(key, heading) for key, heading in zip(keys, headings, strict=True)]
 
 
-def _read_rows(path: Path, page: bytes, line: int, offset: int, separator: str, names: list[str]) -> pd.DataFrame:
-    if repeated := {name for name in names if name and names.count(name) > 1}:
-        raise DataError(f"{path}, line {line}: the header has the column {some(repeated)} twice. Keep one.")
-    # pandas would read a column such as 007, 008 as numbers. A row of letters in the header's place keeps it text.
-    letters = separator.join("x" * (len(names) + SPARE_COLUMNS)) + "\n"
-    stream = io.BytesIO(b"".join([letters.encode(), memoryview(page)[offset:]]))
+def _read_rows(path: Path, page: IO[str], header: Header, rows: int) -> Iterator[Table]:
+    names = header.names
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise DataError(f"{path}, line {header.line}: the header has the column {some(repeated)} twice. Keep one.")
+    for _ in range(header.line - 1):
+        page.readline(LONGEST_HEADER)
     too_wide = "more cells than the header has. Put quotes around a cell that holds the separator."
     try:
-        cells = pd.read_csv(
-            stream,
-            sep=r"\s+" if separator == " " else separator,
-            header=None,
-            dtype="category",
+        for cells in pd.read_csv(
+            page,
+            sep=r"\s+" if header.separator == " " else header.separator,
+            names=range(len(names) + SPARE_COLUMNS),
+            dtype=object,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
-        )
+            chunksize=rows,
+        ):
+            stripped = {column: _recoded(cells[column].to_numpy(), lambda text: text.strip(BLANKS)) for column in cells}
+            cells = pd.DataFrame(stripped, cells.index + header.line)
+            cells = cells[_holds_data(cells, names) & (cells.index > header.line)]
+            if (beyond := (cells.iloc[:, len(names) :] != "").any(axis=1)).any():
+                raise DataError(f"{path}, line {beyond.idxmax()}: the row has {too_wide}")
+            named = pd.DataFrame({name: cells[column] for column, name in enumerate(names) if name})
+            yield Table(path, named, header.separator)
     except pd.errors.ParserError as error:
         fault = "a quotation mark that is never closed." if "inside string" in str(error) else too_wide
         number = re.search(r"line (\d+)", str(error))
-        raise DataError(f"{path}{f', line {line + int(number[1]) - 1}' if number else ''}: a row has {fault}") from None
-    cells = pd.DataFrame({column: _recoded(cells[column].array, lambda text: text.strip(BLANKS)) for column in cells})
-    cells = cells.set_axis(cells.index + line).iloc[1:]
-    filled = sum((cells[column] != "").to_numpy(np.int16) for column in cells)
-    table = Table(path, cells.rename(columns=str), separator)
-    marked = table.convert("0", lambda text: text.startswith("#") + text.startswith(("# ", "##")), np.int8)
+        place = f", line {header.line + int(number[1]) - 1}" if number else ""
+        raise DataError(f"{path}{place}: a row has {fault}") from None
+
+
+def _holds_data(cells: pd.DataFrame, names: list[str]) -> np.ndarray:
+    """False for empty rows, comments, and the header again, as files joined with `cat` have it."""
+    filled, first = (cells != "").sum(axis=1), cells[0].str
     # `#3` may be a sample's name, so a row counts as a comment only if it cannot be anything else.
-    ignored = (filled == 0) | (marked == 2) | ((marked == 1) & (filled == 1))
-    heading = column_key(names[0])
-    maybe_header = np.flatnonzero(table.convert("0", lambda text: text[:1].isalpha() and text.lower() == heading, bool))
-    for row in maybe_header:  # Files joined with `cat` repeat their header.
-        ignored[row] |= list(map(column_key, cells.iloc[row, : len(names)])) == list(map(column_key, names))
-    cells = cells[~ignored]
-    if (beyond := (cells.iloc[:, len(names) :] != "").any(axis=1)).any():
-        raise DataError(f"{path}, line {beyond.idxmax()}: the row has {too_wide}")
-    return pd.DataFrame({name: cells[column] for column, name in enumerate(names) if name})
+    is_comment = first.startswith(("# ", "##")) | (first.startswith("#") & (filled == 1))
+    is_header = np.zeros(len(cells), bool)
+    for row in np.flatnonzero(first.lower() == column_key(names[0])) if names[0] else []:
+        is_header[row] = list(map(column_key, cells.iloc[row, : len(names)])) == list(map(column_key, names))
+    return ((filled > 0) & ~is_comment).to_numpy() & ~is_header
 
 
 def _recoded(values: Any, function: Callable[[str], str]) -> pd.Categorical:
-    codes, categories = pd.factorize(np.array([function(text) for text in values.categories.tolist()], object))
-    return pd.Categorical.from_codes(codes[values.codes], pd.Index(categories, dtype=object), validate=False)
+    """A function of each text, called once for each distinct one."""
+    codes, distinct = pd.factorize(values)
+    merged, categories = pd.factorize(np.array([function(text) for text in distinct], object))
+    return pd.Categorical.from_codes(merged[codes], pd.Index(categories, dtype=object), validate=False)
