@@ -7,7 +7,7 @@ from lowvaf.compiled import inline_kernel
 
 @inline_kernel
 def uint16_at(data: np.ndarray, at: int) -> int:
-    return int(data[np.uint64(at)]) | int(data[np.uint64(at + 1)]) << 8
+    return np.int64(data[np.uint64(at)]) | np.int64(data[np.uint64(at + 1)]) << 8  # type: ignore[return-value]
 
 
 @inline_kernel

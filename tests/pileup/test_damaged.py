@@ -270,3 +270,10 @@ def test_a_cram_is_not_cut_short_at_a_damaged_container(tmp_path):
         cram.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
         with pytest.raises(DataError, match=r"sample\.cram"):
             count_reads(cram, genome.fasta, "1:1-400", workers=1)
+
+
+@pytest.mark.parametrize(("flag", "targets"), [(0x100, "1:1-100"), (0, "1:35001-35100")])
+def test_a_cigar_in_the_cg_tag_of_a_read_that_is_not_counted_stops_nothing(tmp_path, flag, targets):
+    genome = Genome(tmp_path, {"1": repetitive_sequence(random.Random(6), 40_000)})
+    reads = [genome.read(5, "1M1I" * 33_000 + "1M", flag=flag), genome.read(10, "50M"), genome.read(35_010, "50M")]
+    assert genome.count(reads, targets=targets)["bases"].sum() == 50

@@ -231,3 +231,16 @@ def test_a_cram_may_lack_the_contig_of_a_whole_region(genome, monkeypatch):
 def test_no_reads_on_target_is_an_error_that_says_where_they_went(genome):
     with pytest.raises(DataError, match="1 low_mapping_quality"):
         genome.count([genome.read(100, "30M", mapping_quality=3)], targets="1:101-130")
+
+
+@pytest.mark.parametrize("targets", ["2:1-300", None])
+def test_a_cram_may_have_reads_on_contigs_that_the_reference_lacks(genome, tmp_path, targets):
+    bam = genome.bam([genome.read(100, "50M", chrom=chrom) for chrom in "12"])
+    cram = tmp_path / "reads.cram"
+    pysam.view(
+        "-O", "cram,multi_seq_per_slice=0", "-T", str(genome.fasta), "-o", str(cram), str(bam), catch_stdout=False
+    )
+    (tmp_path / "part").mkdir()
+    part = Genome(tmp_path / "part", {"2": genome.contigs["2"]})
+    genome.fasta.unlink()
+    assert count_reads([cram], part.fasta, targets, 1)["bases"].sum() == 50

@@ -33,6 +33,11 @@ class Alignment:
     """For each contig of the reference that the file has, its number in the file's header."""
     cram_reference: Path | None = None
     """The reference under the CRAM's own contig names, so that htslib looks nowhere else."""
+    contig_names: tuple[str, ...] = field(default=(), repr=False)
+    """As the file's header has them."""
+    read_groups: tuple[str, ...] = ()
+    is_consensus: bool = False
+    """Whether each read stands for a molecule, and may say how many raw reads made it."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class Header:
     names: tuple[str, ...]
     lengths: tuple[int, ...]
     says_sorted: bool
+    read_groups: tuple[str, ...]
 
 
 @contextmanager
@@ -67,8 +73,10 @@ def read_header(path: Path) -> Header:
     start = files.first_bytes(path, "alignment file")
     try:
         with _open(path) as reads:
-            says_sorted = re.match(r"@HD.*\tSO:coordinate", str(reads.header)) is not None
-            header = Header(path, reads.format, tuple(reads.references), tuple(reads.lengths), says_sorted)
+            text = str(reads.header)
+            says_sorted = re.match(r"@HD.*\tSO:coordinate", text) is not None
+            groups = tuple(re.findall(r"^@RG.*?\tID:([^\t\n]*)", text, re.MULTILINE))
+            header = Header(path, reads.format, tuple(reads.references), tuple(reads.lengths), says_sorted, groups)
         if header.format == "CRAM":
             pysam.quickcheck("-u", str(path))
     except pysam.SamtoolsError:
@@ -123,7 +131,9 @@ def prepare_alignment(header: Header, reference: Reference, work: Path, workers:
         index = next(folder.glob("index.*"))
         if (folder / "sorted.bam").exists():
             path, is_cram, cram_reference = folder / "sorted.bam", False, None
-    return Alignment(source, path, index, is_cram, fingerprint, contigs, cram_reference)
+    return Alignment(
+        source, path, index, is_cram, fingerprint, contigs, cram_reference, header.names, header.read_groups
+    )
 
 
 def _sort_and_index(header: Header, cram_reference: Path | None, workers: int, folder: Path) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from lowvaf.counts import ALLELE_COLUMNS, EVIDENCE, LINK_COLUMNS, OBSERVATIONS, SITE_KEY, base_codes, repeat_unit
+from lowvaf.counts import ALLELE_COLUMNS, LINK_COLUMNS, OBSERVATIONS, SITE_KEY, base_codes, repeat_unit
 from lowvaf.limits import MAX_READ_INDEL_LENGTH
 from lowvaf.pileup.counter import Piece, check_room, empty_tally
 from lowvaf.pileup.events import find_events, indel_depths, owner_of
-from lowvaf.pileup.layout import ANCHOR, CHANGE, COUNT, DISCORDANT, EVENTS, LAST, LETTERS, OWNER, TEXT, TEXT_USED
+from lowvaf.pileup.layout import ANCHOR, CHANGE, COUNT, EVENTS, LAST, LETTERS, OWNER, TEXT, TEXT_USED
 from lowvaf.pileup.panel import CODES, Region
 
 _DECODED = LETTERS.ljust(256, b"N")
@@ -19,7 +19,7 @@ class _IndelTable:
     """Gives an indel the same row, from 1 up, whichever sample or table it comes from."""
 
     def __init__(self, positions: int) -> None:
-        self.tally = empty_tally(positions)
+        self.tally = empty_tally(positions, 1)
 
     def rows_of(self, events: np.ndarray, text: np.ndarray) -> np.ndarray:
         rows = np.empty(len(events), np.int64)
@@ -59,7 +59,7 @@ def sparse_rows(
         table.add_alleles(pd.DataFrame(_known_indels(region, known), columns=list(ALLELE_COLUMNS)))
     for sample, piece in enumerate(pieces):
         indels = _shown_indels(piece)
-        table.rows_of(indels[indels[:, COUNT : COUNT + DISCORDANT].any(axis=1)], piece.text)
+        table.rows_of(indels[indels[:, COUNT::2].any(axis=1)], piece.text)
         linked = piece.events[piece.events[:, CHANGE] == 0]
         for owner, anchor, last, at, count in linked[:, [OWNER, ANCHOR, LAST, TEXT, COUNT]].tolist():
             alts = piece.text[at : at + 2].tobytes().translate(_DECODED).decode()
@@ -81,16 +81,16 @@ def dense_rows(
     positions: dict[str, np.ndarray], alleles: pd.DataFrame, pieces: list[Piece]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The `bases`, `allele_count` and `allele_depth` of some samples."""
-    size = len(positions["pos"])
-    bases = np.zeros((len(pieces), size, len(EVIDENCE), len(OBSERVATIONS)), np.int32)
-    count = np.zeros((len(pieces), len(alleles) + 1, len(EVIDENCE) + 1), np.int32)
-    depth = np.zeros((len(pieces), len(alleles) + 1, len(EVIDENCE)), np.int32)
+    kinds, size = pieces[0].matches.shape
+    bases = np.zeros((len(pieces), size, kinds, len(OBSERVATIONS)), np.int32)
+    count = np.zeros((len(pieces), len(alleles) + 1, 2 * kinds), np.int32)
+    depth = np.zeros((len(pieces), len(alleles) + 1, kinds), np.int32)
     table = _IndelTable(size)
     table.add_alleles(alleles)
     origin = positions["origin"][alleles["position"].to_numpy(np.int64)]
     windows = np.ascontiguousarray(alleles[["pos", "end"]].to_numpy(np.int64) - 1 + origin[:, None])
     ref_code = base_codes(positions["ref"])
-    reference_cells = np.arange(size * len(EVIDENCE)).reshape(size, -1).T * len(OBSERVATIONS) + ref_code
+    reference_cells = np.arange(size * kinds).reshape(size, -1).T * len(OBSERVATIONS) + ref_code
     for sample, piece in enumerate(pieces):
         cells = bases[sample].reshape(-1)
         cells[reference_cells] = piece.matches
@@ -99,5 +99,4 @@ def dense_rows(
         # An indel on which the mates always disagreed has no row, and lands in the spare one at the end.
         count[sample, np.minimum(table.rows_of(indels, piece.text) - 1, len(alleles))] = indels[:, COUNT:]
         indel_depths(piece.spans, windows, depth[sample])
-    depth[..., -1] -= count[..., DISCORDANT]
-    return bases, count[:, :-1, :DISCORDANT], depth[:, :-1]
+    return bases, count[:, :-1, ::2], depth[:, :-1] - count[:, :-1, 1::2]

@@ -7,13 +7,13 @@ branches, so they run on vectors; only the rare read with a mismatch is then wal
 import numpy as np
 
 from lowvaf.compiled import inline_kernel
-from lowvaf.counts import BOTH, LINK_REACH
+from lowvaf.counts import LINK_REACH
 from lowvaf.pileup.events import find_event
 from lowvaf.pileup.layout import COLUMN, COUNT, DELETED, END, SHIFT, START, TEXT_USED, A, C, G, Layout, T, Tally
-from lowvaf.pileup.records import DELETION, SKIP, USES_READ, USES_REFERENCE, Read, first_above, operation_at
+from lowvaf.pileup.records import DELETION, SKIP, USES_READ, USES_REFERENCE, Read, first_above, joint_kind, operation_at
 
-MISMATCHES, UNPACKED = 3, 4
-"""Rows of scratch, after one for each mate and one for their overlap."""
+OVERLAP, MISMATCHES, UNPACKED = 2, 3, 4
+"""Rows of scratch, after one for each mate."""
 ROWS = 5
 
 
@@ -39,10 +39,14 @@ def count_bases(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read,
                 mate_data, mate, low, mate_from, mate_to, reference, layout.min_base_quality, rows[1], rows[UNPACKED]
             )
         if both_from < both_to:
-            _merge(rows[0, both_from:both_to], rows[1, both_from:both_to], rows[BOTH, both_from:both_to])
+            _merge(rows[0, both_from:both_to], rows[1, both_from:both_to], rows[OVERLAP, both_from:both_to])
         column, marked = intervals[interval, COLUMN], 0
         for row, (begin, end, evidence) in enumerate(
-            ((read_from, read_to, read.strand), (mate_from, mate_to, mate.strand), (both_from, both_to, BOTH + 0))
+            (
+                (read_from, read_to, read.evidence),
+                (mate_from, mate_to, mate.evidence),
+                (both_from, both_to, joint_kind(read, mate)),
+            )
         ):
             if begin >= end:
                 continue
@@ -76,7 +80,7 @@ def _lay_out(
                     row[index] = DELETED if kind == DELETION else 0
             elif left < right:
                 at = used + left - position
-                _unpack(data[read.sequence + (at >> 1) : read.sequence + (at + right - left + 1 >> 1)], unpacked)
+                unpack(data[read.sequence + (at >> 1) : read.sequence + (at + right - left + 1 >> 1)], unpacked)
                 _keep_good(
                     unpacked[at & 1 :], data[read.quality + at :], reference[left:], min_quality, row[left:right]
                 )
@@ -85,7 +89,7 @@ def _lay_out(
 
 
 @inline_kernel
-def _unpack(packed: np.ndarray, codes: np.ndarray) -> None:
+def unpack(packed: np.ndarray, codes: np.ndarray) -> None:
     for index in range(len(packed)):
         pair = packed[index]
         codes[np.uint64(2 * index)] = pair >> 4

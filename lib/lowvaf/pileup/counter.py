@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lowvaf.config.parameters import PileupOptions
-from lowvaf.counts import EVIDENCE, MIN_LINK_COUNT, OBSERVATIONS
+from lowvaf.counts import MIN_LINK_COUNT, OBSERVATIONS
 from lowvaf.errors import DataError
+from lowvaf.evidence import MOLECULE_KINDS, READ_KINDS
 from lowvaf.inputs.alignments import Alignment
 from lowvaf.limits import MAX_READ_INDEL_LENGTH
-from lowvaf.pileup import fragments, layout, records
+from lowvaf.pileup import layout, mates, records
 from lowvaf.pileup.bases import ROWS
 from lowvaf.pileup.panel import Region
 from lowvaf.pileup.reader import open_reader, unplaced_reads
@@ -33,9 +34,13 @@ class Piece(NamedTuple):
     tallies: np.ndarray
 
 
+def kinds_in(alignment: Alignment) -> tuple[str, ...]:
+    return MOLECULE_KINDS if alignment.is_consensus else READ_KINDS
+
+
 def count_region(alignment: Alignment, region: Region, options: PileupOptions, scratch: Path, is_first: bool) -> Piece:
     """The run's first region also reports the reads that have no place at all."""
-    counter = _Counter(region.size)
+    counter = _Counter(region.size, len(kinds_in(alignment)))
     if region.layouts.keys() & alignment.contigs.keys():
         with open_reader(alignment, options, scratch, region.intervals) as reader:
             for chrom, part in region.layouts.items():
@@ -49,15 +54,15 @@ def count_region(alignment: Alignment, region: Region, options: PileupOptions, s
     return counter.piece()
 
 
-def empty_tally(size: int) -> layout.Tally:
+def empty_tally(size: int, kinds: int) -> layout.Tally:
     # Pages that are never touched cost nothing, so the tables can start at their full size.
     return layout.Tally(
-        matches=np.zeros((len(EVIDENCE), size), np.int32),
-        bases=np.zeros((size, len(EVIDENCE), len(OBSERVATIONS)), np.int32),
-        events=np.empty((MOST_EVENTS, layout.COUNT + layout.DISCORDANT + 1), np.int32),
+        matches=np.zeros((kinds, size), np.int32),
+        bases=np.zeros((size, kinds, len(OBSERVATIONS)), np.int32),
+        events=np.empty((MOST_EVENTS, layout.COUNT + 2 * kinds), np.int32),
         first_event=np.zeros(size, np.int64),
         text=np.empty(8 * MOST_EVENTS, np.uint8),
-        spans=np.empty(2 * fragments.MOST_SPANS, np.int64),
+        spans=np.empty(2 * mates.MOST_SPANS, np.int64),
         used=np.zeros(layout.OVERFLOWED + 1, np.int64),
         fates=np.zeros(len(records.FATES), np.int64),
         rows=np.zeros((ROWS, max(size, MAX_READ_INDEL_LENGTH) + 8), np.uint8),
@@ -76,8 +81,8 @@ def check_room(tally: layout.Tally, whose: str) -> None:
 class _Counter:
     """Owns the kernels' memory, and makes room when they ask for it."""
 
-    def __init__(self, size: int) -> None:
-        self.tally = empty_tally(size)
+    def __init__(self, size: int, kinds: int) -> None:
+        self.tally = empty_tally(size, kinds)
         self._spans = np.zeros((0, 2), np.int64)
         # Waiting reads use only the start of their reserve for as long as they can, to stay in the cache.
         self._reserve = np.empty(RESERVED_WAITING_WORDS, np.int64)
@@ -86,16 +91,16 @@ class _Counter:
 
     def add(self, data: np.ndarray, listed: np.ndarray, part: layout.Layout, merge_mates: bool) -> None:
         if self._waiting.words[0] > CACHED_WORDS:
-            fragments.fetch_mates(data, listed, self._waiting, np.empty(len(listed), np.int64))
-        while (at := fragments.count_records(data, listed, merge_mates, part, self.tally, self._waiting)) < len(listed):
+            mates.fetch_mates(data, listed, self._waiting, np.empty(len(listed), np.int64))
+        while (at := mates.count_records(data, listed, merge_mates, part, self.tally, self._waiting)) < len(listed):
             listed = listed[at:]
-            self.release(listed[0, records.START], part, room=len(data) // 8 + 2 * fragments.HEADER)
+            self.release(listed[0, records.START], part, room=len(data) // 8 + 2 * mates.HEADER)
 
     def release(self, position: int, part: layout.Layout, room: int = 0) -> None:
         """Count the reads that wait in vain, and leave room for more."""
-        while (left := fragments.release(position, part, self.tally, self._waiting)) < 0:
+        while (left := mates.release(position, part, self.tally, self._waiting)) < 0:
             self._fold_spans()
-        if self.tally.used[layout.SPANS] > fragments.MOST_SPANS:
+        if self.tally.used[layout.SPANS] > mates.MOST_SPANS:
             self._fold_spans()
         words = self._waiting.words
         size = len(words) if 2 * left + room <= len(words) else max(4 * left + room, len(words))
@@ -103,7 +108,7 @@ class _Counter:
             self._reserve = np.empty(2 * size, np.int64)
             self._reserve[: words[0]] = words[: words[0]]
         self._waiting = _waiting_in(self._reserve[:size])
-        fragments.close_up(self._waiting)
+        mates.close_up(self._waiting)
 
     def _fold_spans(self) -> None:
         spans, seen = np.unique(self.tally.spans[: self.tally.used[layout.SPANS]], return_counts=True)
@@ -129,5 +134,5 @@ class _Counter:
         )
 
 
-def _waiting_in(words: np.ndarray) -> fragments.Waiting:
-    return fragments.Waiting(words, words.view(np.uint8), np.zeros(1 << (len(words) // 16).bit_length(), np.int32))
+def _waiting_in(words: np.ndarray) -> mates.Waiting:
+    return mates.Waiting(words, words.view(np.uint8), np.zeros(1 << (len(words) // 16).bit_length(), np.int32))

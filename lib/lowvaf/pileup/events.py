@@ -3,14 +3,12 @@
 import numpy as np
 
 from lowvaf.compiled import inline_kernel
-from lowvaf.counts import BOTH
 from lowvaf.limits import MAX_READ_INDEL_LENGTH
 from lowvaf.pileup.layout import (
     ANCHOR,
     CHANGE,
     COLUMN,
     COUNT,
-    DISCORDANT,
     END,
     EVENTS,
     LAST,
@@ -32,11 +30,24 @@ from lowvaf.pileup.layout import (
     Layout,
     Tally,
 )
-from lowvaf.pileup.records import DELETION, INSERTION, SKIP, USES_READ, USES_REFERENCE, Read, first_above, operation_at
+from lowvaf.pileup.records import (
+    DELETION,
+    INSERTION,
+    JOINT_KIND,
+    SKIP,
+    USES_READ,
+    USES_REFERENCE,
+    Read,
+    first_above,
+    joint_kind,
+    operation_at,
+)
 
-SPAN_WEIGHTS = np.array([[1, 0, 0], [0, 1, 0], [-2, 0, 1], [-1, -1, 1], [0, -2, 1]])
-"""What each kind of span adds to the depth, by evidence: a forward read, a reverse read, then the overlap of two
-mates with 0, 1 or 2 of them reversed, which turns their two observations into one."""
+KINDS = len(JOINT_KIND)
+_ONE = np.eye(KINDS, dtype=np.int64)
+SPAN_WEIGHTS = np.concatenate([_ONE, (_ONE[JOINT_KIND] - _ONE[:, None] - _ONE[None, :]).reshape(-1, KINDS)])
+"""What each kind of span adds to the depth, by evidence: a read of each kind, then the overlap of a first and a second
+mate of any two kinds, which turns their two observations into one."""
 
 
 @inline_kernel
@@ -87,13 +98,12 @@ def count_indels(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read
         marked = _mark_indels(mate_data if number else data, mate if number else read, number, marked, layout, tally)
     for row in tally.marks[:marked]:
         event = tally.events[row]
+        column = 2 * joint_kind(read, mate)
         if event[SEEN] == 1:
-            evidence = DISCORDANT if _spans(mate_data, mate, event[ANCHOR], event[LAST]) else read.strand
+            column = column + 1 if _spans(mate_data, mate, event[ANCHOR], event[LAST]) else 2 * read.evidence
         elif event[SEEN] == 2:
-            evidence = DISCORDANT if _spans(data, read, event[ANCHOR], event[LAST]) else mate.strand
-        else:
-            evidence = BOTH
-        event[COUNT + evidence] += 1
+            column = column + 1 if _spans(data, read, event[ANCHOR], event[LAST]) else 2 * mate.evidence
+        event[COUNT + column] += 1
         event[SEEN] = 0
 
 
@@ -204,15 +214,16 @@ def note_spans(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read, 
     mate_entry, mate_position = mate.cigar, mate.start
     while mate_entry < mate.sequence:
         mate_start, mate_end, mate_entry, mate_position = _next_span(mate_data, mate, mate_entry, mate_position)
-        _note_span(origin + mate_start, origin + mate_end, mate.strand, tally)
+        _note_span(origin + mate_start, origin + mate_end, mate.evidence, tally)
     entry, position = read.cigar, read.start
     while entry < read.sequence:
         start, end, entry, position = _next_span(data, read, entry, position)
-        _note_span(origin + start, origin + end, read.strand, tally)
+        _note_span(origin + start, origin + end, read.evidence, tally)
         mate_entry, mate_position = mate.cigar, mate.start
         while mate_entry < mate.sequence:
             mate_start, mate_end, mate_entry, mate_position = _next_span(mate_data, mate, mate_entry, mate_position)
-            kind = BOTH + read.strand + mate.strand
+            first, second = (mate, read) if mate.is_second < read.is_second else (read, mate)
+            kind = KINDS * (1 + first.evidence) + second.evidence
             _note_span(origin + max(start, mate_start), origin + min(end, mate_end), kind, tally)
 
 
@@ -234,11 +245,11 @@ def indel_depths(spans: np.ndarray, windows: np.ndarray, depth: np.ndarray) -> N
     for index in range(len(spans)):
         start, end, kind = _unpack_span(spans[index, 0])
         first, stop = first_above(windows, 0, start - 1), first_above(windows, 0, end - 1)
-        for evidence in range(3):
+        for evidence in range(depth.shape[1]):
             depth[first, evidence] += spans[index, 1] * SPAN_WEIGHTS[kind, evidence]
             depth[stop, evidence] -= spans[index, 1] * SPAN_WEIGHTS[kind, evidence]
     for window in range(1, len(windows)):
-        for evidence in range(3):
+        for evidence in range(depth.shape[1]):
             depth[window, evidence] += depth[window - 1, evidence]
     for window in range(len(windows)):
         anchor, last = windows[window, 0], windows[window, 1]
@@ -246,7 +257,7 @@ def indel_depths(spans: np.ndarray, windows: np.ndarray, depth: np.ndarray) -> N
             start, end, kind = _unpack_span(spans[index, 0])
             if end > last + 1:
                 break
-            for evidence in range(3):
+            for evidence in range(depth.shape[1]):
                 depth[window, evidence] -= spans[index, 1] * SPAN_WEIGHTS[kind, evidence] * (start <= anchor)
 
 

@@ -1,227 +1,193 @@
-"""Reads joined into fragments, their primers masked.
+"""The fragments at a site, whole, under the pileup's rules: for realignment, read-level evidence and pictures."""
 
-A paired read waits until its mate comes or can no longer overlap it. Mates are matched by name alone, because
-tools that clip or realign reads often leave the mate's position stale.
-"""
-
+from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from lowvaf.compiled import inline_kernel
-from lowvaf.pileup import records as bam
-from lowvaf.pileup.bases import count_bases
-from lowvaf.pileup.events import count_indels, note_spans
-from lowvaf.pileup.layout import END, PREVIOUS_END, SPANS, START, Layout, Tally
-from lowvaf.pileup.records import Read, first_above, operation_at, read_at
-from lowvaf.raw import int32_at, uint16_at
+from lowvaf.config.parameters import PileupOptions
+from lowvaf.inputs.alignments import Alignment
+from lowvaf.pileup import decoding, records
+from lowvaf.pileup.panel import primers_of
+from lowvaf.pileup.reader import Batch, Reader, joined, open_reader
 
-PRIMER_SLACK = 5
-MOST_SPANS = 4 << 16
-"""More than a fragment can have: a CIGAR holds under 65,536 operations."""
-TYPICAL_WORDS, WORDS_IN_A_CACHE_LINE = 48, 8
-CHAIN, HASH, EXPIRY, WORDS, HEADER = range(5)
-"""The words that precede a waiting record. An EXPIRY of 0 says that it has been counted."""
+DELETED = ord("-")
+SHARED_STRETCH, SHARED_GAP = 1024, 100
+"""Windows this close together mostly hold the same reads, which are then decoded once."""
 
 
-class Waiting(NamedTuple):
-    """Reads that wait for their mates, end to end, chained from buckets by the hash of their names."""
+class Fragments(NamedTuple):
+    """A row for each counted read, by position. With UMIs, a read is a consensus and a fragment is a molecule.
 
-    words: np.ndarray
-    """Word 0 says how many are in use."""
-    data: np.ndarray
-    """The same memory, as bytes."""
-    buckets: np.ndarray
-
-
-@inline_kernel
-def count_records(
-    data: np.ndarray, records: np.ndarray, merge_mates: bool, layout: Layout, tally: Tally, waiting: Waiting
-) -> int:
-    """Count listed records until the spans or the waiting reads need room. Returns how many were dealt with."""
-    intervals = layout.intervals
-    interval = first_above(intervals, END, records[0, bam.START])
-    for index in range(len(records)):
-        at, start, fate = records[index, bam.OFFSET], records[index, bam.START], records[index, bam.FATE]
-        while intervals[interval, END] <= start:
-            interval += 1
-        if records[index, bam.END] <= intervals[interval, START]:
-            continue
-        if fate == bam.COUNTED:
-            words = HEADER + (4 + int32_at(data, at) + 7 >> 3)
-            if waiting.words[0] + words > len(waiting.words) or tally.used[SPANS] + MOST_SPANS > len(tally.spans):
-                return index
-            mate = 0
-            if merge_mates and uint16_at(data, at + bam.FLAG) & bam.PAIRED:
-                mate = _find_mate_or_wait(data, at, records[index, bam.END], waiting)
-            if mate >= 0:
-                _count_fragment(data, at, waiting.data, mate, layout, tally)
-        # A read that touches two regions is the first one's to report.
-        tally.fates[fate] += start >= intervals[interval, PREVIOUS_END]
-    return len(records)
-
-
-@inline_kernel
-def fetch_mates(data: np.ndarray, records: np.ndarray, waiting: Waiting, entries: np.ndarray) -> int:
-    """Draw the likely mates of some records into the cache. The result only keeps the loads from being dropped.
-
-    A deep amplicon's waiting reads fill main memory. Asked for one by one, each would stall the count; in loops
-    this short, many are on their way at once.
+    Positions are 0-based and half-open. Every field is an array, so compiled code can take the whole.
     """
-    for index in range(len(records)):
-        entries[index] = _hash_name(data, records[index, bam.OFFSET]) & len(waiting.buckets) - 1
-    for index in range(len(records)):
-        entries[index] = waiting.buckets[entries[index]]
-    touched, last = 0, len(waiting.words) - 1
-    for index in range(len(records)):
-        for word in range(0, TYPICAL_WORDS, WORDS_IN_A_CACHE_LINE):
-            touched += waiting.words[min(entries[index] + word, last)]
-    return touched
+
+    fragment: np.ndarray
+    """Numbered from 0. Two mates that are both here share a number."""
+    mate: np.ndarray
+    """Its row, or -1."""
+    start: np.ndarray
+    end: np.ndarray
+    first: np.ndarray
+    """From here up to `stop` the read's bases count; primers lie outside."""
+    stop: np.ndarray
+    left: np.ndarray
+    """The fragment's two ends: the read's own, unless a mate faces it."""
+    right: np.ndarray
+    left_clip: np.ndarray
+    """Soft-clipped bases."""
+    right_clip: np.ndarray
+    flag: np.ndarray
+    mapping_quality: np.ndarray
+    read_group: np.ndarray
+    """An index into `Alignment.read_groups`."""
+    evidence: np.ndarray
+    """The read's own kind, as an index into `evidence.MOLECULE_KINDS`."""
+    offset: np.ndarray
+    """Where the read starts in `bases` and `qualities`."""
+    length: np.ndarray
+    cigar_offset: np.ndarray
+    cigar_length: np.ndarray
+    family: np.ndarray
+    """Two columns: the reads behind a consensus, from each strand of the molecule. 1 and 0 without UMIs."""
+    split: np.ndarray
+    """Four columns: start, end, is reverse and leading clip of the first part of this contig in the SA tag; or -1."""
+    bases: np.ndarray
+    """Letters of all reads end to end, soft clips included. `=` is the reference base."""
+    qualities: np.ndarray
+    """255 where the file has none."""
+    cigar: np.ndarray
+    """Operations of all reads end to end, each as `length << 4 | kind`."""
+
+    @property
+    def size(self) -> int:
+        """The number of fragments."""
+        return int(self.fragment.max(initial=-1)) + 1
+
+    @property
+    def is_reverse(self) -> np.ndarray:
+        return self.flag & records.REVERSE != 0
+
+    @property
+    def is_top(self) -> np.ndarray:
+        """Pair orientation: whether the first mate reads forward (F1R2), and so copies the top strand."""
+        return self.is_reverse == (self.flag & records.SECOND_MATE != 0)
+
+    def take(self, rows: np.ndarray) -> "Fragments":
+        """Some reads, by ascending index or by mask, with their fragments numbered anew."""
+        rows = np.arange(len(self.mate))[rows]
+        new_row = np.full(len(self.mate) + 1, -1)
+        new_row[rows] = np.arange(len(rows))
+        mate = new_row[self.mate[rows]]
+        return Fragments(_numbered(mate), mate, *(field[rows] for field in self[2:-3]), *self[-3:])
+
+    def index_at(self, position: int) -> np.ndarray:
+        """For each read, the index in `bases` of its base there; -2 in a deletion; -1 if it is absent or masked."""
+        index = np.empty(len(self.mate), np.int64)
+        decoding.locate(self.start, self.offset, self.cigar, self.cigar_offset, self.cigar_length, position, index)
+        return np.where((self.first <= position) & (position < self.stop), index, -1)
+
+    def observed(self, position: int, min_quality: int, ref: str = "=") -> tuple[np.ndarray, np.ndarray]:
+        """Each fragment's letter there (A, C, G, T, DELETED, or 0 for none) and its kind of evidence, as counted."""
+        index = self.index_at(position)
+        base = np.where(self.bases[index] == ord("="), ord(ref), self.bases[index])
+        is_good = (index >= 0) & (self.qualities[index] >= min_quality) & np.isin(base, list(b"ACGT="))
+        return self.agreed(np.where(index == decoding.IN_DELETION, DELETED, base * is_good))
+
+    def agreed(self, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From what each read shows, with 0 for nothing, to what each fragment shows and on what kind of evidence.
+
+        Mates that agree are one observation; mates that disagree are none.
+        """
+        read = np.flatnonzero((self.mate < 0) | (self.mate > np.arange(len(self.mate))))
+        mate = self.mate[read]
+        ours, theirs = shown[read], np.where(mate < 0, 0, shown[mate])
+        own, other = self.evidence[read], self.evidence[mate]
+        is_second = self.flag[read] & records.SECOND_MATE != 0
+        joint = np.where(is_second, records.JOINT_KIND[other, own], records.JOINT_KIND[own, other])
+        return (
+            np.where(ours == 0, theirs, ours * ((theirs == 0) | (theirs == ours))),
+            np.where(theirs == 0, own, np.where(ours == 0, other, joint)),
+        )
+
+    def carriers(self, pos: int, ref: str, alt: str, end: int, min_quality: int) -> np.ndarray:
+        """Which fragments show an SNV, or have in their CIGAR an indel of this length anywhere in its repeat.
+
+        `pos` and `end` are 1-based, as in a table of sites.
+        """
+        if len(ref) == len(alt):
+            return self.observed(pos - 1, min_quality)[0] == ord(alt[0])
+        before, after = self.index_at(pos - 1), self.index_at(end)
+        has_it = after - before == end - pos + 1 + len(alt) - len(ref)
+        return self.agreed(((before >= 0) & (after >= 0)) * (1 + has_it))[0] == 2
 
 
-@inline_kernel
-def _find_mate_or_wait(data: np.ndarray, at: int, end: int, waiting: Waiting) -> int:
-    """The offset of the waiting mate that overlaps this read; or -1, having put the read in line."""
-    words, name = waiting.words, data[at + bam.NAME : at + bam.NAME + data[at + bam.NAME_LENGTH]]
-    digest = _hash_name(data, at)
-    bucket = digest & len(waiting.buckets) - 1
-    number, start = uint16_at(data, at + bam.FLAG) & bam.MATE_NUMBER, int32_at(data, at + bam.POSITION)
-    entry, before = np.int64(waiting.buckets[bucket]), np.int64(0)
-    while entry:
-        mate = 8 * (entry + HEADER)
-        if (
-            words[entry + HASH] == digest
-            and words[entry + EXPIRY] > start
-            and not number & uint16_at(waiting.data, mate + bam.FLAG)
-            and waiting.data[mate + bam.NAME_LENGTH] == len(name)
-            and _is_prefix(name, waiting.data[mate + bam.NAME :])
-        ):
-            words[entry + EXPIRY] = 0
-            if before:
-                words[before + CHAIN] = words[entry + CHAIN]
-            else:
-                waiting.buckets[bucket] = words[entry + CHAIN]
-            return int(mate)
-        entry, before = words[entry + CHAIN], entry
-    entry, read = words[0], read_at(data, at)
-    record = data[at : read.quality + read.length]
-    _copy(record, waiting.data[8 * (entry + HEADER) :])
-    words[entry + HASH], words[entry + EXPIRY], words[entry + WORDS] = digest, end, HEADER + (len(record) + 7 >> 3)
-    words[entry + CHAIN], waiting.buckets[bucket] = waiting.buckets[bucket], entry
-    words[0] += words[entry + WORDS]
-    return -1
+def fragments_at(
+    alignment: Alignment,
+    windows: pd.DataFrame,
+    options: PileupOptions,
+    primers: pd.DataFrame | None = None,
+    scratch: Path | None = None,
+) -> Iterator[tuple[int, Fragments]]:
+    """For each window (chrom, start, end), its row's number and the reads whose aligned part touches it.
+
+    The file is read once, so windows come by contig and start. They may overlap. A CRAM is decoded into `scratch`.
+    """
+    chroms, (starts, ends) = windows["chrom"].to_numpy(), windows[["start", "end"]].to_numpy(np.int64).T
+    starts = np.maximum(starts, 0)
+    with open_reader(alignment, options, scratch, windows.assign(start=starts)) as reader:
+        for chrom in dict.fromkeys(chroms):
+            rows, masks = np.flatnonzero(chroms == chrom), primers_of(primers, chrom)
+            groups = _nearby(rows[np.argsort(starts[rows], kind="stable")], starts, ends)
+            stretches = np.array([(starts[group[0]], ends[group].max()) for group in groups])
+            name = alignment.contig_names[alignment.contigs[chrom]] if chrom in alignment.contigs else ""
+            for group, batch in zip(groups, _reads_in(reader, chrom, stretches), strict=True):
+                reads = _decoded(batch, masks, name, options.mates == "merge", alignment.is_consensus)
+                for row in group:
+                    inside = (reads.start < ends[row]) & (reads.end > starts[row])
+                    yield row, reads if inside.all() else reads.take(inside)
 
 
-@inline_kernel
-def _hash_name(data: np.ndarray, record: int) -> int:
-    name = data[record + bam.NAME : record + bam.NAME + data[record + bam.NAME_LENGTH]]
-    digest = len(name)
-    for at in range(0, len(name) - 3, 4):
-        digest = (digest ^ int32_at(name, at)) * 0x2545F4914F6CDD1D
-    for at in range(len(name) & ~3, len(name)):
-        digest = digest * 257 + name[at]
-    digest = (digest ^ digest >> 32) * 0x2545F4914F6CDD1D
-    return digest ^ digest >> 32
+def _nearby(rows: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> list[list[int]]:
+    groups: list[list[int]] = []
+    for row in rows.tolist():
+        if not groups or starts[row] > min(starts[groups[-1][0]] + SHARED_STRETCH, ends[groups[-1][-1]] + SHARED_GAP):
+            groups.append([])
+        groups[-1].append(row)
+    return groups
 
 
-@inline_kernel
-def _is_prefix(name: np.ndarray, other: np.ndarray) -> bool:
-    differences = np.uint8(0)
-    for index in range(len(name)):
-        differences = np.uint8(differences | name[index] ^ other[index])
-    return not differences
+def _reads_in(reader: Reader, chrom: str, stretches: np.ndarray) -> Iterator[Batch]:
+    """The counted records that touch each stretch, in one buffer. Stretches ascend by their start."""
+    batches = reader.batches(chrom, stretches[:, 0].copy(), np.maximum.accumulate(stretches[:, 1]))
+    held: list[Batch] = []
+    reached = -1
+    for start, end in stretches.tolist():
+        held = [batch for batch in held if batch[1][:, records.END].max() > start]
+        while reached < end and (batch := next(batches, None)):
+            reached = batch[1][-1, records.START]
+            if batch[1][:, records.END].max() > start:
+                held.append(batch)
+        yield joined(
+            (data, listed[(first < end) & (last > start) & (fate == records.COUNTED)])
+            for data, listed in held
+            for _, first, last, fate in [listed.T]
+        )
 
 
-@inline_kernel
-def _copy(source: np.ndarray, destination: np.ndarray) -> None:
-    for index in range(len(source)):
-        destination[index] = source[index]
+def _decoded(
+    batch: Batch, primers: tuple[np.ndarray, np.ndarray], contig: str, merge_mates: bool, is_consensus: bool
+) -> Fragments:
+    data, listed = batch
+    mate = decoding.find_mates(data, listed, 1 << 31) if merge_mates else np.full(len(listed), -1)
+    name = np.frombuffer(bytearray(contig + ",", "utf-8"), np.uint8)
+    table, family, split, *flat = decoding.decode(data, listed, *primers, name, is_consensus)
+    return Fragments(_numbered(mate), mate, *table, family, split, *flat)  # type: ignore[call-arg]
 
 
-@inline_kernel
-def release(position: int, layout: Layout, tally: Tally, waiting: Waiting) -> int:
-    """Count alone the waiting reads that end by `position`. Returns the words left, or -1 if the spans need room."""
-    words, entry, left = waiting.words, 1, 0
-    while entry < words[0]:
-        if words[entry + EXPIRY] > position:
-            left += words[entry + WORDS]
-        elif words[entry + EXPIRY]:
-            if tally.used[SPANS] + MOST_SPANS > len(tally.spans):
-                return -1
-            _count_fragment(waiting.data, 8 * (entry + HEADER), waiting.data, np.int64(0), layout, tally)
-            words[entry + EXPIRY] = 0
-        entry += words[entry + WORDS]
-    return left
-
-
-@inline_kernel
-def close_up(waiting: Waiting) -> None:
-    """Move the reads that still wait together, and chain them from the buckets, which start empty."""
-    words, entry, free = waiting.words, 1, 1
-    while entry < words[0]:
-        size = words[entry + WORDS]
-        if words[entry + EXPIRY]:
-            if free < entry:
-                _copy(words[entry : entry + size], words[free:])
-            bucket = words[free + HASH] & len(waiting.buckets) - 1
-            words[free + CHAIN], waiting.buckets[bucket] = waiting.buckets[bucket], free
-            free += size
-        entry += size
-    words[0] = free
-
-
-@inline_kernel
-def _count_fragment(
-    data: np.ndarray, at: int, mate_data: np.ndarray, mate_at: int, layout: Layout, tally: Tally
-) -> None:
-    """Count a read, with its mate unless `mate_at` is 0."""
-    read = _masked(data, at, layout)
-    mate = _masked(mate_data, mate_at, layout) if mate_at else Read(0, 0, 0, 0, 0, 0, read.first, read.first, 0, 0)
-    count_bases(data, read, mate_data, mate, layout, tally)
-    note_spans(data, read, mate_data, mate, layout.origin, tally)
-    if (read.kinds | mate.kinds) & (1 << bam.INSERTION | 1 << bam.DELETION):
-        count_indels(data, read, mate_data, mate, layout, tally)
-
-
-@inline_kernel
-def _masked(data: np.ndarray, at: int, layout: Layout) -> Read:
-    """The read without the primers at the two ends of its fragment."""
-    read = read_at(data, at)
-    if not len(layout.left_primers) + len(layout.right_primers):
-        return read
-    left, left_clip = read.start, _soft_clip(data, read.cigar, read.sequence, 4)
-    right, right_clip = read.end, _soft_clip(data, read.sequence - 4, read.cigar - 4, -4)
-    flag, template = uint16_at(data, at + bam.FLAG), int32_at(data, at + bam.TEMPLATE_LENGTH)
-    facing = bam.PAIRED | (0 if read.strand else bam.MATE_REVERSE)
-    same_contig = int32_at(data, at + bam.MATE_CONTIG) == int32_at(data, at + bam.CONTIG)
-    if same_contig and flag & (bam.PAIRED | bam.MATE_UNMAPPED | bam.MATE_REVERSE) == facing:
-        mate_start = int32_at(data, at + bam.MATE_POSITION)
-        if read.strand and 0 <= mate_start < read.end and mate_start != left:
-            left, left_clip = mate_start, 0
-        elif not read.strand and template > 0 and left + template != right:
-            right, right_clip = left + template, 0
-    cigar, sequence, quality, length, start, end, _, _, strand, kinds = read
-    first = max(start, _primer_end(layout.left_primers, left, left_clip))
-    stop = min(end, -_primer_end(layout.right_primers, -right, right_clip))
-    return Read(cigar, sequence, quality, length, start, end, first, max(first, stop), strand, kinds)
-
-
-@inline_kernel
-def _soft_clip(data: np.ndarray, entry: int, stop: int, step: int) -> int:
-    for at in range(entry, stop, step):
-        kind, size = operation_at(data, at)
-        if (bam.USES_READ | bam.USES_REFERENCE) >> kind & 1:
-            return size if kind == bam.SOFT_CLIP else 0
-    return 0
-
-
-@inline_kernel
-def _primer_end(primers: np.ndarray, edge: int, clipped: int) -> int:
-    """The inner end of the primer that starts nearest to a fragment's edge, or within its soft clip."""
-    inner, nearest = -(1 << 62), 1 << 62
-    for primer in range(first_above(primers, 0, edge - clipped - PRIMER_SLACK - 1), len(primers)):
-        if primers[primer, 0] > edge + PRIMER_SLACK:
-            break
-        if abs(primers[primer, 0] - edge) <= nearest:
-            inner, nearest = primers[primer, 1], abs(primers[primer, 0] - edge)
-    return inner
+def _numbered(mate: np.ndarray) -> np.ndarray:
+    opens = (mate < 0) | (mate > np.arange(len(mate)))
+    number = np.cumsum(opens) - 1
+    return np.where(opens, number, number[mate])

@@ -11,11 +11,11 @@ LETTERS = b"=ACMGRSVTWYHKDBN"
 START, END, PREVIOUS_END, COLUMN, SHIFT, WINDOW_START, WINDOW_END = range(7)
 """Columns of the intervals: see `Layout`."""
 NEXT, OWNER, ANCHOR, LAST, CHANGE, TEXT, SEEN, COUNT = range(8)
-"""Columns of the events: see `Tally`. COUNT is followed by the other kinds of evidence, then by DISCORDANT."""
-DISCORDANT = 3
+"""Columns of the events: see `Tally`. From COUNT come two for each kind of evidence: the fragments that carry the
+event, and those whose mates disagree on it."""
 EVENTS, TEXT_USED, SPANS, OVERLONG, OVERFLOWED = range(5)
 """Entries of `Tally.used`."""
-SPAN_KIND_BITS, SPAN_LENGTH_BITS = 3, 22
+SPAN_KIND_BITS, SPAN_LENGTH_BITS = 7, 20
 
 
 class Layout(NamedTuple):

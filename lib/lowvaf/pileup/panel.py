@@ -91,13 +91,13 @@ def load_region(
         column, origin = column + int((end - start).sum()), origin + 2 * reference.lengths[chrom] + MARGIN
     codes = np.frombuffer(sequence.translate(CODES), np.uint8)
     layouts = {
-        chrom: Layout(table, codes, *_primers_of(primers, chrom), origin, min_base_quality)
+        chrom: Layout(table, codes, *primers_of(primers, chrom), origin, min_base_quality)
         for chrom, (table, origin) in tables.items()
     }
     return Region(intervals, layouts, bytes(sequence), column)
 
 
-def _primers_of(primers: pd.DataFrame | None, chrom: str) -> tuple[np.ndarray, np.ndarray]:
+def primers_of(primers: pd.DataFrame | None, chrom: str) -> tuple[np.ndarray, np.ndarray]:
     if primers is None:
         return np.zeros((0, 2), np.int64), np.zeros((0, 2), np.int64)
     primers = primers[primers["chrom"] == chrom]

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -18,7 +18,7 @@ from lowvaf.errors import DataError
 from lowvaf.inputs.alignments import Alignment
 from lowvaf.inputs.files import PARTIAL, complaint, damaged, quiet_htslib
 from lowvaf.inputs.index import Index
-from lowvaf.pileup import records
+from lowvaf.pileup import records, tags
 
 BLOCK_HEADER, LARGEST_BLOCK = 18, 1 << 16
 BLOCKS_IN_A_BATCH = 8
@@ -29,6 +29,8 @@ FAULTS = {
     records.CIGAR_IN_TAG: "holds a read of over 65,535 CIGAR operations, kept in the CG tag, which lowvaf does not "
     "read. Remove such reads with `samtools view -e 'ncigar <= 65535'`",
 }
+Batch = tuple[np.ndarray, np.ndarray]
+"""Bytes, and a list of records in them."""
 _SAMTOOLS = threading.Lock()
 """The samtools inside pysam keeps global state, and a Dask worker may run several threads."""
 
@@ -38,14 +40,18 @@ class Reader:
         self._index = index
         self._alignment = alignment
         self._file = file
-        self._filters = options.min_mapping_quality, options.counts_duplicates
+        self._filters = options.min_mapping_quality, options.counts_duplicates or alignment.is_consensus
+        names = [np.frombuffer(bytearray(name, "utf-8"), np.uint8) for name in alignment.read_groups]
+        hashes = [(tags.hash_text(name, 0), number) for number, name in enumerate(names)] if len(names) > 1 else []
+        self._read_groups = np.array(sorted(hashes), np.int64).reshape(-1, 2)
 
-    def batches(self, chrom: str, starts: np.ndarray, ends: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Bytes and their list of records: in order, every read that touches these intervals, and some others."""
+    def batches(self, chrom: str, starts: np.ndarray, ends: np.ndarray) -> Iterator[Batch]:
+        """In order, every read that touches these intervals, and some others."""
         contig = self._alignment.contigs.get(chrom)
         if contig is None or (offsets := self._index.offsets(contig, starts)) is None:
             return
         status, previous, is_first = records.MORE, -1, True
+        intervals = np.column_stack([starts, ends])
         while status == records.MORE:
             block, within = divmod(int(offsets[ends.searchsorted(previous, "right")]), LARGEST_BLOCK)
             if is_first or block >= self._file.tell():
@@ -54,7 +60,7 @@ class Reader:
             data = np.frombuffer(bytearray().join([rest, *filter(None, inflated)]), np.uint8)
             listed = np.empty((len(data) // records.NAME, 4), np.int64)
             status, count, used = records.list_records(
-                data, None in inflated, contig, self._index.contigs, previous, ends[-1], *self._filters, listed
+                data, None in inflated, contig, self._index.contigs, previous, intervals, *self._filters, listed
             )
             rest, blocks = bytearray(data[used:].data), min(blocks + 1, BLOCKS_IN_A_BATCH) + (len(data) - used >> 16)
             if status == records.MORE and None in inflated:
@@ -63,6 +69,8 @@ class Reader:
                 raise self._error(status)
             if count:
                 previous = listed[count - 1, records.START]
+                if len(self._read_groups) or self._alignment.is_consensus:
+                    tags.note_tags(data, listed[:count], self._read_groups, self._alignment.is_consensus)
                 yield data, listed[:count]
 
     def _inflate_at(self, block: int, within: int) -> bytearray:
@@ -92,9 +100,20 @@ class Reader:
         return DataError(f"{self._alignment.source} {FAULTS[fault]}.")
 
 
+def joined(batches: Iterable[Batch]) -> Batch:
+    """The listed records of some batches, and no others, in one buffer."""
+    parts = list(batches)
+    listed = np.concatenate([np.zeros((0, 4), np.int64), *(part for _, part in parts)])
+    data, row, used = np.empty(sum(len(source) for source, _ in parts), np.uint8), 0, 0
+    for source, part in parts:
+        used = records.gather_records(source, listed[row : row + len(part)], data, used)
+        row += len(part)
+    return data[:used], listed
+
+
 @contextmanager
 def open_reader(
-    alignment: Alignment, options: PileupOptions, scratch: Path, intervals: pd.DataFrame | None
+    alignment: Alignment, options: PileupOptions, scratch: Path | None, intervals: pd.DataFrame | None
 ) -> Iterator[Reader]:
     """A reader that is good for these intervals or, if None, for everywhere."""
     if not alignment.is_cram:
@@ -116,15 +135,14 @@ def unplaced_reads(alignment: Alignment) -> int:
 
 
 def _decode_cram(alignment: Alignment, intervals: pd.DataFrame | None, bam: Path) -> None:
-    """CRAM has no raw records, so htslib writes them out, without their tags."""
-    options = ["-u", "--no-PG", "--write-index", "-o", bam, "--input-fmt-option", "required_fields=0x7ff"]
-    if intervals is not None:
-        with open_with_htslib(alignment) as file:
-            names = {chrom: file.references[contig] for chrom, contig in alignment.contigs.items()}
-        own = intervals.assign(chrom=intervals["chrom"].map(names)).dropna()[["chrom", "start", "end"]]
-        own.to_csv(bed := bam.with_suffix(".bed"), sep="\t", header=False, index=False)
-        options += ["-M", "-L", bed]
-    _view_cram(alignment, options)
+    """CRAM has no raw records, so htslib writes them out."""
+    options = ["-u", "--no-PG", "--write-index", "-o", bam]
+    names = {chrom: alignment.contig_names[contig] for chrom, contig in alignment.contigs.items()}
+    if intervals is None:  # Reads on a contig that the reference lacks cannot be decoded.
+        intervals = pd.DataFrame({"chrom": list(names), "start": 0, "end": (1 << 31) - 1})
+    own = intervals.assign(chrom=intervals["chrom"].map(names)).dropna()[["chrom", "start", "end"]]
+    own.to_csv(bed := bam.with_suffix(".bed"), sep="\t", header=False, index=False)
+    _view_cram(alignment, [*options, "-M", "-L", bed])
 
 
 def _view_cram(alignment: Alignment, options: list, *regions: str) -> str:

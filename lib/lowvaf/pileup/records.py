@@ -8,10 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from lowvaf.compiled import inline_kernel
+from lowvaf.evidence import KINDS, SUPPORTS, strands_of, supports_of
 from lowvaf.raw import int32_at, uint16_at
 
 CONTIG, POSITION, NAME_LENGTH, MAPPING_QUALITY, OPERATIONS, FLAG = 4, 8, 12, 13, 16, 18
 READ_LENGTH, MATE_CONTIG, MATE_POSITION, TEMPLATE_LENGTH, NAME = 20, 24, 28, 32, 36
+NOTE, SUPPORT_BITS = 14, 2
+"""A record's bin is of no use once it is read. In its place goes what its tags say: read group, then support."""
+SECOND_MATE, NO_NAME = 0x80, ord("*")
 PAIRED, UNMAPPED, MATE_UNMAPPED, REVERSE, MATE_REVERSE, MATE_NUMBER = 0x1, 0x4, 0x8, 0x10, 0x20, 0xC0
 SECONDARY, QC_FAILED, DUPLICATE, SUPPLEMENTARY = 0x100, 0x200, 0x400, 0x800
 INSERTION, DELETION, SKIP, SOFT_CLIP, LAST_OPERATION = 1, 2, 3, 4, 8
@@ -36,6 +40,18 @@ MORE, FINISHED, DAMAGED, UNSORTED, CIGAR_IN_TAG = range(5)
 """Why listing stopped."""
 
 
+def _kind_tables() -> tuple[np.ndarray, np.ndarray]:
+    supports, strands = supports_of(KINDS), strands_of(KINDS)
+    # Each support has a kind for each direction, or only one, for `both`.
+    of_read = np.array([np.flatnonzero(supports == support)[:2].repeat(2)[[0, -1]] for support in range(len(SUPPORTS))])
+    stronger = np.maximum.outer(supports, supports)
+    return of_read, np.where(stronger, of_read[stronger, strands[:, None] % 2], list(KINDS).index("both"))
+
+
+READ_KIND, JOINT_KIND = _kind_tables()
+"""The kind of evidence of a read, by support and direction; and of agreeing mates, by the first's and second's."""
+
+
 class Read(NamedTuple):
     """Where a record's parts lie in its buffer, and where the read lies on the contig."""
 
@@ -48,7 +64,8 @@ class Read(NamedTuple):
     first: int
     """From here up to `stop` its bases count; primers lie outside."""
     stop: int
-    strand: int
+    evidence: int
+    is_second: int
     kinds: int
     """One bit for each kind of CIGAR operation in it."""
 
@@ -71,8 +88,38 @@ def read_at(data: np.ndarray, at: int) -> Read:
         kind, size = operation_at(data, entry)
         end += size * (USES_REFERENCE >> kind & 1)
         kinds |= 1 << kind
-    strand = 1 if uint16_at(data, at + FLAG) & REVERSE else 0
-    return Read(cigar, sequence, sequence + (length + 1) // 2, length, start, end, start, end, strand, kinds)
+    flag, quality = uint16_at(data, at + FLAG), sequence + (length + 1) // 2
+    evidence = READ_KIND[data[at + NOTE] & (1 << SUPPORT_BITS) - 1, 1 if flag & REVERSE else 0]
+    return Read(cigar, sequence, quality, length, start, end, start, end, evidence, flag & SECOND_MATE, kinds)
+
+
+@inline_kernel
+def joint_kind(read: Read, mate: Read) -> int:
+    return (
+        JOINT_KIND[mate.evidence, read.evidence]
+        if mate.is_second < read.is_second
+        else JOINT_KIND[read.evidence, mate.evidence]
+    )
+
+
+@inline_kernel
+def can_have_mate(data: np.ndarray, at: int) -> bool:
+    is_nameless = data[at + NAME_LENGTH] <= 2 and data[at + NAME] in (NO_NAME, 0)
+    return bool(uint16_at(data, at + FLAG) & PAIRED) and not is_nameless
+
+
+@inline_kernel
+def soft_clips(data: np.ndarray, read: Read) -> tuple[int, int]:
+    return _soft_clip(data, read.cigar, read.sequence, 4), _soft_clip(data, read.sequence - 4, read.cigar - 4, -4)
+
+
+@inline_kernel
+def _soft_clip(data: np.ndarray, entry: int, stop: int, step: int) -> int:
+    for at in range(entry, stop, step):
+        kind, size = operation_at(data, at)
+        if (USES_READ | USES_REFERENCE) >> kind & 1:
+            return size if kind == SOFT_CLIP else 0
+    return 0
 
 
 @inline_kernel
@@ -95,9 +142,9 @@ def _fault(data: np.ndarray, read: Read) -> int:
         used += size * (USES_READ >> kind & 1)
     if read.kinds >> LAST_OPERATION > 1 or read.start < 0 or read.end >= 1 << 31:
         return DAMAGED
-    if read.kinds == 1 << SOFT_CLIP | 1 << SKIP:
-        return CIGAR_IN_TAG
-    return DAMAGED if read.length and read.kinds and used != read.length else MORE
+    if read.length and read.kinds and used != read.length:
+        return DAMAGED
+    return CIGAR_IN_TAG if read.kinds == 1 << SOFT_CLIP | 1 << SKIP else MORE
 
 
 @inline_kernel
@@ -107,17 +154,17 @@ def list_records(
     contig: int,
     contigs: int,
     previous: int,
-    stop: int,
+    intervals: np.ndarray,
     min_mapping_quality: int,
     keep_duplicates: bool,
     records: np.ndarray,
 ) -> tuple[int, int, int]:
-    """Check the whole records in `data`, and list those of the contig that start before `stop`.
+    """Check the whole records in `data`, and list those of the contig that start before the intervals end.
 
     Returns why it stopped, the records listed and the bytes used. `previous` is the start of the record before.
     """
     at = count = 0
-    place, last_wanted = (contig << 32) + previous, (contig << 32) + stop - 1
+    place, last_wanted = (contig << 32) + previous, (contig << 32) + intervals[-1, 1] - 1
     while at + 4 <= len(data):
         following = at + 4 + int32_at(data, at)
         if not NAME < following - at <= LARGEST_RECORD:
@@ -144,13 +191,18 @@ def list_records(
             continue
         flag = uint16_at(data, at + FLAG)
         fault = MORE if flag & UNMAPPED else _fault(data, read)
+        is_empty = length == 0 or read.end == read.start
+        fate = _fate(flag, data[at + MAPPING_QUALITY], is_empty, min_mapping_quality, keep_duplicates)
+        if fault == CIGAR_IN_TAG:
+            is_wanted = fate == COUNTED and intervals[first_above(intervals, 1, read.start), 0] < read.end
+            fault = fault if is_wanted else MORE
         if fault != MORE:
             return fault, count, at
-        is_empty = length == 0 or read.end == read.start
+        data[at + NOTE] = data[at + NOTE + 1] = 0
         records[count, OFFSET] = at
         records[count, START] = read.start
         records[count, END] = read.start + 1 if flag & UNMAPPED else max(read.end, read.start + 1)
-        records[count, FATE] = _fate(flag, data[at + MAPPING_QUALITY], is_empty, min_mapping_quality, keep_duplicates)
+        records[count, FATE] = fate
         count += 1
         at = following
     return FINISHED if place > last_wanted else MORE, count, at
@@ -167,3 +219,29 @@ def first_above(table: np.ndarray, column: int, value: int) -> int:
         else:
             low = middle + 1
     return low
+
+
+@inline_kernel
+def is_prefix(name: np.ndarray, other: np.ndarray) -> bool:
+    differences = np.uint8(0)
+    for index in range(len(name)):
+        differences = np.uint8(differences | name[index] ^ other[index])
+    return not differences
+
+
+@inline_kernel
+def copy(source: np.ndarray, destination: np.ndarray) -> None:
+    for index in range(len(source)):
+        destination[index] = source[index]
+
+
+@inline_kernel
+def gather_records(data: np.ndarray, records: np.ndarray, into: np.ndarray, at: int) -> int:
+    """Copy listed records end to end, from byte `at`, and list them where they now lie. Returns where they end."""
+    for index in range(len(records)):
+        source = records[index, OFFSET]
+        size = 4 + int32_at(data, source)
+        copy(data[source : source + size], into[at:])
+        records[index, OFFSET] = at
+        at += size
+    return at

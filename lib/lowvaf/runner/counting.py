@@ -9,7 +9,7 @@ import pandas as pd
 import zarr
 
 from lowvaf.config.parameters import PileupOptions
-from lowvaf.counts import ALLELE_COLUMNS, EVIDENCE, OBSERVATIONS, POSITION_COLUMNS, SITE_KEY, length_change, make_counts
+from lowvaf.counts import ALLELE_COLUMNS, OBSERVATIONS, POSITION_COLUMNS, SITE_KEY, length_change, make_counts
 from lowvaf.errors import DataError
 from lowvaf.inputs.alignments import Alignment
 from lowvaf.inputs.alleles import normalised
@@ -17,7 +17,7 @@ from lowvaf.inputs.gather import Inputs
 from lowvaf.inputs.reference import Reference
 from lowvaf.outputs import stores
 from lowvaf.pileup.assemble import dense_rows, sparse_rows
-from lowvaf.pileup.counter import TALLIES, Piece, count_region
+from lowvaf.pileup.counter import TALLIES, Piece, count_region, kinds_in
 from lowvaf.pileup.coverage import CONTIG_SHIFT, covered_intervals, united
 from lowvaf.pileup.panel import cut_regions, load_region, size_of
 from lowvaf.runner.cache import code_key, key_of, load_arrays, save_arrays
@@ -40,6 +40,7 @@ class ReadCounter:
         self._folder.mkdir(exist_ok=True)
         self._setup = counting_setup(options, inputs.primers)
         self._rules = code_key(*COUNTING_CODE), self._reference.fingerprint, self._setup
+        self._kinds = kinds_in(inputs.alignments[0])
         self._used: dict[Path, list[Path]] = {}
 
     def write_store(self, path: Path, saved: SavedModel | None) -> pd.DataFrame:
@@ -103,10 +104,10 @@ class ReadCounter:
     ) -> np.ndarray:
         """First each region's alleles, over all samples; then the counts, a few samples at a time."""
         samples, starts = self._inputs.samples.index.tolist(), np.cumsum([0, *map(size_of, regions)]).tolist()
-        no_bases = np.zeros((len(samples), 0, len(EVIDENCE), len(OBSERVATIONS)))
+        no_bases = np.zeros((len(samples), 0, len(self._kinds), len(OBSERVATIONS)))
         no_contigs = np.array(list(self._reference.lengths))[:0]
         no_positions = dict.fromkeys(POSITION_COLUMNS, np.zeros(0)) | {"chrom": no_contigs}
-        like = make_counts(samples, no_positions, no_bases).assign_attrs(attributes)
+        like = make_counts(samples, no_positions, no_bases, evidence=self._kinds).assign_attrs(attributes)
         store, tallies, rows = stores.create_counts(path, like, starts[-1]), 0, [0]
         find = partial(_find_alleles, path, self._reference, known_indels(self._inputs))
         found = self._workers.map("Gathering indels", find, list(zip(regions, files, starts, strict=False)))
@@ -117,7 +118,7 @@ class ReadCounter:
             tallies += tally
             rows.append(rows[-1] + len(alleles))
         for name in ("allele_count", "allele_depth"):
-            store[name].resize((len(samples), rows[-1], len(EVIDENCE)))  # type: ignore[union-attr]
+            store[name].resize((len(samples), rows[-1], len(self._kinds)))  # type: ignore[union-attr]
         step = stores.SAMPLES_IN_A_CHUNK
         tasks = [
             (intervals, of_region[first : first + step], start, slice(*rows[number : number + 2]), first)

@@ -1,0 +1,157 @@
+"""Kernels that turn listed BAM records into the arrays of `Fragments`."""
+
+import numpy as np
+
+from lowvaf.compiled import inline_kernel
+from lowvaf.pileup import records as bam
+from lowvaf.pileup.layout import LETTERS
+from lowvaf.pileup.primers import fragment_ends, masked
+from lowvaf.pileup.records import USES_READ, USES_REFERENCE, copy, is_prefix, read_at, soft_clips
+from lowvaf.pileup.tags import SPLIT, ZERO, family_of, find_tag, hash_name
+from lowvaf.raw import int32_at, uint16_at
+
+ABSENT, IN_DELETION = -1, -2
+COMMA, SEMICOLON, MINUS = b",;-"
+LETTER_PAIRS = np.array([[first, second] for first in LETTERS for second in LETTERS], np.uint8).view("<u2")[:, 0].copy()
+OPERATION_OF = np.array([b"MIDNSHP=X".find(letter) for letter in range(256)])
+HARD_CLIP = 5
+
+
+def find_mates(data: np.ndarray, listed: np.ndarray, reach: int) -> np.ndarray:
+    """Each record's mate among those that start within `reach` of it: its row, or -1."""
+    mates, hashes = np.full(len(listed), -1), np.empty(len(listed), np.int64)
+    _find_mates(data, listed, reach, hashes, np.full(2 << len(listed).bit_length(), -1, np.int32), mates)
+    return mates
+
+
+@inline_kernel
+def _find_mates(
+    data: np.ndarray, listed: np.ndarray, reach: int, hashes: np.ndarray, slots: np.ndarray, mates: np.ndarray
+) -> None:
+    # The mate's number takes the last two bits of the hash, so that a search need not go back to the records.
+    for row in range(len(listed)):
+        at = listed[row, bam.OFFSET]
+        number = (uint16_at(data, at + bam.FLAG) & bam.MATE_NUMBER) >> 6
+        hashes[row] = hash_name(data, at) << 2 | number if bam.can_have_mate(data, at) else 0
+    for row in range(len(listed)):
+        digest = hashes[row]
+        if not digest:
+            continue
+        slot = digest >> 2 & len(slots) - 1
+        while slots[slot] >= 0 and hashes[slots[slot]] >> 2 != digest >> 2:
+            slot = slot + 1 & len(slots) - 1
+        other = slots[slot]
+        is_free = other >= 0 and mates[other] < 0 and not hashes[other] & digest & 3
+        if is_free and listed[row, bam.START] - listed[other, bam.START] <= reach:
+            mates[row], mates[other] = other, row
+        else:
+            slots[slot] = row
+
+
+def decode(
+    data: np.ndarray, listed: np.ndarray, left: np.ndarray, right: np.ndarray, contig: np.ndarray, is_consensus: bool
+) -> tuple[np.ndarray, ...]:
+    """The fields of Fragments from `start` to `cigar_length` as rows of one table, then each of the others."""
+    table, family = np.empty((16, len(listed)), np.int64), np.tile([1, 0], (len(listed), 1))
+    letters, operations = _describe(data, listed, left, right, table)
+    # Two spare bases let an index of -1 or -2 be looked up where there are no reads.
+    bases, qualities = np.zeros((2, letters + 2), np.uint8)
+    cigar, split = np.empty(operations, np.int64), np.full((len(listed), 4), -1)
+    _spell_out(data, listed, table, contig, is_consensus, family, split, bases.view("<u2"), qualities, cigar)
+    return table, family, split, bases, qualities, cigar
+
+
+@inline_kernel
+def _describe(
+    data: np.ndarray, listed: np.ndarray, left_primers: np.ndarray, right_primers: np.ndarray, table: np.ndarray
+) -> tuple[int, int]:
+    letters = operations = 0
+    for row in range(len(listed)):
+        at = listed[row, bam.OFFSET]
+        read = masked(data, at, left_primers, right_primers)
+        left, right = fragment_ends(data, at, read)
+        left_clip, right_clip = soft_clips(data, read)
+        places = (read.start, read.end, read.first, read.stop, left, right, left_clip, right_clip)
+        group = uint16_at(data, at + bam.NOTE) >> bam.SUPPORT_BITS
+        labels = (uint16_at(data, at + bam.FLAG), np.int64(data[at + bam.MAPPING_QUALITY]), group, read.evidence)
+        parts = (letters, read.length, operations, read.sequence - read.cigar >> 2)
+        for column in range(8):
+            table[column, row] = places[column]
+        for column in range(4):
+            table[8 + column, row], table[12 + column, row] = labels[column], parts[column]
+        letters, operations = letters + (read.length + 1 & ~1), operations + parts[3]
+    return letters, operations
+
+
+@inline_kernel
+def _spell_out(
+    data: np.ndarray,
+    listed: np.ndarray,
+    table: np.ndarray,
+    contig: np.ndarray,
+    is_consensus: bool,
+    family: np.ndarray,
+    split: np.ndarray,
+    pairs: np.ndarray,
+    qualities: np.ndarray,
+    cigar: np.ndarray,
+) -> None:
+    for row in range(len(listed)):
+        at, offset = listed[row, bam.OFFSET], table[12, row]
+        read = read_at(data, at)
+        packed, letters = data[read.sequence : read.quality], pairs[offset >> 1 :]
+        for index in range(len(packed)):
+            letters[index] = LETTER_PAIRS[packed[index]]
+        copy(data[read.quality : read.quality + read.length], qualities[offset:])
+        for index in range(table[15, row]):
+            cigar[table[14, row] + index] = int32_at(data, read.cigar + 4 * index) & 0xFFFFFFFF
+        if is_consensus:
+            family[row, 0], family[row, 1] = family_of(data, at)
+        if read.kinds & (1 << bam.SOFT_CLIP | 1 << HARD_CLIP):
+            start, stop = find_tag(data, at, SPLIT)
+            _read_split(data[start:stop], contig, split[row])
+
+
+@inline_kernel
+def _read_split(text: np.ndarray, contig: np.ndarray, split: np.ndarray) -> None:
+    """An SA tag lists `contig,position,strand,CIGAR,mapping quality,edits;`. `contig` ends in its comma."""
+    at = 0
+    while at + len(contig) < len(text) and not is_prefix(contig, text[at:]):
+        while at < len(text) and text[at] != SEMICOLON:
+            at += 1
+        at += 1
+    field = number = 0
+    for letter in text[at + len(contig) :]:
+        if ZERO <= letter <= ZERO + 9:
+            number = 10 * number + letter - ZERO
+            continue
+        if field == 0:
+            split[0], split[1], split[3] = number - 1, number - 1, 0
+        elif field == 1 and letter != COMMA:
+            split[2] = letter == MINUS
+        elif field == 2 and OPERATION_OF[letter] >= 0:
+            kind = OPERATION_OF[letter]
+            split[3] += number * (split[0] == split[1] and kind in (bam.SOFT_CLIP, HARD_CLIP))
+            split[1] += number * (USES_REFERENCE >> kind & 1)
+        field, number = field + (letter == COMMA), 0
+
+
+@inline_kernel
+def locate(
+    starts: np.ndarray,
+    offsets: np.ndarray,
+    cigar: np.ndarray,
+    cigar_offsets: np.ndarray,
+    cigar_lengths: np.ndarray,
+    position: int,
+    found: np.ndarray,
+) -> None:
+    for row in range(len(starts)):
+        ahead, index, found[row] = position - starts[row], offsets[row], ABSENT
+        for operation in cigar[cigar_offsets[row] : cigar_offsets[row] + cigar_lengths[row]]:
+            kind, size = operation & 15, operation >> 4
+            if USES_REFERENCE >> kind & 1:
+                if 0 <= ahead < size and kind != bam.SKIP:
+                    found[row] = IN_DELETION if kind == bam.DELETION else index + ahead
+                ahead -= size
+            index += size * (USES_READ >> kind & 1)
