@@ -1,8 +1,7 @@
 """Allele depths of a multi-sample VCF or BCF."""
 
-import csv
-import io
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +10,17 @@ import pysam
 from pysam import bcftools
 
 from lowvaf.bgzf import is_bgzf
-from lowvaf.counts import EVIDENCE, FWD, REV, SITE_KEY
 from lowvaf.errors import DataError
+from lowvaf.evidence import READ_KINDS
 from lowvaf.inputs import files
 from lowvaf.inputs.alleles import BASES_ONLY
-from lowvaf.limits import MAX_DEPTH, MAX_TABLE_CELLS
+from lowvaf.inputs.vcf_text import MISSING, NOT_A_NUMBER, Numbers, SampleFields, record_blocks
+from lowvaf.limits import MAX_DEPTH, MAX_POSITION, MAX_TABLE_CELLS
 
-MISSING = -1
+UNLISTED_ALLELE_RATIO = 1.25
+"""A DP this many times the sum of AD holds an allele that the file has dropped. A little more is unusable reads."""
+MAIN_ALT_SHARE = 0.8
+"""SB pools all ALTs, so it tells the strands only of one that has this share of their reads."""
 
 
 @dataclass(frozen=True)
@@ -37,39 +40,41 @@ def is_vcf(path: Path) -> bool:
 
 
 def read_depths(path: Path) -> Depths:
-    """AD, split by strand if ADF and ADR add up to it throughout. The depth is the sum over all alleles."""
-    samples, contigs, tags = _read_header(path)
-    layout = "%CHROM\t%POS\t%REF\t%ALT" + "".join(f"\t[%{tag};]" for tag in tags) + "\n"
-    try:
-        with files.quiet_htslib():
-            text = io.BytesIO(str(bcftools.query("-f", layout, str(path))).encode())
-        records = pd.read_csv(text, sep="\t", names=SITE_KEY + tags, dtype=str, na_filter=False, quoting=csv.QUOTE_NONE)
-        records = records.assign(pos=records["pos"].astype(np.int64), ref=records["ref"].str.upper())
-    except (pysam.SamtoolsError, ValueError) as error:
-        cause = files.complaint(error) if isinstance(error, pysam.SamtoolsError) else error
-        raise DataError(f"{path} is truncated or not valid VCF ({cause}). `bcftools view` shows where.") from None
-    if records.empty:
+    """The whole file's depths, split by strand if it tells the strands throughout."""
+    blocks, size = [], 0
+    for block in depth_blocks(path):
+        blocks.append(block)
+        if (size := size + block.count[..., 0].size) > MAX_TABLE_CELLS:
+            raise DataError(f"{path} has over {MAX_TABLE_CELLS:,} alleles times samples. Split it by contig.")
+    count, depth = (np.concatenate([getattr(block, name) for block in blocks], axis=1) for name in ("count", "depth"))
+    stranded = all(block.stranded for block in blocks) and bool(depth.any())
+    if not stranded:
+        for values in (count, depth):
+            values[..., 0] += values[..., 1]
+            values[..., 1] = 0
+    alleles = pd.concat([block.alleles for block in blocks], ignore_index=True)
+    return replace(blocks[0], alleles=alleles, count=count, depth=depth, stranded=stranded)
+
+
+def depth_blocks(path: Path) -> Iterator[Depths]:
+    """The depths of a few megabytes of records at a time, in the file's order."""
+    samples, contigs, keys = _read_header(path)
+    record_count = allele_count = 0
+    for records in record_blocks(path, len(samples)):
+        block = _Block(path, records, len(samples), keys)
+        count, depth, stranded = block.by_strand()
+        alleles = block.alleles.assign(record=block.row + record_count)
+        spelt = alleles["ref"].str.fullmatch(BASES_ONLY) & alleles["alt"].str.fullmatch(BASES_ONLY)
+        keep = (spelt & (alleles["ref"] != alleles["alt"]) & (alleles["pos"] > 0)).to_numpy()
+        record_count, allele_count = record_count + len(records), allele_count + keep.sum()
+        yield Depths(samples, alleles[keep], count[keep].swapaxes(0, 1), depth[keep].swapaxes(0, 1), stranded, contigs)
+    if not record_count:
         raise DataError(f"{path} has no records.")
-    records = records[records["alt"] != "."]
-    alleles = records[SITE_KEY].assign(alt=records["alt"].str.upper().str.split(",")).explode("alt")
-    row = np.repeat(np.arange(len(records)), records["alt"].str.count(",") + 1)
-    alleles = alleles.assign(alt_index=np.arange(len(row)) - np.searchsorted(row, row)).astype({"alt": str})
-    spelt = alleles["ref"].str.fullmatch(BASES_ONLY) & alleles["alt"].str.fullmatch(BASES_ONLY)
-    keep = (spelt & (alleles["ref"] != alleles["alt"]) & (alleles["pos"] > 0)).to_numpy()
-    if not keep.any():
+    if not allele_count:
         raise DataError(f"{path} lists no ALT allele that is spelt in bases, so there is nothing to score.")
-    alleles, row = alleles[keep].rename_axis("record").reset_index(), row[keep]
-    if len(alleles) * len(samples) > MAX_TABLE_CELLS:
-        raise DataError(f"{path} has over {MAX_TABLE_CELLS:,} alleles times samples. Split it by contig.")
-    by_tag = {tag: _depths(path, records, tag, row, alleles["alt_index"].to_numpy()) for tag in tags}
-    stranded = "ADF" in tags and ("AD" not in tags or np.array_equal(by_tag["ADF"] + by_tag["ADR"], by_tag["AD"]))
-    cells = np.zeros((2, len(samples), len(alleles), len(EVIDENCE)), np.int32)
-    for evidence, tag in ((FWD, "ADF"), (REV, "ADR")) if stranded else ((FWD, "AD"),):
-        cells[..., evidence] = by_tag[tag].transpose(0, 2, 1)
-    return Depths(samples, alleles, cells[0], cells[1], stranded, contigs)
 
 
-def _read_header(path: Path) -> tuple[list[str], dict[str, int | None], list[str]]:
+def _read_header(path: Path) -> tuple[list[str], dict[str, int | None], set[str]]:
     try:
         with files.quiet_htslib():
             # bcftools, unlike pysam's own reader, takes plain gzip.
@@ -86,42 +91,127 @@ def _read_header(path: Path) -> tuple[list[str], dict[str, int | None], list[str
     for line in lines:
         if line.startswith(("##contig=", "##FORMAT=")):
             header.add_line(line)
-    tags = ["AD"] * ("AD" in header.formats) + ["ADF", "ADR"] * ({"ADF", "ADR"} <= set(header.formats))
+    keys = {str(key) for key, field in header.formats.items() if key != "SB" or field.number == 4}
     samples = lines[-1].split("\t")[9:]
-    if not tags or not samples:
+    if not keys & {"AD", "LAD", "ADF"} or not samples:
         raise DataError(
             f"{path} has no per-sample allele depths. It needs the FORMAT field AD, declared in its header, "
             "as GATK and `bcftools mpileup -a AD` write it."
         )
-    return samples, {str(name): contig.length for name, contig in header.contigs.items()}, tags
+    return samples, {str(name): contig.length for name, contig in header.contigs.items()}, keys
 
 
-def _depths(path: Path, records: pd.DataFrame, tag: str, row: np.ndarray, alt_index: np.ndarray) -> np.ndarray:
-    """The count and the depth of each allele in each sample, from cells such as `12,3;.;7,.;`."""
+class _Block:
+    """Some records. Arrays are by ALT and sample, unless they say otherwise; `row` is the record of each ALT."""
 
-    def refuse(cell: int, fault: str) -> DataError:
-        chrom, pos = records[["chrom", "pos"]].iloc[cell * len(records) // len(sizes)]
-        return DataError(f"{path}: {tag} at {chrom}:{pos} {fault}.")
+    def __init__(self, path: Path, records: list[list[bytes]], sample_count: int, keys: set[str]) -> None:
+        self.path, self.records, self.keys = path, records, keys
+        self.fields = SampleFields(records, sample_count)
+        rows = [
+            (row, index, chrom.decode(errors="replace"), min(int(pos), MAX_POSITION + 1), ref.decode("latin-1"), alt)
+            for row, (chrom, pos, _, ref, alts, *_) in enumerate(records)
+            for index, alt in enumerate(alts.decode("latin-1").upper().split(","))
+        ]
+        alleles = pd.DataFrame(rows, columns=["record", "alt_index", "chrom", "pos", "ref", "alt"])
+        self.alleles = alleles.assign(ref=alleles["ref"].str.upper())
+        self.row, self.alt_index = alleles["record"].to_numpy(), alleles["alt_index"].to_numpy()
+        self.first_alt, self.alt_counts = np.flatnonzero(self.alt_index == 0), np.bincount(self.row)
+        self.has_alt = alleles["alt"].to_numpy()[self.first_alt] != "."
+        self.refuse("POS", alleles["pos"].to_numpy()[self.first_alt, None] > MAX_POSITION, "is past any contig's end")
 
-    text = "".join(records[tag].tolist()).encode()
-    if text.translate(None, b"0123456789,;."):
-        raise DataError(f"{path}: {tag} holds something other than whole numbers of reads.")
-    characters = np.frombuffer(text, np.uint8)
-    ends = np.flatnonzero(characters[(characters == ord(",")) | (characters == ord(";"))] == ord(";")) + 1
-    sizes = np.diff(ends, prepend=0)
-    values = np.fromstring(text.translate(bytes.maketrans(b",;", b"  ")).replace(b".", b" -1 "), np.int64, sep=" ")
-    if len(values) != ends[-1]:
-        raise DataError(f"{path}: {tag} holds something other than whole numbers of reads.")
-    starts = ends - sizes
-    absent = (sizes == 1) & (values[starts] == MISSING)
-    expected = np.repeat(records["alt"].str.count(",").to_numpy() + 2, len(sizes) // len(records))
-    if (misfit := (sizes != expected) & ~absent).any():
-        raise refuse(int(misfit.argmax()), "does not have one value for the reference and one for each ALT")
-    depth = np.add.reduceat(np.maximum(values, 0), starts)
-    if depth.max() > MAX_DEPTH:
-        raise refuse(int(depth.argmax()), f"is over the limit of {MAX_DEPTH:,} reads")
-    starts, depth, absent = (cells.reshape(len(records), -1)[row] for cells in (starts, depth, absent))
-    count = values[np.where(absent, starts, starts + alt_index[:, None] + 1)]
-    # Merged files leave out alleles that a sample was never counted for. That is no evidence of absence.
-    unknown = (count == MISSING) | (values[starts] == MISSING)
-    return np.where(unknown, 0, np.stack([count, depth])).astype(np.int32)
+    def by_strand(self) -> tuple[np.ndarray, np.ndarray, bool]:
+        """The count and the depth by ALT, sample and evidence, and whether the strands are told."""
+        forward, reverse = self.allele_depths("ADF"), self.allele_depths("ADR")
+        summed = np.where((forward == MISSING) | (reverse == MISSING), MISSING, forward + reverse)
+        listed = self.allele_depths("AD")
+        ref, alt = listed = np.where(listed[0] == MISSING, summed, listed)
+        # Merged files leave out alleles that a sample was never counted for. That is no evidence of absence.
+        known = (ref != MISSING) & (alt != MISSING) & self.has_alt[self.row, None]
+        place = self._places(ref)
+        own, joined = _depth(ref, alt, self.row), _depth(ref, alt, place)
+        stated = self.numbers("DP").at(0, self.row)
+        joined = np.where((stated != MISSING) & (joined > np.maximum(stated, own)), own, joined)
+        depth = np.where(stated > UNLISTED_ALLELE_RATIO * joined, stated, joined)
+        self.refuse("AD", (depth > MAX_DEPTH)[self.first_alt], f"is over the limit of {MAX_DEPTH:,} reads")
+        alt, depth = alt * known, depth * known
+
+        stranded = True
+        if (summed == listed).all(axis=0)[known].all():
+            alt_forward = forward[1] * known
+            counted = np.where(joined > own, _depth(*forward, place), _depth(*forward, self.row)) * known
+            share = counted.sum(axis=1, keepdims=True) / np.maximum((joined * known).sum(axis=1, keepdims=True), 1)
+            depth_forward = counted + np.rint((depth - joined * known) * share)
+        elif ((table := self.numbers("SB")).sizes[self.row] == 4)[depth > 0].all():
+            alt_forward, depth_forward = _forward_by_table(table, self.row, ref, alt, depth)
+        else:
+            alt_forward, depth_forward, stranded = alt, depth, False
+        counts = np.zeros((2, *alt.shape, len(READ_KINDS)), np.int32)
+        counts[..., 0] = alt_forward, depth_forward
+        counts[..., 1] = alt - alt_forward, depth - depth_forward
+        return counts[0], counts[1], stranded
+
+    def allele_depths(self, key: str) -> np.ndarray:
+        """The reads of the reference and of the ALT, as two arrays, from a field or its local form of VCF 4.5."""
+        numbers, local = self.numbers(key), self.numbers(f"L{key}")
+        misfit = (numbers.sizes > 0) & (numbers.sizes != self.alt_counts[:, None] + 1)
+        self.refuse(key, misfit, "does not have one value for the reference and one for each ALT")
+        depths = np.stack([numbers.at(0, self.row), numbers.at(self.alt_index[:, None] + 1, self.row)])
+        is_local = (local.sizes > 0) & (numbers.sizes == 0)
+        if is_local.any():
+            indices = self.numbers("LAA")
+            misfit = is_local & (local.sizes != indices.sizes + 1)
+            self.refuse(f"L{key}", misfit, "does not have one value for the reference and one for each ALT in LAA")
+            chosen = is_local[self.row]
+            depths[0, chosen], depths[1, chosen] = local.at(0, self.row)[chosen], 0
+            for place in range(indices.sizes.max()):
+                index, given = indices.at(place), is_local & (place < indices.sizes)
+                self.refuse("LAA", given & ((index < 1) | (index > self.alt_counts[:, None])), "names no ALT")
+                record, sample = np.nonzero(given & self.has_alt[:, None])
+                depths[1, self.first_alt[record] + index[record, sample] - 1, sample] = local.at(place + 1)[
+                    record, sample
+                ]
+        return depths
+
+    def numbers(self, key: str) -> Numbers:
+        numbers = self.fields.numbers(key if key in self.keys else "")
+        if (numbers.values == NOT_A_NUMBER).any():
+            raise DataError(f"{self.path}: {key} holds something other than whole numbers of reads.")
+        return numbers
+
+    def refuse(self, key: str, faulty: np.ndarray, fault: str) -> None:
+        """`faulty` is by record and sample."""
+        if len(rows := np.flatnonzero(faulty.any(axis=1) & self.has_alt)):
+            place = b":".join(self.records[rows[0]][:2]).decode(errors="replace")
+            raise DataError(f"{self.path}: {key} at {place} {fault}.")
+
+    def _places(self, ref: np.ndarray) -> np.ndarray:
+        """For each ALT, a number that it shares with the others of its record, before any `bcftools norm -m-`.
+
+        The records of a split one have one ALT each, and the same position and reference reads in every sample.
+        """
+        whole = np.where(self.alt_counts[self.row] > 1, self.row, -1)
+        keys = zip(self.alleles["chrom"].tolist(), self.alleles["pos"].tolist(), whole, map(bytes, ref), strict=True)
+        places: dict[tuple, int] = {}
+        return np.array([places.setdefault(key, len(places)) for key in keys])
+
+
+def _depth(ref: np.ndarray, alt: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """The reads of the reference and of every ALT of the same group."""
+    alts = pd.DataFrame(np.maximum(alt, 0), copy=False).groupby(group).transform("sum")
+    return np.maximum(ref, 0) + alts.to_numpy()
+
+
+def _forward_by_table(
+    table: Numbers, row: np.ndarray, ref: np.ndarray, alt: np.ndarray, depth: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The forward part of the count and of the depth, by GATK's SB: reference forward and reverse, then alternate."""
+    ref_forward, ref_reverse, alt_forward, alt_reverse = (np.maximum(table.at(index, row), 0) for index in range(4))
+    overall = (ref_forward + alt_forward) / np.maximum(ref_forward + ref_reverse + alt_forward + alt_reverse, 1)
+    is_main = alt >= MAIN_ALT_SHARE * (depth - ref)
+
+    def part(reads: np.ndarray, forward: np.ndarray, reverse: np.ndarray) -> np.ndarray:
+        told = is_main & (forward + reverse > 0)
+        return np.rint(reads * np.where(told, forward / np.maximum(forward + reverse, 1), overall))
+
+    count = part(alt, alt_forward, alt_reverse)
+    return count, count + part(depth - alt, ref_forward, ref_reverse)
