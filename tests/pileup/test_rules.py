@@ -244,3 +244,11 @@ def test_a_cram_may_have_reads_on_contigs_that_the_reference_lacks(genome, tmp_p
     part = Genome(tmp_path / "part", {"2": genome.contigs["2"]})
     genome.fasta.unlink()
     assert count_reads([cram], part.fasta, targets, 1)["bases"].sum() == 50
+
+
+def test_stray_reads_and_skips_are_no_targets(genome):
+    deep = [genome.read(100, "30M500N20M")] * 20_000 + [genome.read(900 + shift, "40M") for shift in range(12)]
+    strays = [genome.read(start, "50M", chrom=chrom) for chrom in "12" for start in range(0, 2900, 20)]
+    counts = genome.count([*deep, genome.read(2000, "50M")], strays)
+    assert set(counts["chrom"].to_numpy()) == {"1"}
+    assert (counts["pos"].to_numpy() - 1).tolist() == [*range(100, 130), *range(630, 650), *range(909, 942)]

@@ -35,9 +35,22 @@ def read_targets(targets: str, genome: Genome) -> pd.DataFrame:
     else:
         intervals = [_region(targets, genome)]
     table = _in_genome_order(pd.DataFrame(intervals, columns=["chrom", "start", "end"]), genome)
-    reach = table.groupby("chrom", sort=False)["end"].cummax().groupby(table["chrom"]).shift(fill_value=-1)
-    merged = table.groupby((table["start"] > reach).cumsum()).agg({"chrom": "first", "start": "first", "end": "max"})
-    return merged.reset_index(drop=True)
+    return merged(table)
+
+
+def merged(intervals: pd.DataFrame) -> pd.DataFrame:
+    """A table of chrom, start and end with those that touch joined. Contigs stay in the order that they first come."""
+    parts = intervals.groupby("chrom", sort=False)[["start", "end"]]
+    rows = [(chrom, *row) for chrom, part in parts for row in united(part.to_numpy(np.int64)).tolist()]
+    return pd.DataFrame(rows, columns=["chrom", "start", "end"])
+
+
+def united(intervals: np.ndarray) -> np.ndarray:
+    """Rows of start and end, in order, with those that touch joined."""
+    start, end = intervals[np.argsort(intervals[:, 0], kind="stable")].T
+    reach = np.maximum.accumulate(end)
+    opens = start > np.append(-1, reach[:-1])
+    return np.column_stack([start[opens], reach[np.roll(opens, -1)]])
 
 
 def read_primers(path: Path, genome: Genome) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lowvaf.counts import sequence_features
+from lowvaf.inputs.intervals import united
 from lowvaf.inputs.reference import Reference
 from lowvaf.limits import MAX_READ_INDEL_LENGTH
 from lowvaf.pileup.layout import COLUMN, END, LETTERS, SHIFT, START, Layout
@@ -76,10 +77,8 @@ def load_region(
     sequence, column, origin, tables = bytearray(), 0, 0, {}
     for chrom, part in intervals.groupby("chrom", sort=False):
         start, end, previous_end = part[["start", "end", "previous_end"]].to_numpy(np.int64).T
-        low, high = np.maximum(start - MARGIN, 0), np.minimum(end + MARGIN, reference.lengths[chrom])
-        opens = np.append(True, low[1:] > high[:-1])
-        low, high, window = low[opens], high[np.roll(opens, -1)], np.cumsum(opens) - 1
-        shifts = []
+        low, high = united(np.column_stack([start - MARGIN, end + MARGIN]).clip(0, reference.lengths[chrom])).T
+        window, shifts = high.searchsorted(start, "right"), []
         for window_start, window_end in zip(low.tolist(), high.tolist(), strict=True):
             shifts.append(len(sequence) - window_start)
             sequence += reference.fetch(chrom, window_start, window_end) + b"NN"

@@ -14,11 +14,12 @@ from lowvaf.errors import DataError
 from lowvaf.inputs.alignments import Alignment
 from lowvaf.inputs.alleles import normalised
 from lowvaf.inputs.gather import Inputs
+from lowvaf.inputs.intervals import united
 from lowvaf.inputs.reference import Reference
 from lowvaf.outputs import stores
 from lowvaf.pileup.assemble import dense_rows, sparse_rows
 from lowvaf.pileup.counter import TALLIES, Piece, count_region, kinds_in
-from lowvaf.pileup.coverage import CONTIG_SHIFT, covered_intervals, united
+from lowvaf.pileup.coverage import CONTIG_SHIFT, depth_steps, least_target_depth
 from lowvaf.pileup.panel import cut_regions, load_region, size_of
 from lowvaf.runner.cache import code_key, key_of, load_arrays, save_arrays
 from lowvaf.runner.folder import prune
@@ -81,9 +82,11 @@ class ReadCounter:
     def _covered(self) -> pd.DataFrame:
         files, lengths = self._files(("covered",)), self._reference.lengths
         list(self._workers.map("Finding reads", partial(_cover, lengths, self._options), self._missing(files)))
+        least = least_target_depth(max(int(load_arrays(file)["peak"]) for file in files))
         covered = np.zeros((0, 2), np.int64)
         for file in files:
-            covered = united(np.concatenate([covered, load_arrays(file)["covered"]]))
+            steps = load_arrays(file)["steps"]
+            covered = united(np.concatenate([covered, steps[steps[:, 2] >= least, :2]]))
         contig, (start, end) = covered[:, 0] >> CONTIG_SHIFT, (covered % (1 << CONTIG_SHIFT)).T
         return pd.DataFrame({"chrom": np.array(list(lengths), object)[contig], "start": start, "end": end})
 
@@ -151,7 +154,8 @@ def _panel_key(regions: list[pd.DataFrame]) -> str:
 
 
 def _cover(lengths: dict[str, int], options: PileupOptions, alignment: Alignment, file: Path) -> None:
-    save_arrays(file, {"covered": covered_intervals(alignment, lengths, options, file.parent)})
+    steps, peak = depth_steps(alignment, lengths, options, file.parent)
+    save_arrays(file, {"steps": steps, "peak": np.array(peak)})
 
 
 def _count(
