@@ -152,13 +152,21 @@ def test_a_wrong_or_ambiguous_sheet_names_the_cause(tmp_path, content, cause):
 
 def test_without_a_sheet_a_unique_sm_names_the_sample_and_otherwise_the_file_does(tmp_path):
     folder = tmp_path / "run [2] {é}"
-    tags = {"a": ["007", "007"], "b": [], "c": ["same"], "d": ["same"], "e.sorted": ["one", "two"]}
+    tags = {"a": ["007", "007"], "b": [], "c": ["same"], "d": ["same"], "e.sorted": []}
     paths = [write_reads(folder / f"{name}.bam", tags=found) for name, found in tags.items()]
     write(folder / "._a.bam", "left by macOS")
     for samples in (folder, folder / "*.bam", folder / "*", tmp_path / "**/*.bam", paths):
         sheet = gather(tmp_path, samples=samples).samples
         assert sheet.index.tolist() == ["007", "b", "c", "d", "e.sorted"]
         assert sheet["path"].tolist() == paths
+
+
+def test_two_people_in_one_file_are_pooled_only_if_a_sheet_says_so(tmp_path):
+    path = write_reads(tmp_path / "merged.bam", tags=["patient_x", "patient_y"])
+    with pytest.raises(DataError, match=r"merged\.bam holds 2 samples.*patient_x, patient_y"):
+        gather(tmp_path, samples=path)
+    sheet = write(tmp_path / "sheet.csv", "sample,path\nboth,merged.bam\n")
+    assert gather(tmp_path, samples=sheet).samples.index.tolist() == ["both"]
 
 
 def test_two_files_that_would_get_one_name_clash(tmp_path):

@@ -34,6 +34,12 @@ def sheet_of_reads(samples: Path | list[Path], problems: Problems) -> pd.DataFra
     paths = list(dict.fromkeys(paths))
     check_count(len(paths))  # Before any is opened.
     tags = [sample_tags(path) for path in paths]
+    for path, found in zip(paths, tags, strict=True):
+        if len(found) > 1:
+            problems.add(
+                f"{path} holds {len(found)} samples, by the SM tags of its read groups: {some(found)}. Split it with "
+                "`samtools split`, or list it in a sample sheet if its reads are all of one sample."
+            )
     uses = Counter(tag for found in tags for tag in found)
     names = [
         canonical(found[0] if len(found) == 1 and uses[found[0]] == 1 else path.stem)
