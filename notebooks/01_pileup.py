@@ -29,10 +29,7 @@ calling = None
 
 # %%
 import lowvaf
-from lowvaf.plots.display import show
-from lowvaf.plots.targets import depth_figure, depth_map
-from lowvaf.report import warnings
-from lowvaf.report.tables import reads_by_fate, sheet_table, table
+from lowvaf import plots, report, stages
 
 run = lowvaf.Run.from_notebook(globals())
 print(f"Run: {run.parameters.name}{' (simulated data)' * run.simulated}")
@@ -45,7 +42,8 @@ print(f"Run: {run.parameters.name}{' (simulated data)' * run.simulated}")
 # tumour's matched normal, and each `batch` is fitted apart.
 
 # %%
-sheet_table(run.samples)
+run.check_ahead()
+report.sheet_table(run.samples)
 
 # %% [markdown]
 # ## Counting fragments
@@ -56,11 +54,17 @@ sheet_table(run.samples)
 # primer bases are left out. Indels are left-aligned and listed beside the bases. A count table or a VCF skips this
 # step, and brings its own counts.
 #
-# `run.counts()` is all of it, as an xarray Dataset on disk. `run.survey()` is in memory: the whole of a small run, or
-# evenly spread positions of a large one. Here is the deepest position, summed over the samples.
+# This is the first of four stages. The next notebook gets whatever `stages.count` made last.
 
 # %%
-survey = run.survey()
+counted = stages.count(run)
+
+# %% [markdown]
+# `counted.counts()` is all of it, as an xarray Dataset on disk. `counted.survey()` is in memory: the whole of a small
+# run, or a sample of the positions of a large one. Here is its deepest position, summed over the samples.
+
+# %%
+survey = counted.survey()
 if "bases" in survey:
     pooled = survey["bases"].sum("sample")
     here = pooled.isel(position=pooled.sum(["evidence", "base"]).argmax("position"))
@@ -82,8 +86,8 @@ here.to_pandas()
 
 # %%
 coverage = run.coverage()
-show(depth_figure(coverage), simulated=run.simulated)
-warnings.listed(warnings.of_coverage(coverage))
+plots.show(plots.depth_figure(coverage), simulated=run.simulated)
+report.coverage_warnings(coverage)
 
 # %% [markdown]
 # ## Reads that were dropped
@@ -93,8 +97,7 @@ warnings.listed(warnings.of_coverage(coverage))
 # amplicon reads all start at the same place, so they only look like duplicates.
 
 # %%
-rows = coverage[["status", "mean_depth", "median_depth", "callable_share"]].join(reads_by_fate(coverage))
-table(rows.sort_values("status", kind="stable").reset_index(), "sample")
+report.coverage_table(coverage)
 
 # %% [markdown]
 # ## Depth along the target
@@ -102,7 +105,7 @@ table(rows.sort_values("status", kind="stable").reset_index(), "sample")
 # A dark column is a stretch that works badly in every sample, such as a weak amplicon. A dark row is a weak library.
 
 # %%
-show(depth_map(survey), simulated=run.simulated)
+plots.show(plots.depth_map(survey), simulated=run.simulated)
 
 # %% [markdown]
 # ## Save

@@ -31,13 +31,10 @@ calling = None
 from collections.abc import Callable
 
 import lowvaf
-from lowvaf.plots import learned
-from lowvaf.plots.display import show
-from lowvaf.plots.errors import context_figure, site_rates_figure, spectrum_figure
-from lowvaf.report import warnings
+from lowvaf import plots, report, stages
 
 run = lowvaf.Run.from_notebook(globals())
-print(f"Run: {run.parameters.name}{' (simulated data)' * run.simulated}. Method: {run.context.model.options.method}")
+print(f"Run: {run.parameters.name}{' (simulated data)' * run.simulated}")
 
 # %% [markdown]
 # ## What is fitted
@@ -58,28 +55,36 @@ print(f"Run: {run.parameters.name}{' (simulated data)' * run.simulated}. Method:
 #
 # With `model.saved`, they learn from an earlier run's samples instead, so that even one new sample can be tested.
 #
+# This is the second stage. `run.counted()` is what the first notebook handed on; if that has not been run, the reads are
+# counted now. The next notebook gets whatever `stages.fit` made last.
+
+# %%
+fitted = stages.fit(run, run.counted())
+method = fitted.context.model.options.method
+print("Method:", method)
+
+# %% [markdown]
 # ## Error rates by substitution
 #
-# `run.profile()` fits every site of some evenly spread positions. Transitions (C>T, G>A, T>C, A>G) are usually several
+# `fitted.profile()` has every site of some positions. Transitions (C>T, G>A, T>C, A>G) are usually several
 # times as noisy as transversions. The spread within a strip is why each site needs a rate of its own.
 
 # %%
-profile = run.profile()
-show(site_rates_figure(profile), simulated=run.simulated)
+profile = fitted.profile()
+plots.show(plots.site_rates_figure(profile), simulated=run.simulated)
 
 # %% [markdown]
 # ## Errors by library
 #
 # Libraries differ, too. Oxidation while DNA is sheared turns G into T, and deamination, as in fixed tissue, turns C
 # into T. Both change the molecule itself, so both mates agree on the error. The rates here are counted, not fitted.
-# They leave out the reads of variants, so this step looks ahead to the run's results. They need a count of every base,
-# which a VCF or a per-allele table lacks.
+# They leave out the reads of variants. They need a count of every base, which a VCF or a per-allele table lacks.
 
 # %%
-results = run.results()
+spectrum = run.error_spectrum()
 if profile.sites.complete:
-    show(spectrum_figure(results.spectrum), simulated=run.simulated)
-warnings.listed(warnings.of_errors(results.spectrum, results.learned))
+    plots.show(plots.spectrum_figure(spectrum), simulated=run.simulated)
+report.error_warnings(spectrum, fitted.learned())
 
 # %% [markdown]
 # ## Errors by context
@@ -89,7 +94,7 @@ warnings.listed(warnings.of_errors(results.spectrum, results.learned))
 
 # %%
 if profile.sites.complete:
-    show(context_figure(results.errors_by_site), simulated=run.simulated)
+    plots.show(plots.context_figure(run.errors_by_site()), simulated=run.simulated)
 
 # %% [markdown]
 # ## What the hierarchical method learnt
@@ -101,7 +106,7 @@ if profile.sites.complete:
 # outweigh many single reads. Then, how the bases around it move that rate.
 
 # %%
-batches = run.learned() if run.context.model.options.method == "hierarchical" else {}
+batches = fitted.learned() if method == "hierarchical" else {}
 
 
 def show_learnt(*figures: Callable) -> None:
@@ -109,17 +114,17 @@ def show_learnt(*figures: Callable) -> None:
         if batch:
             print(f"Batch {batch}")
         for figure in figures:
-            show(figure(learnt), simulated=run.simulated)
+            plots.show(figure(learnt), simulated=run.simulated)
 
 
-show_learnt(learned.rates_by_change, learned.rates_by_context)
+show_learnt(plots.learned.rates_by_change, plots.learned.rates_by_context)
 
 # %% [markdown]
 # Each library has a factor for each substitution. A damaged library is then expected to show more of its own error,
 # and makes no false calls for it.
 
 # %%
-show_learnt(learned.library_factors)
+show_learnt(plots.learned.library_factors)
 
 # %% [markdown]
 # ## Does it fit?
@@ -128,7 +133,7 @@ show_learnt(learned.library_factors)
 # lift them all, and real differences between samples lift the right end. The line should follow the dots.
 
 # %%
-show_learnt(learned.dispersion)
+show_learnt(plots.learned.dispersion)
 
 # %% [markdown]
 # Calls are made in the far tail, so that is where the model must hold. Of a million counts of pure error, about a
@@ -136,13 +141,8 @@ show_learnt(learned.dispersion)
 # variants.
 
 # %%
-show_learnt(learned.tails)
+show_learnt(plots.learned.tails)
 
 # %% [markdown]
-# ## Save
-#
-# `model.zarr` holds each site's error rate and dispersion. Name it as `model.saved` to test later samples against
-# this run.
-
-# %%
-print("Results:", run.publish())
+# The model is published with the calls, as `model.zarr`. Name that as `model.saved` to test later samples against this
+# run.

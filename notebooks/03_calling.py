@@ -31,13 +31,18 @@ calling = None
 from IPython.display import display
 
 import lowvaf
-from lowvaf.plots.calls import candidates_figure, pairs_figure
-from lowvaf.plots.display import show
-from lowvaf.report import overview, summaries, tables, warnings
+from lowvaf import plots, report, stages
 
 run = lowvaf.Run.from_notebook(globals())
-results = run.results()
-print(run.summary())
+print(f"Run: {run.parameters.name}{' (simulated data)' * run.simulated}")
+
+# %% [markdown]
+# `run.fitted()` is the model that the second notebook handed on. If the earlier notebooks have not been run, their
+# stages are done now.
+
+# %%
+fitted = run.fitted()
+print("Method:", fitted.context.model.options.method)
 
 # %% [markdown]
 # ## The score
@@ -51,7 +56,28 @@ print(run.summary())
 # a gap between the near misses and the calls.
 
 # %%
-show(candidates_figure(results.candidates, run.context.min_qval), simulated=run.simulated)
+candidates = stages.call(run, fitted)
+plots.show(plots.candidates_figure(candidates, fitted.context.min_qval), simulated=run.simulated)
+
+# %% [markdown]
+# ## Your own rules
+#
+# `candidates` is a pandas table with one row for each sample and allele. The calls are the rows whose `filter` is
+# `PASS`. What you do to it here shows in `calls.tsv`, the VCF, the workbook and the report: drop rows, write a name of
+# your own into `filter`, or add a column. To try one, remove the `#` before these lines.
+
+# %%
+# is_faint = (candidates["filter"] == "PASS") & (candidates["alt_count"] < 10)
+# candidates.loc[is_faint, "filter"] = "few_fragments"
+# candidates["fold_over_error"] = candidates["vaf"] / candidates["error_rate"]
+
+# %% [markdown]
+# The last stage writes that table. Genotypes, known variants, replicates and pairs all follow it.
+
+# %%
+stages.write(run, fitted, candidates)
+results = run.results()
+print(run.summary())
 
 # %% [markdown]
 # ## One call, by eye
@@ -65,7 +91,7 @@ calls = results.calls
 for call in calls.head(1).itertuples():
     print(f"{call.sample}: {call.alt_count:,} of {call.depth:,} fragments at {call.chrom}:{call.pos}.")
     print(f"Errors would give {call.error_rate * call.depth:.2g}. The qval is {call.qval:.0f}.")
-    show(run.evidence(call.sample, call.chrom, call.pos, call.ref, call.alt), simulated=run.simulated)
+    plots.show(run.evidence(call.sample, call.chrom, call.pos, call.ref, call.alt), simulated=run.simulated)
 
 # %% [markdown]
 # ## Filters
@@ -74,10 +100,10 @@ for call in calls.head(1).itertuples():
 # in `calling.filters` still writes its name, under `flags`.
 
 # %%
-tables.table(overview.filter_counts(results), "filter")
+report.filters_table(results)
 
 # %%
-tables.rejected_table(results.candidates)
+report.rejected_table(results.candidates)
 
 # %% [markdown]
 # ## The calls
@@ -87,10 +113,10 @@ tables.rejected_table(results.candidates)
 # between samples looks like that.
 
 # %%
-tables.calls_table(calls)
+report.calls_table(calls)
 
 # %%
-warnings.listed(warnings.of_calls(results))
+report.call_warnings(results)
 
 # %% [markdown]
 # ## What could have been seen
@@ -101,7 +127,7 @@ warnings.listed(warnings.of_calls(results))
 # `./.`, never `0/0`.
 
 # %%
-tables.table(results.quality[["mean_depth", "error_rate", "lod", "calls", "filtered"]].reset_index(), "sample")
+report.table(results.quality[["mean_depth", "error_rate", "lod", "calls", "filtered"]].reset_index(), "sample")
 
 # %% [markdown]
 # ## Known variants
@@ -114,7 +140,7 @@ tables.table(results.quality[["mean_depth", "error_rate", "lod", "calls", "filte
 if results.known is None:
     print("This run lists no known variants.")
 else:
-    display(tables.known_table(results.known))
+    display(report.known_table(results.known))
 
 # %% [markdown]
 # ## Replicates
@@ -127,7 +153,7 @@ else:
 if results.specimen_calls is None:
     print("No two libraries of this run share a specimen.")
 else:
-    display(tables.replicates_table(results.specimen_calls), tables.table(results.specimens, "specimen"))
+    display(report.replicates_table(results.specimen_calls), report.table(results.specimens, "specimen"))
 
 # %% [markdown]
 # ## Tumours and normals
@@ -139,8 +165,8 @@ else:
 if results.pairs is None:
     print("No sample of this run names a normal.")
 else:
-    show(pairs_figure(results.pairs), simulated=run.simulated)
-    display(tables.pairs_table(results.pairs))
+    plots.show(plots.pairs_figure(results.pairs), simulated=run.simulated)
+    display(report.pairs_table(results.pairs))
 
 # %% [markdown]
 # ## Against the truth
@@ -151,7 +177,7 @@ else:
 if results.truth is None:
     print("Only a simulated run has a known truth.")
 else:
-    display(tables.table(summaries.against_truth(results.truth, results.candidates), "planted variant"))
+    display(report.truth_table(results))
 
 # %% [markdown]
 # ## Save

@@ -1,27 +1,28 @@
-"""The stages as functions on objects in memory. `Run` does the same chunk by chunk, for runs of any size."""
+"""The stages on objects in memory. Each function runs them in a folder that it then removes."""
 
 import tempfile
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
-from lowvaf.calling.calls import call_sites, worth_calling
-from lowvaf.calling.context import CallingContext
-from lowvaf.calling.filters import call_load, overloaded_samples
+from lowvaf import stages
+from lowvaf.calling.calls import worth_calling
 from lowvaf.config.loading import parameters_from
 from lowvaf.config.parameters import Parameters
-from lowvaf.counts import links_of
+from lowvaf.counts import site_index
 from lowvaf.errors import DataError, ParameterError
+from lowvaf.inputs.gather import Inputs
 from lowvaf.inputs.sheet import default_sheet
-from lowvaf.models import make_model
 from lowvaf.models.base import Fit
-from lowvaf.models.batches import fit_counts
-from lowvaf.outputs.tables import COLUMNS, NAMES
-from lowvaf.runner.run import Run
+from lowvaf.models.batches import RunModel
+from lowvaf.outputs.tables import NAMES, as_shown
+from lowvaf.runner.workspace import Workspace
+from lowvaf.stages.fitting import calling_context, learn
 
 File = Path | str
 
@@ -35,28 +36,38 @@ def count_reads(
 ) -> xr.Dataset:
     """Counts of alignments. The arguments are the parameter file's, and `pileup` takes the keys of that section."""
     samples = samples if isinstance(samples, File) else list(samples)
-    return _counts_of(
-        _parameters(samples=samples, reference=reference, targets=targets and str(targets), pileup=pileup), workers
-    )
+    given = _parameters(samples=samples, reference=reference, targets=targets and str(targets), pileup=pileup)
+    with _workspace(given, workers) as run:
+        return stages.count(run).counts().load()
 
 
 def read_counts(table: File, reference: File | None = None) -> xr.Dataset:
     """Counts from a count table, or from a multi-sample VCF with AD."""
-    return _counts_of(_parameters(counts=table, reference=reference), 1)
+    with _workspace(_parameters(counts=table, reference=reference)) as run:
+        return stages.count(run).counts().load()
 
 
-def fit_errors(counts: xr.Dataset, samples: pd.DataFrame | None = None, **model: Any) -> xr.Dataset:
+def fit_errors(
+    counts: xr.Dataset, samples: pd.DataFrame | None = None, sites: pd.DataFrame | None = None, **model: Any
+) -> xr.Dataset:
     """Every site's `qval`, `error_rate` and more, in every sample. `model` takes the keys of that section.
 
-    `samples` is indexed by sample, and may have any column of a sample sheet.
+    `samples` is indexed by sample, and may have any column of a sample sheet. With `sites`, a table of chrom, pos, ref
+    and alt, only those are scored, though the errors are learnt from all.
     """
-    options = _parameters(counts="given", model=model).model
-    if options.saved is not None:
+    given = _parameters(counts="given", model=model, calling={"all_sites": True})
+    if given.model.saved is not None:
         raise ParameterError("A saved model is checked against a whole run's set-up, so use it through lowvaf.Run.")
     if counts.attrs.get("panel_size", counts.sizes["position"]) != counts.sizes["position"]:
         raise DataError("These counts were cut by position, which misplaces their indels. Count with fewer `targets`.")
-    fit = fit_counts(counts, _sheet(counts, samples), options)[0].to_dataset()
-    return fit.assign_attrs(model=options.model_dump(mode="json"))
+    with _in_memory(given, counts, samples) as run:
+        counted = stages.count(run, counts)
+        if sites is None:
+            fitted = stages.fit(run, counted)
+            scored = Fit.concat([fitted.chunk(number) for number in range(len(fitted.chunks))])
+        else:
+            scored = learn(run, counted).fit_sites(sites)
+    return scored.to_dataset().assign_attrs(model=given.model.model_dump(mode="json"))
 
 
 def call_variants(
@@ -66,21 +77,62 @@ def call_variants(
     given = _parameters(counts="given", model=fit.attrs["model"], calling=calling)
     if given.calling.known_variants or given.calling.pairs:
         raise ParameterError("known_variants and pairs add tables of their own, so use them through lowvaf.Run.")
-    scored, sheet = Fit.from_dataset(fit), _sheet(counts, samples)
-    context = CallingContext(make_model(given.model), sheet, given.calling)
-    scored = scored.take(worth_calling(scored, context))
-    context = replace(context, overloaded=overloaded_samples(call_load(scored, context.min_qval), sheet))
-    candidates = call_sites(scored, context, links_of(counts) if counts.attrs.get("from_reads") else None).candidates
-    return candidates[[name for name in COLUMNS["candidates"] if name not in NAMES]].reset_index(drop=True)
+    if strangers := fit.indexes["sample"].difference(counts.indexes["sample"]).tolist():
+        raise DataError(f"The fit has the sample {strangers[0]!r}, and the counts do not. Give those that were fitted.")
+    sheet = _sheet(counts, samples).loc[fit["sample"].to_numpy()]
+    # Links name their samples by index, which choosing samples would upset.
+    counts = counts.assign_attrs(link_samples=counts.attrs.get("link_samples", counts["sample"].to_numpy().tolist()))
+    counts = counts.sel(sample=fit["sample"].to_numpy())
+    with _in_memory(given, counts, sheet) as run:
+        context, nowhere = calling_context(run), run.folder.work / "given"
+        run_model, scored = RunModel(context.model, sheet, {}), Fit.from_dataset(fit)
+        fitted = _GivenFit(nowhere, nowhere, stages.count(run, counts), context, run_model, None, scored)
+        return as_shown(stages.call(run, fitted), simulated=False).drop(columns=NAMES)
+
+
+@dataclass(frozen=True)
+class _GivenFit(stages.Fitted):
+    """A user's fit in the place of the second stage's, as one chunk."""
+
+    scored: Fit = field(compare=False)
+
+    @property
+    def chunks(self) -> list[tuple[int, int]]:
+        return [(0, self.counted.store.size)]
+
+    def chunk(self, number: int) -> Fit:
+        return self.scored.take(worth_calling(self.scored, self.context))
+
+    def fit_sites(self, wanted: pd.DataFrame) -> Fit:
+        return self.scored.take(site_index(self.scored.sites.table).isin(site_index(wanted)))
 
 
 def _parameters(**given: Any) -> Parameters:
     return parameters_from({"name": "in memory", **given})
 
 
-def _counts_of(parameters: Parameters, workers: int | None) -> xr.Dataset:
-    with tempfile.TemporaryDirectory() as folder, Run(parameters, folder, workers).holding() as run:
-        return run.counts().load()
+@contextmanager
+def _workspace(parameters: Parameters, workers: int | None = 1) -> Iterator[Workspace]:
+    with tempfile.TemporaryDirectory() as folder, (run := Workspace(parameters, folder, workers)).working():
+        yield run
+
+
+@contextmanager
+def _in_memory(parameters: Parameters, counts: xr.Dataset, samples: pd.DataFrame | None) -> Iterator[Workspace]:
+    with _workspace(parameters) as run:
+        run.in_memory = True
+        run.inputs = Inputs(
+            samples=_sheet(counts, samples),
+            reference=None,
+            targets=None,
+            alignments=[],
+            primers=None,
+            known=None,
+            counts=None,
+            count_format=None,
+            contigs={},
+        )
+        yield run
 
 
 def _sheet(counts: xr.Dataset, samples: pd.DataFrame | None) -> pd.DataFrame:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lowvaf.errors import LowvafError, ParameterError
+import lowvaf
+from lowvaf.errors import DataError, LowvafError, ParameterError
 from lowvaf.plan_command import plan
 
 if TYPE_CHECKING:
@@ -27,6 +28,19 @@ Params = Annotated[Path, typer.Argument(help="The parameter file.")]
 Out = Annotated[Path | None, typer.Option(help="The results' folder.  [default: reports/<name>]", metavar="DIR")]
 WorkerCount = Annotated[int | None, typer.Option("--workers", min=1, max=1024, help="Processes.  [default: all cores]")]
 Scheduler = Annotated[str | None, typer.Option(help="Work on this Dask scheduler's workers.", metavar="ADDRESS")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"lowvaf {lowvaf.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", help="Show the version and exit.", callback=_print_version)] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -71,6 +85,16 @@ def _report(analysis: "Run", notebooks: Path | None) -> None:
     if analysis.parameters.experiment is None:
         print(analysis.summary())
     print(f"Report: {report}", flush=True)
+    if analysis.parameters.experiment is None:
+        _check_some_pass(analysis)
+
+
+def _check_some_pass(analysis: "Run") -> None:
+    if (analysis.quality()["status"] == "failed").all():
+        raise DataError(
+            f"Every sample failed for lack of depth, so the absence of calls means nothing. See "
+            f"{analysis.out / 'sample_qc.tsv'}, and check that `targets` is this assay's."
+        )
 
 
 @app.command()
@@ -101,15 +125,16 @@ def init(
 def call(params: Params, out: Out = None, workers: WorkerCount = None, scheduler: Scheduler = None) -> None:
     """Write the VCF and the tables, with no notebooks."""
     with _open(params, out, workers, scheduler).holding() as analysis:
-        analysis.finish("calls")
+        analysis.written()
         print(f"{analysis.summary()}\nResults: {analysis.publish()}")
+    _check_some_pass(analysis)
 
 
 @app.command()
 def pileup(params: Params, out: Out = None, workers: WorkerCount = None, scheduler: Scheduler = None) -> None:
     """Count bases and indels only."""
     with _open(params, out, workers, scheduler).holding() as analysis:
-        analysis.finish("counts")
+        analysis.counted()
         print(f"Counts: {analysis.publish() / 'counts.zarr'}")
 
 

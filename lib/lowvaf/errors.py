@@ -9,6 +9,10 @@ class LowvafError(Exception):
 
     exit_status = 1
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 class DataError(LowvafError):
     """An input file is missing, damaged or inconsistent with the others."""

@@ -11,9 +11,10 @@ _IMPORT = re.compile(r"^from (lowvaf[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE
 
 @cache
 def source_key(module: str) -> str:
-    """Changes with the source of a module, or of any module of lowvaf that it imports, however indirectly."""
+    """Changes with the source of a module or package, or of any part of lowvaf that it imports, however indirectly."""
     sources: dict[str, str] = {}
-    waiting = [module]
+    inside = (LIB / module.replace(".", "/")).rglob("*.py")
+    waiting = [module, *(".".join(path.relative_to(LIB).with_suffix("").parts) for path in inside)]
     while waiting:
         name = waiting.pop()
         if name not in sources:

@@ -20,7 +20,7 @@ METHODS = ("hierarchical", "needlestack", "backtrack", "aggregate")
 def run(out, **keys):
     """What `lowvaf call` does."""
     with Run(parameters_from({"name": "test", **keys}), out, workers=1).holding() as started:
-        started.finish("calls")
+        started.written()
         started.publish()
     return out
 

@@ -32,7 +32,7 @@ def read(path):
 def call(simulated, out, **keys):
     given = {"name": "a", "samples": simulated.samples.parent / "reads", "reference": simulated.reference}
     with Run(parameters_from({**given, "targets": simulated.targets, **keys}), out, workers=1).holding() as run:
-        run.finish("calls")
+        run.written()
         run.publish()
     return read(out / "calls.tsv")
 

@@ -35,7 +35,7 @@ def test_a_run_among_its_inputs_changes_none_of_them(tmp_path, monkeypatch):
     monkeypatch.chdir(reads)
     for _ in range(2):
         with Run.from_file(lab.file(samples=reads), ".", 1).holding() as run:
-            run.finish("calls")
+            run.written()
             assert len(run.samples) == 3
             run.publish()
     after = contents(lab.data)

@@ -74,6 +74,11 @@ class Parameters(Section):
     cluster: ClusterOptions | None = None
     """Start workers on a batch system."""
 
+    def input_files(self) -> list[Path]:
+        """Every file, folder or glob that any key names."""
+        targets = [Path(self.targets)] if self.targets and Path(self.targets).is_absolute() else []
+        return [*targets, *_paths_in(self.model_dump())]
+
     @field_validator("name")
     @classmethod
     def _names_a_folder(cls, name: str) -> str:
@@ -96,3 +101,9 @@ class Parameters(Section):
         path = anchored(Path(targets), info)
         named_like_a_file = "/" in targets or "\\" in targets or targets.lower().endswith(TARGET_FILE_SUFFIXES)
         return str(path) if named_like_a_file or os.path.isfile(path) else targets  # noqa: PTH113 (never raises)
+
+
+def _paths_in(value: Any) -> list[Path]:
+    if isinstance(value, dict | list):
+        return [path for item in (value.values() if isinstance(value, dict) else value) for path in _paths_in(item)]
+    return [value] if isinstance(value, Path) else []

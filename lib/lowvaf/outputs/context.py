@@ -1,7 +1,8 @@
 """What the result files need to know of a run, beside its Calls."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -29,3 +30,7 @@ class OutputContext:
     """What `read_genes` gave for the run's annotation."""
     vcf_alleles: pd.DataFrame | None = None
     """With `source_vcf`: the site of each ALT, by `record` and `alt_index`."""
+    added_filters: list[str] = field(default_factory=list)
+    """Filters of the user's own."""
+    added_columns: dict[str, Any] = field(default_factory=dict)
+    """Columns of the user's own, with their types."""

@@ -3,6 +3,7 @@
 import json
 import platform
 from datetime import datetime
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,11 @@ FORMAT_VERSION = 1
 LIBRARIES = ("lowvaf", "numpy", "scipy", "pandas", "numba", "pysam", "xarray", "zarr")
 
 
+@cache
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in LIBRARIES} | {"python": platform.python_version()}
+
+
 def run_record(
     parameters: Parameters, inputs: list[Path], keys: dict[str, str], quality: pd.DataFrame | None, **facts: Any
 ) -> dict[str, Any]:
@@ -25,7 +31,7 @@ def run_record(
         "name": parameters.name,
         "finished": datetime.now().astimezone().isoformat(timespec="seconds"),
         **facts,
-        "versions": {name: version(name) for name in LIBRARIES} | {"python": platform.python_version()},
+        "versions": versions(),
         "parameters": parameters.model_dump(mode="json"),
         "inputs": {str(path): fingerprint(path) for path in inputs if path.is_file()},
         "keys": keys,

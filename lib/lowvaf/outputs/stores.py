@@ -192,6 +192,25 @@ class CountsStore:
         return counts.assign_attrs(stranded=self.attrs["stranded"], panel_size=self.size)
 
 
+class CountsInMemory:
+    """Counts that were never stored, read as a CountsStore is."""
+
+    def __init__(self, counts: xr.Dataset) -> None:
+        self.size: int = counts.sizes["position"]
+        self._counts = counts.compute().assign_attrs(panel_size=self.size)
+        self.attrs: dict[str, Any] = self._counts.attrs
+        self.samples: list[str] = counts["sample"].to_numpy().tolist()
+
+    def column(self, name: str, start: int, stop: int) -> np.ndarray:
+        return self._counts[name].to_numpy()[start:stop]
+
+    def read(self, start: int, stop: int, *, cells: bool = True) -> xr.Dataset:
+        owners = {dimension: self._counts[f"{dimension}_position"].to_numpy() for dimension in SPARSE_COLUMNS}
+        rows = {dimension: (start <= owner) & (owner < stop) for dimension, owner in owners.items()}
+        counts = self._counts.isel(rows | {"position": slice(start, stop)})
+        return counts.assign_coords({f"{name}_position": (name, owners[name][rows[name]] - start) for name in rows})
+
+
 @lru_cache(maxsize=2)
 def _reopen(path: Path, token: UUID) -> CountsStore:
     """A worker opens a store once for all the tasks that were handed the same object."""

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from lowvaf.calling.filters import FAILS, FLAGS
 from lowvaf.counts import SITE_KEY
 
 NAMES = ["gene", "consequence", "protein"]
@@ -38,10 +39,20 @@ TEXT_COLUMNS = {
 }
 
 
-def as_tsv(table: pd.DataFrame, simulated: bool, header: bool = True) -> bytes:
-    """A table of simulated data says so in every row, where it survives any filtering."""
-    table = table.assign(simulated=True) if simulated else table
-    return table.to_csv(sep="\t", index=False, header=header, float_format="%.6g", lineterminator="\n").encode()
+def added_columns(candidates: pd.DataFrame) -> list[str]:
+    """The columns that a user has added to the table of candidates."""
+    return [name for name in candidates.columns if name not in CALL_COLUMNS and not name.startswith((FAILS, FLAGS))]
+
+
+def as_shown(table: pd.DataFrame, simulated: bool) -> pd.DataFrame:
+    """A table with the columns of its file. Simulated data says so in every row, where it survives any filtering."""
+    if "fails_low_qval" in table:
+        table = table[[*CALL_COLUMNS, *added_columns(table)]]
+    return table.assign(simulated=True) if simulated else table
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    table.to_csv(path, sep="\t", index=False, float_format="%.6g", lineterminator="\n")
 
 
 def read_table(path: str | Path) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,20 @@ FORMAT = {
 }
 
 
+ADDED_TYPES = {"i": "Integer", "u": "Integer", "f": "Float"}
+
+
+def _added_keys(context: OutputContext) -> dict[str, str]:
+    """The FORMAT key of each column that a user added: its name in capitals, changed only if VCF cannot take that."""
+    keys: dict[str, str] = {}
+    for name in context.added_columns:
+        key = re.sub(r"[^A-Z0-9_]", "_", name.upper())
+        while key in FORMAT or key in keys or not key[:1].isalpha():
+            key = f"X_{key}"
+        keys[key] = name
+    return keys
+
+
 def declarations(kind: str, fields: dict[str, tuple[str, str, str]]) -> list[str]:
     return [
         f'##{kind}=<ID={name},Number={number},Type={type_},Description="{description}">'
@@ -82,13 +97,18 @@ def contig_line(name: str, length: int | None) -> str:
 
 def header(context: OutputContext) -> list[str]:
     filters = {PASS: "Some sample has a call that passes every filter", **REASONS}
+    filters |= dict.fromkeys(context.added_filters, "A filter that was added in a notebook")
+    added = {
+        key: ("1", ADDED_TYPES.get(context.added_columns[name].kind, "String"), "A column that was added in a notebook")
+        for key, name in _added_keys(context).items()
+    }
     return [
         "##fileformat=VCFv4.2",
         *(f'##FILTER=<ID={name},Description="{reason}">' for name, reason in filters.items()),
         *provenance(context),
         *(contig_line(name, length) for name, length in context.contigs.items()),
         *declarations("INFO", INFO),
-        *declarations("FORMAT", FORMAT),
+        *declarations("FORMAT", FORMAT | added),
         "\t".join(["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *context.samples.index]),
     ]
 
@@ -104,12 +124,16 @@ def write_vcf(path: Path, head: list[str], blocks: Iterable[bytes]) -> None:
             pysam.tabix_index(str(path), preset="vcf", force=True, csi=True)
 
 
-def records(calls: Calls, names: pd.DataFrame) -> Iterator[bytes]:
+def records(calls: Calls, names: pd.DataFrame, context: OutputContext) -> Iterator[bytes]:
     """The reported sites as BGZF blocks. `names` has the gene, consequence and protein of each."""
     reported, sample_count = np.flatnonzero(calls.reported), len(calls.fit.sites.samples)
     labels = {"FT": _label(calls, calls.candidates, "filter")}
     if calls.pairs is not None:
         labels["STATUS"] = _label(calls, status_by_observation(calls.pairs), "status")
+    for key, name in _added_keys(context).items():
+        given = calls.candidates[calls.candidates[name].notna()]
+        texts = given[name].map("{:.6g}".format if given[name].dtype.kind == "f" else lambda value: quote(str(value)))
+        labels[key] = _label(calls, given.assign(**{name: texts.replace("", ".")}), name)
     optional = {"LINKED": _label(calls, calls.candidates[calls.candidates["linked"] != ""], "linked")}
     optional["QVAL_INV"] = Field(":", calls.ref_qval)
     sites = names[NAMES].assign(known=calls.names[reported], filter=_site_filters(calls)[reported])

@@ -12,8 +12,6 @@ from lowvaf.calling.filters import GERMLINE_VAF, PASS
 from lowvaf.config.parameters import Parameters
 from lowvaf.counts import SITE_KEY
 from lowvaf.inputs.gather import Inputs
-from lowvaf.models.sites import Sites
-from lowvaf.report.summaries import with_damage, without_variants
 
 
 @dataclass(frozen=True)
@@ -24,15 +22,15 @@ class Results:
     context: CallingContext
     positions: int
     """How many the target has."""
-    quality: pd.DataFrame
-    survey: xr.Dataset
     learned: dict[str, xr.Dataset]
-    error_spectrum: pd.DataFrame
-    candidates: pd.DataFrame
-    known: pd.DataFrame | None
-    specimens: pd.DataFrame | None
-    specimen_calls: pd.DataFrame | None
-    pairs: pd.DataFrame | None
+    spectrum: pd.DataFrame
+    """Each sample's errors by substitution, with `fold` and `damage`."""
+    errors_by_site: pd.DataFrame
+    """The survey's sites with their `errors` and `depth`, summed over the samples that do not carry the allele."""
+    notes: list[str]
+    """Whether the model converged, and that no control was marked."""
+    tables: dict[str, pd.DataFrame]
+    """Every result table, by the name of its file."""
     truth: pd.DataFrame | None
     """None unless the run is simulated."""
     files: dict[str, str]
@@ -49,19 +47,28 @@ class Results:
         return calls.iloc[np.lexsort((calls["vaf"], _rank(calls)))]
 
     @cached_property
-    def spectrum(self) -> pd.DataFrame:
-        """Each sample's errors by substitution, with `fold` and `damage`."""
-        return with_damage(self.error_spectrum, self._errors)
+    def quality(self) -> pd.DataFrame:
+        return self.tables["sample_qc"].set_index("sample")
 
     @property
-    def errors_by_site(self) -> pd.DataFrame:
-        """The survey's sites with their `errors` and `depth`, summed over the samples that do not carry the allele."""
-        sites = self._errors
-        return sites.table.assign(errors=sites.alt_total.sum(axis=1), depth=sites.depth_total.sum(axis=1))
+    def candidates(self) -> pd.DataFrame:
+        return self.tables["candidates"]
 
-    @cached_property
-    def _errors(self) -> Sites:
-        return without_variants(self.survey, self.candidates[self.candidates["qval"] >= self.context.min_qval])
+    @property
+    def known(self) -> pd.DataFrame | None:
+        return self.tables.get("known")
+
+    @property
+    def specimens(self) -> pd.DataFrame | None:
+        return self.tables.get("specimens")
+
+    @property
+    def specimen_calls(self) -> pd.DataFrame | None:
+        return self.tables.get("specimen_calls")
+
+    @property
+    def pairs(self) -> pd.DataFrame | None:
+        return self.tables.get("pairs")
 
 
 def looks_inherited(calls: pd.DataFrame) -> pd.Series:

@@ -1,34 +1,30 @@
 """Finished work, kept under a key made of all that it depends on, so that nothing stale is ever found."""
 
-import hashlib
-import json
+import pickle
 import shutil
 from collections.abc import Mapping
 from functools import cache
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from numcodecs import Blosc
 
 from lowvaf.errors import DataError
 from lowvaf.inputs.files import draft_beside, drafting, joint_fingerprint
+from lowvaf.outputs.record import versions
+from lowvaf.sources import source_key
 
-PACKAGE = Path(__file__).parents[1]
 _CODEC = Blosc("lz4", 5, typesize=16)
 
 
 @cache
-def code_key(*names: str) -> str:
-    """Changes with the source of some modules or subpackages, as it does between two commits of one version."""
-    digest = hashlib.sha256()
-    for name in names:
-        for path in sorted([*PACKAGE.glob(f"{name}.py"), *PACKAGE.glob(f"{name}/**/*.py")]):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
+def code_key() -> str:
+    """Changes with any of lowvaf's source, as it does between two commits of one version, and with its libraries."""
+    return key_of(source_key("lowvaf"), versions())
 
 
 def key_of(*parts: object) -> str:
@@ -49,6 +45,20 @@ def discard(path: Path) -> None:
         path.unlink()
 
 
+def save(path: Path, value: object) -> None:
+    """Many times as quick as a Zarr store, for what only this version of lowvaf reads."""
+    write_whole(path, _CODEC.encode(pickle.dumps(value, pickle.HIGHEST_PROTOCOL)))
+
+
+def load(path: Path) -> Any:
+    try:
+        return pickle.loads(_CODEC.decode(path.read_bytes()))
+    except (RuntimeError, ValueError, EOFError, pickle.UnpicklingError):
+        # A power cut does this. The folder goes too, since its being there says that its work is done.
+        discard(path.parent)
+        raise DataError(f"The cached work in {path.parent} was damaged, and has been removed. Run again.") from None
+
+
 def save_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     archive = BytesIO()
     np.savez(archive, allow_pickle=False, **arrays)
@@ -62,22 +72,3 @@ def load_arrays(path: Path) -> dict[str, np.ndarray]:
         # A power cut does this. The folder goes too, since its being there says that its work is done.
         discard(path.parent)
         raise DataError(f"The cached work in {path.parent} was damaged, and has been removed. Run again.") from None
-
-
-def save_dataset(path: Path, dataset: xr.Dataset) -> None:
-    """Many times as quick as a Zarr store, for what only lowvaf reads."""
-    arrays = {str(name): variable.to_numpy() for name, variable in dataset.variables.items()}
-    layout = {
-        "variables": [(name, variable.dims, variable.attrs) for name, variable in dataset.variables.items()],
-        "coordinates": list(dataset.coords),
-        "attributes": dataset.attrs,
-    }
-    arrays = {f"_{name}": values.astype(str) if values.dtype.kind == "O" else values for name, values in arrays.items()}
-    save_arrays(path, arrays | {"layout": np.array(json.dumps(layout, default=lambda value: value.tolist()))})
-
-
-def load_dataset(path: Path) -> xr.Dataset:
-    arrays = load_arrays(path)
-    layout = json.loads(arrays["layout"].item())
-    variables = {name: (dims, arrays[f"_{name}"], attributes) for name, dims, attributes in layout["variables"]}
-    return xr.Dataset(variables, attrs=layout["attributes"]).set_coords(layout["coordinates"])

@@ -10,8 +10,9 @@ from typing import Any
 
 from lowvaf.config.parameters import ClusterOptions
 from lowvaf.errors import LowvafError, ParameterError
-from lowvaf.runner.cache import PACKAGE, code_key
+from lowvaf.runner.cache import code_key
 from lowvaf.runner.progress import Progress
+from lowvaf.runner.variables import PACKAGE
 
 NO_DASK = "A cluster needs Dask. Install lowvaf with its `cluster` extra: see docs/clusters.md."
 try:
@@ -23,7 +24,6 @@ except ImportError:
 GIGABYTES_A_CORE = 2
 FEWEST_WORKERS_TO_FEED = 16
 """Workers may join after the work has been cut up."""
-WORKERS_CODE = ("counts", "inputs", "pileup", "models", "calling", "outputs", "simulate", "runner")
 
 
 def job_cluster(options: ClusterOptions) -> Any:
@@ -52,25 +52,34 @@ def job_cluster(options: ClusterOptions) -> Any:
 
 
 @contextmanager
+def submitted_jobs(options: ClusterOptions) -> Iterator[str]:
+    """The address of a scheduler whose workers are jobs of a batch system. They are cancelled at the end."""
+    with ExitStack() as stack:
+        try:
+            cluster = stack.enter_context(job_cluster(options))
+            cluster.sync(_submit_jobs, cluster, options.jobs)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise LowvafError(f"Cannot submit the cluster's jobs: {error}") from None
+        yield cluster.scheduler_address
+
+
+@contextmanager
 def dask_workers(
     scheduler: str | None, options: ClusterOptions | None, progress: Progress
 ) -> Iterator[tuple[Callable[[Callable], Future], int]]:
     """A way to submit work, and how much can run at once. A scheduler's address wins over a `cluster` section."""
     with ExitStack() as stack:
-        address: Any = scheduler
-        expected = FEWEST_WORKERS_TO_FEED
+        expected = FEWEST_WORKERS_TO_FEED if options is None else options.jobs * options.cores
+        if scheduler is None and options is not None:
+            scheduler = stack.enter_context(submitted_jobs(options))
         try:
-            if scheduler is None and options is not None:
-                address, expected = stack.enter_context(job_cluster(options)), options.jobs * options.cores
-                address.sync(_submit_jobs, address, options.jobs)
-            client = stack.enter_context(distributed.Client(address, set_as_default=False))
+            client = stack.enter_context(distributed.Client(scheduler, set_as_default=False))
         except (OSError, ValueError, RuntimeError) as error:
-            what = "submit the cluster's jobs" if scheduler is None else f"reach the Dask scheduler at {scheduler}"
-            raise LowvafError(f"Cannot {what}: {error}") from None
+            raise LowvafError(f"Cannot reach the Dask scheduler at {scheduler}: {error}") from None
         if not (threads := sum(client.nthreads().values())):
             progress.say(f"Waiting for workers to join the Dask scheduler at {client.scheduler.address}")
         try:
-            yield partial(client.get_executor(pure=False).submit, _run, code_key(*WORKERS_CODE)), max(threads, expected)
+            yield partial(client.get_executor(pure=False).submit, _run, code_key()), max(threads, expected)
         except distributed.KilledWorker:
             raise LowvafError(
                 "Several Dask workers died on the same chunk, most likely for lack of memory. Give each more."
@@ -93,9 +102,9 @@ async def _submit_jobs(cluster: Any, jobs: int) -> None:
 
 def _run(code: str, job: Callable[[], Any]) -> Any:
     """Work is cached under the key of the code that asked for it, so no other code may do it."""
-    if code != code_key(*WORKERS_CODE):
+    if code != code_key():
         raise LowvafError(
-            f"The Dask worker on {platform.node()} has another version of lowvaf, in {PACKAGE}. "
+            f"The Dask worker on {platform.node()} has another version of lowvaf or its libraries, in {PACKAGE}. "
             "Start the workers from the installation that runs this command."
         )
     return job()

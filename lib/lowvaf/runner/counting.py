@@ -26,7 +26,6 @@ from lowvaf.runner.folder import prune
 from lowvaf.runner.saved import SavedModel, counting_setup
 from lowvaf.runner.workers import Workers
 
-COUNTING_CODE = ("pileup", "counts", "limits", "raw", "inputs/index")
 MOST_SAMPLES_IN_A_TASK = 16
 """Enough to make light of reading the region's reference, which each task does once."""
 
@@ -40,7 +39,7 @@ class ReadCounter:
         self._folder = work / "pieces"
         self._folder.mkdir(exist_ok=True)
         self._setup = counting_setup(options, inputs.primers)
-        self._rules = code_key(*COUNTING_CODE), self._reference.fingerprint, self._setup
+        self._rules = code_key(), self._reference.fingerprint, self._setup
         self._kinds = kinds_in(inputs.alignments[0])
         self._used: dict[Path, list[Path]] = {}
 

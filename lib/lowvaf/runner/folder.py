@@ -18,8 +18,6 @@ from lowvaf.runner.cache import discard, write_whole
 from lowvaf.runner.workers import uninterrupted
 
 RECORD = "run.json"
-LOCK_HOLDER = "LOWVAF_LOCKED_FOLDER"
-"""Tells a notebook that the command which started it holds this folder, and will publish for it."""
 _KEYED = re.compile(r"([a-z]+-)*[0-9a-f]{32}")
 _OF_A_STORE = re.compile(r"\.z(array|attrs|group|metadata)|[0-9]+(\.[0-9]+)*")
 
@@ -29,9 +27,15 @@ class RunFolder:
         self.out = out.absolute()
         self.work = self.out / ".lowvaf"
         self.staging = self.work / "staging"
-        self.is_borrowed = os.environ.get(LOCK_HOLDER) == str(self.out)
+        self.handed = self.work / "handed"
+        """What each notebook has handed on to the next."""
+        self.is_borrowed = False
         self._manifest = self.work / "published.json"
-        self._is_locked = self.is_borrowed
+        self._is_locked = False
+
+    def borrow(self) -> None:
+        """Work under the lock of the command that started this process, which will also publish."""
+        self.is_borrowed = self._is_locked = True
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -70,6 +74,10 @@ class RunFolder:
             return record if "lowvaf" in record["versions"] else {}
         except (OSError, ValueError, TypeError, KeyError):
             return {}
+
+    def agrees_with(self, keys: dict[str, str]) -> bool:
+        """Whether the finished run here has the results of these keys."""
+        return bool(keys) and keys.items() <= self.record().get("keys", {}).items()
 
     def _published(self) -> set[str]:
         """Names in the folder that lowvaf wrote. The manifest covers a move that was cut short."""
@@ -117,7 +125,7 @@ class RunFolder:
         staged = {path.name for path in self.staging.iterdir()} - {RECORD}
         self.check_free(staged | {RECORD})
         earlier, published = self.record(), self._published()
-        agrees = bool(record["keys"]) and record["keys"].items() <= earlier.get("keys", {}).items()
+        agrees = self.agrees_with(record["keys"])
         if agrees and len(earlier["keys"]) > len(record["keys"]):
             record = earlier
         kept, checksums = published - staged - {RECORD} if agrees else set(), earlier.get("sha256", {})

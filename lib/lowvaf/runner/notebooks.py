@@ -4,7 +4,8 @@ import logging
 import os
 import tempfile
 from collections.abc import Generator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed, wait
+from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,15 @@ from jupyter_core.utils import ensure_event_loop, run_sync
 from nbclient.exceptions import DeadKernelError
 
 from lowvaf.errors import DataError, LowvafError, ParameterError
+from lowvaf.runner.variables import UPGRADE
 
 KERNEL = {"name": NATIVE_KERNEL_NAME, "display_name": "Python 3", "language": "python"}
-_LAST_CELL = "pass  # lowvaf checks that the notebook got this far."
+LONGEST_SOCKET_FOLDER = 70
+"""A socket's whole path must fit into about 100 bytes."""
+_LAST_CELL = """\
+# This shows that the notebook got to its end, and clears the kernel for the next.
+get_ipython().reset()
+__import__("os").chdir({folder!r})"""
 
 
 def read_notebook(path: Path) -> nbformat.NotebookNode:
@@ -41,36 +48,43 @@ def parameters_cell(notebook: nbformat.NotebookNode, path: Path) -> nbformat.Not
     raise ParameterError(f"{path} has no cell tagged `parameters`, so it cannot be given the parameter file.")
 
 
-def execute_side_by_side(
-    paths: Sequence[Path], parameters: Mapping[str, Any], environment: Mapping[str, str], workers: int
+def execute_in_order(
+    paths: Sequence[Path], parameters: Mapping[str, Any], environment: Mapping[str, str], files: Sequence[int] = ()
 ) -> Generator[tuple[Path, nbformat.NotebookNode]]:
-    """Each notebook as it finishes. A failure, or Ctrl-C, stops the others at once."""
+    """Each notebook once it has run, while the next runs. They share a kernel, which saves each the libraries' import,
+    but no variables. The kernel inherits the open `files`."""
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     # An inherited MPLBACKEND=Agg would drop every figure that pyplot draws.
     variables = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"} | dict(environment)
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(workers) as threads:
-        kernels = [_Kernel(f"{scratch}/{number}", variables) for number in range(len(paths))]
-        running = {threads.submit(_execute, *job, parameters): job[0] for job in zip(paths, kernels, strict=True)}
+    short = None if len(os.fsencode(tempfile.gettempdir())) <= LONGEST_SOCKET_FOLDER else "/tmp"
+    with tempfile.TemporaryDirectory(dir=short) as scratch, ThreadPoolExecutor(1) as thread:
+        kernel = _Kernel(f"{scratch}/kernel", {"env": variables, "pass_fds": files})
+        running = thread.submit(_execute, paths[0], kernel, parameters)
         try:
-            for future in as_completed(running):
-                yield running[future], future.result()
+            for path, following in zip_longest(paths, paths[1:]):
+                notebook = running.result()
+                if following:
+                    running = thread.submit(_execute, following, kernel, parameters)
+                yield path, notebook
         finally:
-            while unfinished := [future for future in running if not future.cancel() and not future.done()]:
-                for kernel in kernels:
-                    kernel.kill()
-                wait(unfinished, timeout=0.2)
+            while not running.done():
+                kernel.kill()
+                wait([running], timeout=0.2)
+            thread.submit(kernel.close).result()
 
 
 def _execute(path: Path, kernel: "_Kernel", parameters: Mapping[str, Any]) -> nbformat.NotebookNode:
     notebook = read_notebook(path)
-    notebook.cells.append(nbformat.v4.new_code_cell(_LAST_CELL))
+    notebook.cells.append(nbformat.v4.new_code_cell(_LAST_CELL.format(folder=str(Path.cwd()))))
     try:
         executed = papermill.execute_notebook(
             notebook, None, dict(parameters), progress_bar=False, start_timeout=600, km=kernel
         )
     except papermill.PapermillExecutionError as error:
-        refusal = {"DataError": DataError, "ParameterError": ParameterError}.get(error.ename)
+        refusal = {kind.__name__: kind for kind in (DataError, ParameterError, LowvafError)}.get(error.ename)
         message = f"{path} failed in cell [{error.exec_count}] with {error.ename}: {error.evalue}"
+        if error.ename in ("ImportError", "ModuleNotFoundError", "AttributeError") and "lowvaf" in error.evalue:
+            message += f"\n{UPGRADE}"
         raise (refusal(error.evalue) if refusal else LowvafError(message)) from None
     except DeadKernelError:
         raise LowvafError(
@@ -78,7 +92,7 @@ def _execute(path: Path, kernel: "_Kernel", parameters: Mapping[str, Any]) -> nb
             "use `lowvaf call`, which needs no notebooks: finished work is kept."
         ) from None
     finally:
-        kernel.close()
+        kernel.disconnect()
     if executed.cells.pop().execution_count is None:
         raise LowvafError(f"{path} stopped before its last cell. Remove any exit() from it.")
     return executed
@@ -87,23 +101,25 @@ def _execute(path: Path, kernel: "_Kernel", parameters: Mapping[str, Any]) -> nb
 class _Kernel(AsyncKernelManager):
     """Ignores the kernels that the user has installed. It talks through files, since ports would be raced for."""
 
-    def __init__(self, sockets: str, variables: dict[str, str]) -> None:
+    def __init__(self, sockets: str, launch: dict[str, Any]) -> None:
         quiet = logging.Logger("kernel", logging.CRITICAL)
         super().__init__(transport="ipc", ip=sockets, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), log=quiet)
-        self._variables = variables
+        self._launch = launch
         self._clients: list[AsyncKernelClient] = []
 
     async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-        await super().start_kernel(**options | {"env": self._variables})
+        await super().start_kernel(**options | self._launch)
 
     def client(self, **options: Any) -> AsyncKernelClient:  # type: ignore[override]
         self._clients.append(super().client(**options))
         return self._clients[-1]
 
-    def close(self) -> None:
+    def disconnect(self) -> None:
         """papermill cleans up only after a kernel of its own making."""
-        for client in self._clients:
-            client.stop_channels()
+        while self._clients:
+            self._clients.pop().stop_channels()
+
+    def close(self) -> None:
         if self.has_kernel:
             run_sync(self.shutdown_kernel)(now=True)
         ensure_event_loop().close()

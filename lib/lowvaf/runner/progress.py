@@ -1,39 +1,59 @@
-"""A bar with the time left in a terminal, and a few plain lines in a log."""
+"""A bar with the time left in a terminal, a line that updates in a notebook, and a few plain lines in a log."""
 
 import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from rich.console import Console
 from rich.progress import track
 
 T = TypeVar("T")
 QUIET_SECONDS, MOST_LINES = 30, 10
+NOTEBOOK_SECONDS, NOTEBOOK_WIDTH = 0.5, 70
 
 
 class Progress:
-    def __init__(self, *, shown: bool) -> None:
+    def __init__(self, *, shown: bool, file: IO[str] | None = None, in_notebook: bool = False) -> None:
+        """Writes to standard error, unless given a `file`."""
+        self.shown, self._in_notebook = shown, in_notebook
         self._console = Console(
-            stderr=True, quiet=not shown, markup=False, highlight=False, soft_wrap=True, emoji=False
+            file=file,
+            stderr=True,
+            quiet=not shown,
+            force_jupyter=False,
+            # A kernel sets FORCE_COLOR, which would make a terminal of any file.
+            force_terminal=None if file is None else file.isatty() and not in_notebook,
+            markup=False,
+            highlight=False,
+            soft_wrap=True,
+            emoji=False,
         )
 
     def say(self, line: str) -> None:
-        self._console.print(line)
+        self._console.print(line.ljust(NOTEBOOK_WIDTH * self._in_notebook))
 
     def track(self, label: str, results: Iterable[T], total: int) -> Iterator[T]:
         if not total:
             return
         began = said_at = time.monotonic()
-        if self._console.is_terminal and not self._console.quiet:
+        if self._console.is_terminal and self.shown:
             yield from track(results, label, total, console=self._console, transient=True)
         else:
+            self._overwrite(f"{label} ...")
             said = 0
             for done, result in enumerate(results, 1):
                 now = time.monotonic()
-                if done < total and now - said_at > QUIET_SECONDS and done - said >= total / MOST_LINES:
-                    left = timedelta(seconds=round((now - began) * (total - done) / done))
-                    self.say(f"{label}: {done / total:.0%}, about {left} left")
+                line = f"{label}: {done / total:.0%}, about {timedelta(seconds=round((now - began) * (total / done - 1)))} left"
+                if self._in_notebook and now - said_at > NOTEBOOK_SECONDS:
+                    self._overwrite(line)
+                    said_at = now
+                elif done < total and now - said_at > QUIET_SECONDS and done - said >= total / MOST_LINES:
+                    self.say(line)
                     said, said_at = done, now
                 yield result
         self.say(f"{label}: done in {time.monotonic() - began:.1f} s")
+
+    def _overwrite(self, line: str) -> None:
+        if self._in_notebook:
+            print(line.ljust(NOTEBOOK_WIDTH), end="\r", file=self._console.file, flush=True)

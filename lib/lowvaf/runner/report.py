@@ -1,8 +1,11 @@
 """`lowvaf run`: a run's notebooks, executed and rendered among its results."""
 
+import json
 import os
 import re
-from contextlib import closing
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import nbformat
@@ -10,10 +13,9 @@ import nbformat
 from lowvaf.config.parameters import Parameters
 from lowvaf.errors import ParameterError
 from lowvaf.report.pages import notebook_page
-from lowvaf.runner.folder import LOCK_HOLDER
-from lowvaf.runner.notebooks import execute_side_by_side, parameters_cell, read_notebook
+from lowvaf.runner.notebooks import execute_in_order, parameters_cell, read_notebook
 from lowvaf.runner.run import RESULTS, Run
-from lowvaf.runner.variables import analysis_notebooks, shipped
+from lowvaf.runner.variables import COMMAND, analysis_notebooks, shipped
 
 INDEX = "index.html"
 NUMBERED = re.compile(r"\d\d_\w+")
@@ -21,35 +23,40 @@ NUMBERED = re.compile(r"\d\d_\w+")
 
 def report_on(run: Run, notebooks: Path | None = None) -> Path:
     """Analyse the run, execute its notebooks, publish everything and return the report's path."""
-    given, workers = run.parameters, run.workers.count
+    given = run.parameters
     standard, added = _sources(given, notebooks)
     sources = [*standard, *added]
     pages = {f"{source.stem}.html": _label(source.stem) for source in sources}
     # Every key is set, so that no default edited into a notebook can make it differ from the files.
     parameters = dict.fromkeys(Parameters.model_fields) | given.model_dump(mode="json", exclude_unset=True)
     run.folder.check_free((), sources)
-    with run.holding((*RESULTS, INDEX, *pages, *(f"{source.stem}.ipynb" for source in sources))):
-        if given.experiment is None:
-            run.finish("calls")
-        elif given.samples or given.counts:
-            run.finish("counts")
-        run.workers.close()
+    names = (*RESULTS, INDEX, *pages, *(f"{source.stem}.ipynb" for source in sources))
+    with run.holding(names), _environment(run, sources) as (environment, files):
         staging = run.staging
-        # As in JupyterLab, a notebook can import the modules beside it. An experiment's copy may rely on lowvaf's own.
-        modules = [*(source.parent.resolve() for source in sources), shipped("notebooks") / "papers"]
-        path = os.pathsep.join(filter(None, [*map(str, modules), os.environ.get("PYTHONPATH")]))
-        environment = {LOCK_HOLDER: str(run.out), "PYTHONPATH": path}
-        # The report takes longest, so it starts first. An added notebook may need what another has written.
-        for group, at_once in ((standard[::-1], workers), (added, 1)):
-            with closing(execute_side_by_side(group, parameters, environment, at_once)) as executed:
-                for source, notebook in run.progress.track("Running notebooks", executed, len(group)):
-                    nbformat.write(notebook, staging / f"{source.stem}.ipynb")
-                    title = f"{given.name}: {_label(source.stem)}"
-                    page = notebook_page(notebook, title, {INDEX: "Report"} | pages, code=True)
-                    (staging / f"{source.stem}.html").write_text(page, "utf-8")
-                    if source == standard[-1]:
-                        (staging / INDEX).write_text(notebook_page(notebook, given.name, pages, code=False), "utf-8")
+        shutil.rmtree(run.folder.handed, ignore_errors=True)
+        with closing(execute_in_order(sources, parameters, environment, files)) as executed:
+            for source, notebook in executed:
+                run.progress.say(f"Finished the notebook {source.stem}")
+                nbformat.write(notebook, staging / f"{source.stem}.ipynb")
+                title = f"{given.name}: {_label(source.stem)}"
+                page = notebook_page(notebook, title, {INDEX: "Report"} | pages, code=True)
+                (staging / f"{source.stem}.html").write_text(page, "utf-8")
+                if source == standard[-1]:
+                    (staging / INDEX).write_text(notebook_page(notebook, given.name, pages, code=False), "utf-8")
+        run.take_over_from_notebooks()
         return run.publish() / INDEX
+
+
+@contextmanager
+def _environment(run: Run, sources: list[Path]) -> Iterator[tuple[dict[str, str], list[int]]]:
+    """The variables and the open files by which the notebooks share the command's folder, workers and terminal."""
+    # As in JupyterLab, a notebook can import the modules beside it. An experiment's copy may rely on lowvaf's own.
+    modules = [*(source.parent.resolve() for source in sources), shipped("notebooks") / "papers"]
+    path = os.pathsep.join(filter(None, [*map(str, modules), os.environ.get("PYTHONPATH")]))
+    with run.workers.scheduler() as scheduler, os.fdopen(os.dup(2), "w") as terminal:
+        command = {"out": str(run.out), "workers": run.workers.count, "scheduler": scheduler}
+        command["terminal"] = terminal.fileno() if run.progress.shown else None
+        yield {COMMAND: json.dumps(command), "PYTHONPATH": path}, [terminal.fileno()]
 
 
 def _sources(parameters: Parameters, folder: Path | None) -> tuple[list[Path], list[Path]]:

@@ -1,6 +1,8 @@
 """A run: one parameter file, one folder, and each stage's result on request."""
 
+import json
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,24 +11,24 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 import xarray as xr
 
+from lowvaf import stages
 from lowvaf.calling.context import CallingContext
 from lowvaf.config.loading import load_parameters
-from lowvaf.config.parameters import Parameters
-from lowvaf.counts import CALL_KEY, SITE_KEY
-from lowvaf.errors import DataError
-from lowvaf.inputs.gather import Inputs
+from lowvaf.counts import CALL_KEY
+from lowvaf.errors import DataError, ParameterError
 from lowvaf.models.base import Fit
-from lowvaf.outputs.record import run_record
-from lowvaf.outputs.stores import open_counts
-from lowvaf.outputs.tables import read_table
+from lowvaf.outputs.tables import as_shown, read_table
 from lowvaf.report.results import Results
-from lowvaf.runner import quality
-from lowvaf.runner.cache import load_dataset
-from lowvaf.runner.folder import LOCK_HOLDER, RECORD, RunFolder
+from lowvaf.runner import publishing
+from lowvaf.runner.folder import RECORD, RunFolder
 from lowvaf.runner.progress import Progress
-from lowvaf.runner.stages import Stages
-from lowvaf.runner.variables import notebook_parameters
-from lowvaf.runner.workers import Workers
+from lowvaf.runner.variables import COMMAND, UPGRADE, names_an_input, notebook_parameters, notebook_variables
+from lowvaf.runner.workspace import Workspace
+from lowvaf.stages import Counted, Fitted, Written, quality
+from lowvaf.stages.calling import call_key
+from lowvaf.stages.counting import counts_key
+from lowvaf.stages.fitting import calling_context, check_samples_suffice, fit_key, model_store
+from lowvaf.stages.writing import resolved
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,28 +36,16 @@ if TYPE_CHECKING:
 RESULTS = (RECORD, "counts.zarr", "model.zarr", "calls.tsv", "candidates.tsv", "calls.xlsx", "calls.vcf.gz")
 
 
-class Run:
-    """Each method does the work that its answer needs, or finds it done in the run's folder.
+class Run(Workspace):
+    """Each method answers from the stages that have been done, and does any that it needs and that have not.
 
-    Nothing shows in that folder, `out`, until `publish`. It is `reports/<name>` unless given.
+    Nothing shows in the run's folder, `out`, until `publish`. It is `reports/<name>` unless given.
     """
 
-    def __init__(
-        self,
-        parameters: Parameters,
-        out: Path | str | None = None,
-        workers: int | None = None,
-        scheduler: str | None = None,
-        *,
-        progress: bool = False,
-    ) -> None:
-        self.parameters = parameters
-        self.folder = RunFolder(Path("reports", parameters.name) if out is None else Path(out))
-        self.progress = Progress(shown=progress)
-        self.workers = Workers(workers, self.progress, scheduler, parameters.cluster)
-        self._stages = Stages(parameters, self.folder, self.workers)
-        self._has_staging = self.folder.is_borrowed
-        self._keeps_workers = False
+    needs_every_stage = False
+    """Under `lowvaf run` only the notebooks do the stages, so one that they skip is a mistake."""
+    _is_trial = False
+    _has_staging = False
 
     @classmethod
     def from_file(cls, path: Path | str, *arguments: Any, **options: Any) -> Self:
@@ -63,48 +53,85 @@ class Run:
 
     @classmethod
     def from_notebook(cls, variables: Mapping[str, Any]) -> Self:
-        """The run that a notebook's parameters describe. Give it `globals()`, before anything else is assigned."""
-        is_rerun = any(isinstance(value, Run) for value in variables.values())
-        return cls(notebook_parameters(variables, is_rerun), os.environ.get(LOCK_HOLDER))
+        """The run that a notebook's parameters describe. Give it `globals()`, just after the parameters' cell."""
+        given = notebook_variables(variables, any(isinstance(value, Run) for value in variables.values()))
+        command = json.loads(os.environ.get(COMMAND, "{}"))
+        run = cls(notebook_parameters(given), command.get("out"), command.get("workers"), command.get("scheduler"))
+        run.in_notebooks, run._is_trial = True, not names_an_input(given)
+        if command:
+            run.folder.borrow()
+            run.needs_every_stage, run._has_staging = run.parameters.experiment is None, True
+        if command.get("terminal"):
+            run.workers.progress = Progress(shown=True, file=os.fdopen(command["terminal"], "w", closefd=False))
+        elif not command:
+            run.workers.progress = Progress(shown=True, file=sys.stdout, in_notebook=True)
+        return run
 
     @contextmanager
     def holding(self, names: tuple[str, ...] = RESULTS) -> Iterator[Self]:
         """Hold the folder and the workers through several steps, having checked that `names` can be written."""
-        self.folder.check_free(names, self._input_paths())
-        with self.folder.locked(), self._working():
-            self._keeps_workers = True
-            try:
-                yield self
-            finally:
-                self._keeps_workers = False
+        self.folder.check_free(names, self.parameters.input_files())
+        with self.working():
+            yield self
 
-    @contextmanager
-    def _working(self) -> Iterator[Stages]:
-        # A notebook can stay open while another run clears away the work that it stood on.
-        if not all(path.is_dir() for path in self._stages.finished.values()):
-            self._stages = Stages(self.parameters, self.folder, self.workers)
-        try:
-            yield self._stages
-        finally:
-            if not self._keeps_workers:
-                self.workers.close()
+    def counted(self) -> Counted:
+        """What `stages.count` made, here or in an earlier notebook."""
+        if "count" not in self.done():
+            if folder := self._handed_folder(key := counts_key(self)):
+                self.hand_on("count", Counted.open(folder), key, folder.name)
+            else:
+                self._may_do("count")
+                stages.count(self)
+        return self._done["count"]
 
-    def _stage(self, name: str) -> Any:
-        with self._working() as stages:
-            return getattr(stages, name)
+    def fitted(self) -> Fitted:
+        """What `stages.fit` made, here or in an earlier notebook."""
+        if "fit" not in self.done():
+            if "count" not in self._done:
+                self.check_ahead()
+            counted = self.counted()
+            if (options := self.handed_on(fit_key(counted, calling_context(self), self.saved))) is None:
+                self._may_do("fit")
+            stages.fit(self, counted, **options or {})
+        return self._done["fit"]
 
-    @property
-    def out(self) -> Path:
-        return self.folder.out
+    def written(self) -> Written:
+        """What `stages.write` made, here or in an earlier notebook."""
+        if "write" not in self.done():
+            with self.working():
+                if folder := self._handed_folder(key := call_key(self, fitted := self.fitted())):
+                    self.used.add(f"called-{key}")
+                    self.hand_on("write", Written(folder), key, folder.name)
+                else:
+                    self._may_do("write")
+                    stages.write(self, fitted, stages.call(self, fitted))
+        return self._done["write"]
 
-    @property
-    def simulated(self) -> bool:
-        return self.parameters.simulate is not None
+    def take_over_from_notebooks(self) -> None:
+        """Find what the notebooks of `lowvaf run` have made. An experiment makes counts at most."""
+        self._done, self.in_notebooks, self.needs_every_stage = {}, True, True
+        if self.parameters.experiment is None:
+            self.written()
+        elif (self.parameters.samples or self.parameters.counts) and self.handed_on(counts_key(self)):
+            self.counted()
 
-    @property
-    def inputs(self) -> Inputs:
-        """The sample sheet, targets, reference and the rest, read and checked."""
-        return self._stage("inputs")
+    def check_ahead(self) -> None:
+        """Raise now what the later stages would raise only after hours of counting."""
+        check_samples_suffice(self)
+        if not (self.folder.work / f"counts-{counts_key(self)}").is_dir():
+            _ = self.genes
+
+    def _handed_folder(self, key: str) -> Path | None:
+        name = self.handed_on(key)
+        return self.folder.work / name if name and (self.folder.work / name).is_dir() else None
+
+    def _may_do(self, stage: str) -> None:
+        if self.needs_every_stage:
+            notebook = {"count": "01_pileup", "fit": "02_error_model", "write": "03_calling"}[stage]
+            raise ParameterError(
+                f"The notebooks skip a stage, so there are no results: {notebook} must call stages.{stage}, before "
+                f"anything that needs its result. {UPGRADE}"
+            )
 
     @property
     def samples(self) -> pd.DataFrame:
@@ -113,112 +140,106 @@ class Run:
     @property
     def context(self) -> CallingContext:
         """The method, its threshold and the sheet, as the functions of `lowvaf.calling` take them."""
-        return self._stage("context")
+        return self._done["fit"].context if "fit" in self._done else calling_context(self)
 
     def truth(self) -> pd.DataFrame:
         """The variants planted in a simulated run."""
         if not self.simulated:
             raise DataError("Only a simulated run has a known truth.")
-        return read_table(self._stage("simulated") / "truth.tsv")
+        return read_table(self.simulation() / "truth.tsv")
 
     def counts(self) -> xr.Dataset:
         """The Counts, read from disk as they are used."""
-        return open_counts(self._stage("counted") / "counts.zarr")
+        return self.counted().counts()
 
     def survey(self) -> xr.Dataset:
-        """The Counts in memory: all of a small run, evenly spread positions of a large one."""
-        return load_dataset(self._stage("counted") / "survey")
+        """The Counts in memory: all of a small run, and positions from all along a large one."""
+        return self.counted().survey()
 
     def coverage(self) -> pd.DataFrame:
         """Each sample's status, depth, and reads dropped by reason."""
-        return quality.coverage(self._stage("counted"))
+        return quality.coverage(self.counted())
 
     def learned(self) -> dict[str, xr.Dataset]:
         """What the method learnt run-wide, for each batch."""
-        return {name: batch.learned for name, batch in self._stage("fitter").run_model.batches.items()}
+        return self.fitted().learned()
 
     def profile(self) -> Fit:
-        """Every site of some evenly spread positions, fitted, whether or not any read shows it."""
-        return self._stage("profile")
+        """Every site of some positions from all along the target, fitted, whether or not any read shows it."""
+        return self.fitted().profile()
 
     def error_spectrum(self) -> pd.DataFrame:
-        """Each sample's errors by substitution."""
-        return quality.error_spectrum(self._stage("counted"), self._stage("modelled"))
+        """Each sample's errors by substitution, with their `fold` over the run's, and any `damage` that they show."""
+        return quality.with_damage(quality.error_spectrum(self.fitted()), quality.surveyed_errors(self.fitted()))
+
+    def errors_by_site(self) -> pd.DataFrame:
+        """The survey's sites with their `errors` and `depth`, summed over the samples that do not carry the allele."""
+        return quality.errors_by_site(quality.surveyed_errors(self.fitted()))
 
     def model(self) -> xr.Dataset:
         """The error rate and dispersion of each fitted site, read from disk as they are used."""
-        return xr.open_zarr(self._stage("modelled") / "model.zarr", chunks=None)
+        return xr.open_zarr(model_store(self, self.fitted()), chunks=None)
 
     def fit(self, sites: pd.DataFrame) -> Fit:
         """The sites of a table with chrom, pos, ref and alt, such as some calls, in all samples and in genome order."""
-        return self._stage("fitter").fit_sites(sites[SITE_KEY].drop_duplicates())
+        return self.fitted().fit_sites(sites)
 
     def table(self, name: str) -> pd.DataFrame | None:
         """A result table by the name of its file, without `.tsv`. None if the run has no such table."""
-        path = self._called() / f"{name}.tsv"
-        return read_table(path) if path.exists() else None
+        table = self.written().tables().get(name)
+        return None if table is None else as_shown(table, self.simulated)
 
     def calls(self) -> pd.DataFrame:
-        return read_table(self._called() / "calls.tsv")
+        return as_shown(self.written().tables()["calls"], self.simulated)
 
     def candidates(self) -> pd.DataFrame:
-        return read_table(self._called() / "candidates.tsv")
+        return as_shown(self.written().tables()["candidates"], self.simulated)
 
     def quality(self) -> pd.DataFrame:
         """Coverage with each sample's error rate, detection limit, number of calls and row of the sheet."""
-        return read_table(self._called() / "sample_qc.tsv").set_index("sample")
+        return as_shown(self.written().tables()["sample_qc"], self.simulated).set_index("sample")
 
     def results(self) -> Results:
         """The finished tables together, as the functions of `lowvaf.report` take them."""
-        names = [RECORD, *(path.name for path in self._called().iterdir()), *["truth.tsv"] * self.simulated]
+        written, fitted = self.written(), self.fitted()
+        tables, errors = written.tables(), quality.surveyed_errors(fitted)
+        names = [RECORD, *(path.name for path in written.files()), *["truth.tsv"] * self.simulated]
         # Under `lowvaf run` the notebooks will lie beside the results.
-        folder = Path() if self.folder.is_borrowed else Path(os.path.relpath(self.out))
+        folder = Path() if self.folder.is_borrowed else Path(os.path.relpath(self._destination().out))
         return Results(
-            parameters=self._resolved(),
+            parameters=resolved(self.parameters, fitted.context),
             inputs=self.inputs,
-            context=self.context,
-            positions=self._stage("store").size,
-            quality=self.quality(),
-            survey=self.survey(),
-            learned=self.learned(),
-            error_spectrum=self.error_spectrum(),
-            candidates=self.candidates(),
+            context=fitted.context,
+            positions=fitted.counted.store.size,
+            learned=fitted.learned(),
+            spectrum=quality.with_damage(quality.error_spectrum(fitted), errors),
+            errors_by_site=quality.errors_by_site(errors),
+            notes=quality.notes(fitted),
+            tables=tables,
             truth=self.truth() if self.simulated else None,
             files={name: str(folder / name) for name in names},
-            **{name: self.table(name) for name in ("known", "specimens", "specimen_calls", "pairs")},
         )
 
     def evidence(self, sample: str, chrom: str, pos: int, ref: str, alt: str) -> "Figure":
         """The figure that the report shows of a call, for any sample and site."""
         from lowvaf.report.evidence import figures_of
 
-        cell = pd.DataFrame([(sample, chrom, pos, ref, alt)], columns=CALL_KEY)
-        return next(figures_of(cell, self.fit(cell), self.inputs, self.context, self.parameters))
+        row = pd.DataFrame([(sample, chrom, pos, ref, alt)], columns=CALL_KEY)
+        return next(figures_of(row, self.fit(row), self.inputs, self.context, self.parameters))
 
     def summary(self) -> str:
-        """The verdict in a sentence and, for a simulated run, how it compares with the truth."""
-        samples = self.quality()
-        calls, passing = samples["calls"].sum(), (samples["status"] == "pass").sum()
-        text = f"{calls:,} calls; {passing} of {len(samples)} samples pass."
+        """The verdict in a sentence, what qualifies it and, for a simulated run, how it compares with the truth."""
+        tables = self.written().tables()
+        samples, calls = tables["sample_qc"], tables["calls"]
+        lines = [f"{len(calls):,} calls; {(samples['status'] == 'pass').sum()} of {len(samples)} samples pass."]
+        lines += quality.notes(self.fitted())
         if self.simulated:
-            found = len(self.truth()[CALL_KEY].merge(self.calls()[CALL_KEY]))
-            text += f"\nSimulated data: found {found} of {len(self.truth())} planted variants"
-            text += f", with {calls - found} false calls."
-        return text
-
-    def _called(self) -> Path:
-        with self._working() as stages:
-            if "calls" not in stages.finished:
-                stages.check_ahead()
-            return stages.called
-
-    def finish(self, stage: str) -> None:
-        """Do the work up to `counts` or `calls` now, and check first that its results can be written."""
-        self.folder.check_free((), [] if self.simulated else [file.source for file in self.inputs.alignments])
-        if stage == "calls":
-            self._called()
-        else:
-            self._stage("counted")
+            found = len(self.truth()[CALL_KEY].merge(calls[CALL_KEY]))
+            lines += [
+                f"Simulated data: found {found} of {len(self.truth())} planted variants, "
+                f"with {len(calls) - found} false calls."
+            ]
+        return "\n".join(lines)
 
     @property
     def staging(self) -> Path:
@@ -230,47 +251,17 @@ class Run:
         return self.folder.staging
 
     def publish(self) -> Path:
-        """Put the counts or, once they are made, all the results into `out`, which is returned."""
+        """Put the counts or, once they are written, all the results into `out`. Returns the folder that has them.
+
+        From a notebook, results that differ from those of a finished run go into a folder of their own beside them.
+        """
         if self.folder.is_borrowed:
             return self.out
         with self.folder.locked():
-            self.folder.check_free((), self._input_paths())
-            finished, staging = self._stages.finished, self.staging
-            keys: dict[str, str] = {
-                name: finished[name].name.removeprefix(f"{name}-") for name in ("counts", "calls") if name in finished
-            }
-            sources = [finished["counts"] / "counts.zarr"] if keys else []
-            if "calls" in keys:
-                sources += [finished["model"] / "model.zarr", *finished["calls"].iterdir()]
-                sources += [finished["simulated"] / "truth.tsv"] if self.simulated else []
-            self.folder.stage(sources)
-            if aside := self.folder.publish(self._record(keys)):
-                self.progress.say(f"Earlier results that were edited, or came from other counts, are now in {aside}")
-            self._stages.prune()
-            staging.rmdir()
+            publishing.publish(self, self.staging, destination := self._destination())
             self._has_staging = False
-        return self.out
+        return destination.out
 
-    def _record(self, keys: dict[str, str]) -> dict[str, Any]:
-        if not keys:
-            # An experiment that is given no reads or counts simulates its own.
-            simulated = self.parameters.samples is None and self.parameters.counts is None
-            return run_record(self.parameters, self._input_paths(), keys, None, simulated=simulated)
-        paths = [*self._input_paths(), *self.samples[["path", "path2"]].stack().dropna()]
-        facts = {"simulated": self.simulated, "positions": self._stage("store").size}
-        facts["ambiguous_positions"] = self._stage("store").attrs.get("ambiguous_positions", 0)
-        if "calls" not in keys:
-            return run_record(self.parameters, paths, keys, self.coverage(), **facts)
-        return run_record(self._resolved(), paths, keys, self.quality(), **facts)
-
-    def _resolved(self) -> Parameters:
-        calling = self.parameters.calling.model_copy(update={"min_qval": self.context.min_qval})
-        return self.parameters.model_copy(update={"model": self.context.model.options, "calling": calling})
-
-    def _input_paths(self) -> list[Path]:
-        given = self.parameters
-        samples = given.samples if isinstance(given.samples, list) else [given.samples]
-        targets = Path(given.targets) if given.targets and Path(given.targets).is_absolute() else None
-        paths = [*samples, targets, given.reference, given.counts, given.annotation, given.pileup.primers]
-        paths += [given.model.saved, given.calling.known_variants, given.calling.pairs]
-        return [path for path in paths if path is not None]
+    def _destination(self) -> RunFolder:
+        is_by_hand = self.in_notebooks and not self.needs_every_stage
+        return publishing.destination(self, self._is_trial) if is_by_hand else self.folder

@@ -44,6 +44,17 @@ class Workers:
     def is_remote(self) -> bool:
         return self._scheduler is not None or self._cluster is not None
 
+    @contextmanager
+    def scheduler(self) -> Iterator[str | None]:
+        """The address by which another process can use the same cluster, if there is one."""
+        if self._scheduler is None and self._cluster is not None:
+            from lowvaf.runner.cluster import submitted_jobs
+
+            with submitted_jobs(self._cluster) as address:
+                yield address
+        else:
+            yield self._scheduler
+
     def map(self, label: str, function: Callable[..., T], tasks: Sequence[tuple]) -> Iterator[T]:
         """The results of `function(*task)`, in order. A task may run twice, as it does when Dask loses a worker."""
         jobs = [partial(function, *task) for task in tasks]

@@ -1,0 +1,103 @@
+"""The third stage: from fitted chunks to one table of candidates."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lowvaf.calling.calls import call_sites
+from lowvaf.calling.context import CallingContext
+from lowvaf.calling.filters import FAILS, FLAGS, call_load, overloaded_samples
+from lowvaf.config.parameters import Parameters
+from lowvaf.counts import links_of
+from lowvaf.inputs.files import fingerprint
+from lowvaf.inputs.gather import Inputs
+from lowvaf.models.base import Fit
+from lowvaf.outputs.names import names_of, with_names
+from lowvaf.outputs.tables import CALL_COLUMNS
+from lowvaf.runner.cache import key_of, load, save
+from lowvaf.runner.workspace import Workspace
+from lowvaf.stages.fitting import Fitted
+
+MARGIN = 150
+"""Filters and links look this many bases past a chunk's ends. Any chunk is longer, so its neighbours suffice."""
+
+
+@dataclass(frozen=True)
+class Called:
+    """What `call` keeps for `write`."""
+
+    candidates: pd.DataFrame
+    starts: np.ndarray
+    """The row of the candidates at which each chunk starts, and then their number."""
+    overloaded: tuple[str, ...]
+    tables: dict[str, pd.DataFrame]
+    """Tables that need the whole run, by the name of their file."""
+
+
+def call(run: Workspace, fitted: Fitted) -> pd.DataFrame:
+    """One row for each sample and allele from qval 3 up, with the verdict of each filter. Calls have `filter` PASS."""
+    return load(calls_folder(run, fitted) / "called").candidates
+
+
+def calls_folder(run: Workspace, fitted: Fitted) -> Path:
+    """Holds `called`, and each chunk's Calls."""
+    return run.cached("called", call_key(run, fitted), partial(_call_run, run, fitted))
+
+
+def call_key(run: Workspace, fitted: Fitted) -> str:
+    given = run.parameters
+    files = [fingerprint(path) for path in given.input_files() if path.is_file()]
+    return key_of(fitted.path.name, run.inputs.samples, given.model_dump(mode="json", exclude={"cluster"}), files)
+
+
+def _call_run(run: Workspace, fitted: Fitted, folder: Path) -> None:
+    tasks = [(number,) for number in range(len(fitted.chunks))]
+    call_loads = run.workers.map("Comparing libraries", partial(_load_of, fitted), tasks)
+    context = replace(fitted.context, overloaded=overloaded_samples(np.sum(list(call_loads), 0), run.inputs.samples))
+    inputs = replace(run.inputs, counts=None, vcf_alleles=None)
+    call_chunk = partial(_call_chunk, folder, fitted, context, run.parameters, inputs, run.genes)
+    parts = list(run.workers.map("Calling", call_chunk, tasks))
+    candidates = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
+    tables: dict[str, pd.DataFrame] = {}
+    save(folder / "called", Called(candidates, np.cumsum([0, *map(len, parts)]), context.overloaded, tables))
+
+
+def _load_of(fitted: Fitted, number: int) -> np.ndarray:
+    return call_load(fitted.chunk(number), fitted.context.min_qval)
+
+
+def _call_chunk(
+    folder: Path,
+    fitted: Fitted,
+    context: CallingContext,
+    parameters: Parameters,
+    inputs: Inputs,
+    genes: pd.DataFrame | None,
+    number: int,
+) -> pd.DataFrame:
+    """Returns the chunk's rows of the table. The first chunk gives the table its columns, even if it has no rows."""
+    own, chunks, store = fitted.chunk(number), fitted.chunks, fitted.counted.store
+    if number and not len(own.sites):
+        return pd.DataFrame()
+    before = [_near(fitted.chunk(number - 1), own.sites.table)] if number else []
+    after = [_near(fitted.chunk(number + 1), own.sites.table)] if number + 1 < len(chunks) else []
+    owned = np.concatenate([np.full(len(part.sites), part is own) for part in (*before, own, *after)])
+    links = None
+    if store.attrs.get("from_reads"):
+        start, stop = chunks[number]
+        links = links_of(store.read(max(start - MARGIN, 0), min(stop + MARGIN, store.size), cells=False))
+    calls = call_sites(Fit.concat([*before, own, *after]), context, links, owned)
+    sites = calls.fit.sites.table[calls.reported].assign(linked="")
+    names = names_of([sites, calls.candidates, calls.known, calls.pairs], genes, inputs.reference, folder)
+    save(folder / f"chunk{number}", (calls, names))
+    table = with_names(calls.candidates, names)
+    return table[[*CALL_COLUMNS, *(name for name in table.columns if name.startswith((FAILS, FLAGS)))]]
+
+
+def _near(neighbour: Fit, own: pd.DataFrame) -> Fit:
+    table, by_contig = neighbour.sites.table, own.groupby("chrom")
+    first, last = table["chrom"].map(by_contig["pos"].min()), table["chrom"].map(by_contig["end"].max())
+    return neighbour.take(((table["end"] >= first - MARGIN) & (table["pos"] <= last + MARGIN)).to_numpy())

@@ -1,0 +1,121 @@
+"""The first stage: reads, or a count table, into a store of Counts."""
+
+import hashlib
+import pickle
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from lowvaf.errors import DataError
+from lowvaf.inputs.files import fingerprint
+from lowvaf.models.batches import spread
+from lowvaf.outputs.stores import CountsInMemory, CountsStore, open_counts, write_counts
+from lowvaf.runner.cache import code_key, key_of, load, save
+from lowvaf.runner.counting import ReadCounter, known_indels
+from lowvaf.runner.saved import counting_setup
+from lowvaf.runner.workspace import Workspace
+from lowvaf.stages.survey import survey_store
+
+STORE = "counts.zarr"
+
+
+@dataclass(frozen=True)
+class Counted:
+    path: Path
+    store: CountsStore | CountsInMemory = field(compare=False, repr=False)
+
+    @classmethod
+    def open(cls, path: Path) -> "Counted":
+        return cls(path, CountsStore(path / STORE))
+
+    def counts(self) -> xr.Dataset:
+        """The Counts, read from disk as they are used."""
+        return open_counts(self.path / STORE)
+
+    def survey(self) -> xr.Dataset:
+        """The Counts in memory: all of a small run, and positions from all along a large one."""
+        return load(self.path / "survey")
+
+    def totals(self) -> xr.Dataset:
+        """Each sample's sums over the whole target."""
+        return load(self.path / "totals")
+
+
+def count(run: Workspace, counts: xr.Dataset | None = None) -> Counted:
+    """Count what each sample shows at each position.
+
+    With `counts`, store those instead: the run's own Counts, with numbers that you have changed.
+    """
+    run.folder.check_free((), [] if run.simulated else [file.source for file in run.inputs.alignments])
+    key = counts_key(run)
+    if counts is None:
+        counted = Counted.open(run.cached("counts", key, partial(_count, run)))
+    elif run.in_memory:
+        store = CountsInMemory(counts)
+        counted = Counted(run.cached("counts", key, partial(_survey, run, store, None)), store)
+    else:
+        original, counts = count(run), counts.compute()
+        content = hashlib.sha256(pickle.dumps([values.to_numpy().tobytes() for values in counts.data_vars.values()]))
+        store_changed = partial(_store_changed, run, original, counts)
+        counted = Counted.open(run.cached("counts", key_of(key, content.hexdigest()), store_changed))
+    run.hand_on("count", counted, key, counted.path.name)
+    return counted
+
+
+def counts_key(run: Workspace) -> str:
+    inputs, table = run.inputs, run.parameters.counts
+    if run.in_memory:
+        return key_of()
+    reads = [alignment.fingerprint for alignment in inputs.alignments]
+    return key_of(
+        code_key(),
+        inputs.reference and inputs.reference.fingerprint,
+        inputs.targets if inputs.targets is not None else run.saved and run.saved.attrs["key"],
+        inputs.samples.index.tolist(),
+        fingerprint(table) if table else (reads, counting_setup(run.parameters.pileup, inputs.primers)),
+        None if table else known_indels(inputs),
+    )
+
+
+def _count(run: Workspace, folder: Path) -> None:
+    inputs, path, reads = run.inputs, folder / STORE, None
+    if inputs.counts is None:
+        reads = ReadCounter(inputs, run.parameters.pileup, run.folder.work, run.workers).write_store(path, run.saved)
+    else:
+        panel = key_of(pd.DataFrame({name: inputs.counts[name].to_numpy() for name in ("chrom", "pos")}))
+        setup = {"reference": None, "panel": panel, "counting": {str(inputs.count_format): True}}
+        write_counts(inputs.counts.assign_attrs(setup=setup), path)
+    _survey(run, CountsStore(path), reads, folder)
+
+
+def _store_changed(run: Workspace, original: Counted, counts: xr.Dataset, folder: Path) -> None:
+    before = original.counts()
+    numbers = {name: counts[name].transpose(*before[name].dims).to_numpy() for name in before.data_vars}
+    if not counts.coords.equals(before.coords) or not all(np.all(values >= 0) for values in numbers.values()):
+        raise DataError(
+            "Counts that you have changed must keep the run's samples, positions and alleles, and hold no negative "
+            "or missing number. To leave something out, set its counts to 0."
+        )
+    write_counts(before.copy(data=numbers).astype(np.int32), folder / STORE)
+    reads = original.totals().get("reads")
+    _survey(run, CountsStore(folder / STORE), None if reads is None else pd.DataFrame(reads.to_pandas()), folder)
+
+
+def _survey(run: Workspace, store: CountsStore | CountsInMemory, reads: pd.DataFrame | None, folder: Path) -> None:
+    """`reads` says what became of each sample's reads."""
+    survey, totals = survey_store(store, spread(store.size, len(store.samples)), run.workers)
+    if not totals["depth"].any():
+        fates = () if reads is None else reads.sum().items()
+        dropped = ", ".join(f"{count:,} {fate}" for fate, count in fates if count)
+        raise DataError(
+            f"No sample has any usable read on the targets{f' (reads there: {dropped})' if dropped else ''}. "
+            "Check that the targets, the reference and the reads are of one build, and the pileup thresholds."
+        )
+    if reads is not None:
+        totals = totals.assign(reads=(("sample", "fate"), reads.to_numpy())).assign_coords(fate=list(reads))
+    save(folder / "survey", survey)
+    save(folder / "totals", totals.assign_coords(sample=store.samples))

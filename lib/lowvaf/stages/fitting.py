@@ -1,0 +1,217 @@
+"""The second stage: the error model, learnt from a survey and then fitted chunk by chunk."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from lowvaf.calling.calls import worth_calling
+from lowvaf.calling.context import CallingContext
+from lowvaf.calling.known import sites_of
+from lowvaf.config.loading import parameters_from
+from lowvaf.config.model import ModelOptions
+from lowvaf.counts import SITE_KEY, take_positions
+from lowvaf.errors import ParameterError
+from lowvaf.limits import MAX_DEPTH, MAX_READ_INDEL_LENGTH
+from lowvaf.models import make_model
+from lowvaf.models.base import Fit
+from lowvaf.models.batches import RunModel, batch_columns, check_enough, spread
+from lowvaf.models.sites import sites_from_counts
+from lowvaf.outputs import stores
+from lowvaf.runner.cache import key_of, load, save
+from lowvaf.runner.folder import link_store
+from lowvaf.runner.saved import BACKGROUND, SavedModel
+from lowvaf.runner.workspace import Workspace
+from lowvaf.stages.counting import STORE, Counted, counts_key
+from lowvaf.stages.survey import survey_store
+
+PROFILE_OBSERVATIONS = 20_000
+"""Samples times positions whose every site is kept, to show error rates and detection limits along the target."""
+HIGHEST_ERROR_RATE, FEWEST_CARRYING = 0.1, 3
+"""An allele above this fraction, in so many fragments, is a variant whether or not the method calls it."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model with its counts: all that a worker needs to fit, or to call, any stretch of a run."""
+
+    path: Path
+    """The folder of the fitted chunks."""
+    learnt: Path = field(repr=False)
+    counted: Counted = field(repr=False)
+    context: CallingContext = field(compare=False, repr=False)
+    run_model: RunModel = field(compare=False, repr=False)
+    saved: SavedModel | None = field(compare=False, repr=False)
+
+    @property
+    def chunks(self) -> list[tuple[int, int]]:
+        return stores.chunks_of(self.counted.store.size, len(self.run_model.roles))
+
+    def chunk(self, number: int) -> Fit:
+        """The sites of a chunk that can show in any result."""
+        return load(self.path / f"fit{number}")
+
+    def learned(self) -> dict[str, xr.Dataset]:
+        """What the method learnt run-wide, for each batch."""
+        return {name: batch.learned for name, batch in self.run_model.batches.items()}
+
+    def profile(self) -> Fit:
+        """Every site of some positions from all along the target, whether or not any read shows it."""
+        if not (path := self.learnt / "profile").exists():
+            save(path, self.run_model.fit(sites_from_counts(load(self.learnt / "profile_counts"))))
+        return load(path)
+
+    def variants(self) -> pd.DataFrame:
+        """Each sample and site whose alternate fragments are no errors, with their `alt_count`."""
+        return pd.concat([load(self.path / f"sites{number}")[1] for number in range(len(self.chunks))])
+
+    def fit_stretch(self, start: int, stop: int, min_alt_count: int = 0, wanted: pd.DataFrame | None = None) -> Fit:
+        """Of some positions, the sites where a sample has so many alternate fragments, and those `wanted`."""
+        counts = self.counted.store.read(start, stop)
+        if self.saved is not None:
+            counts = self.saved.join(counts, self.saved.store.read(start, stop))
+        return self.run_model.fit(sites_from_counts(counts, min_alt_count, wanted))
+
+    def fit_sites(self, wanted: pd.DataFrame) -> Fit:
+        """The sites of a table with chrom, pos, ref and alt, in all samples and in the order of the genome."""
+        found, wanted = [], wanted[SITE_KEY].drop_duplicates()
+        for start, stop in self.chunks:
+            chrom, pos = (self.counted.store.column(name, start, stop) for name in ("chrom", "pos"))
+            # An indel is filed under a position between its anchor and the end of its repeat.
+            near = np.zeros(len(pos), bool)
+            for contig, first in wanted[wanted["chrom"].isin(set(chrom))].groupby("chrom")["pos"]:
+                rows = np.flatnonzero(chrom == contig)
+                row = np.searchsorted(pos[rows], first)
+                is_near = row < len(rows)
+                is_near[is_near] = pos[rows[row[is_near]]] - first[is_near] <= MAX_READ_INDEL_LENGTH
+                near[rows[row[is_near]]] = True
+            if near.any():
+                first_row, last_row = start + np.flatnonzero(near)[[0, -1]]
+                found.append(self.fit_stretch(first_row, last_row + 1, MAX_DEPTH, wanted))
+        return Fit.concat(found or [self.fit_stretch(0, 1, MAX_DEPTH)])
+
+
+def fit(run: Workspace, counted: Counted, **model: Any) -> Fitted:
+    """Learn the run's errors, and score each site in each sample. `model` takes keys of that section."""
+    fitted = learn(run, counted, **model)
+    # The chunks go straight into their folder, so that a killed run keeps those that it finished.
+    tasks = [(number,) for number in range(len(fitted.chunks)) if not (fitted.path / f"sites{number}").exists()]
+    if tasks:
+        with run.working():
+            fitted.path.mkdir(exist_ok=True)
+            list(run.workers.map("Fitting errors", partial(_fit_chunk, fitted), tasks))
+    if not run.in_memory:
+        model_store(run, fitted)
+    hand_on_fit(run, fitted)
+    return fitted
+
+
+def hand_on_fit(run: Workspace, fitted: Fitted) -> None:
+    """Make these the run's counts and model, whatever else has been tried since they were made."""
+    options = fitted.context.model.options.model_dump(exclude={"saved"})
+    run.hand_on("count", fitted.counted, counts_key(run), fitted.counted.path.name)
+    run.hand_on("fit", fitted, fit_key(fitted.counted, calling_context(run), run.saved), options)
+
+
+def learn(run: Workspace, counted: Counted, **model: Any) -> Fitted:
+    """The first half of `fit`: what holds run-wide. That is enough for `Fitted.fit_sites`."""
+    context, saved, store = calling_context(run, **model), run.saved, counted.store
+    roles = _roles_of(context.samples, saved)
+    if saved is not None:
+        saved.check(store.attrs["setup"])
+
+    def from_survey(folder: Path) -> None:
+        run.progress.say(f"Learning errors with the method {context.model.options.method}")
+        if saved is None:
+            survey = counted.survey()
+        else:
+            index = spread(store.size, len(roles))
+            survey = saved.join(*(survey_store(side, index, run.workers)[0] for side in (store, saved.store)))
+        save(folder / "model", RunModel.learn(context.model, sites_from_counts(survey), roles))
+        profile = take_positions(survey, spread(survey.sizes["position"], len(roles), PROFILE_OBSERVATIONS))
+        save(folder / "profile_counts", profile)
+
+    learnt = run.cached("learnt", _learning_key(counted, context, saved), from_survey)
+    path = run.folder.work / f"fitted-{fit_key(counted, context, saved)}"
+    return Fitted(path, learnt, counted, context, load(learnt / "model"), saved)
+
+
+def calling_context(run: Workspace, **model: Any) -> CallingContext:
+    """The method with its options, and what else calling needs. A saved model's options are the defaults."""
+    if "saved" in model:
+        raise ParameterError("model.saved also decides what is counted, so give it among the run's parameters.")
+    changes = parameters_from({"name": "changes", "counts": "given", "model": model}).model
+    options = {} if run.saved is None else run.saved.attrs["options"]
+    options = options | run.parameters.model.model_dump(exclude_unset=True) | changes.model_dump(exclude_unset=True)
+    calling = run.parameters.calling
+    if run.inputs.count_format == "vcf":
+        # Every record is written back with its scores.
+        calling = calling.model_copy(update={"all_sites": True})
+    method = make_model(ModelOptions.model_validate(options))
+    return CallingContext(method, run.inputs.samples, calling, run.inputs.known)
+
+
+def check_samples_suffice(run: Workspace) -> None:
+    """Raise now what `fit` would raise only after hours of counting."""
+    roles, method = _roles_of(run.inputs.samples, run.saved), calling_context(run).model
+    for name, columns in batch_columns(roles).items():
+        check_enough(method, int(roles["background"].iloc[columns].sum()), name)
+
+
+def fit_key(counted: Counted, context: CallingContext, saved: SavedModel | None) -> str:
+    return key_of(_learning_key(counted, context, saved), context.known, context.options.all_sites)
+
+
+def _learning_key(counted: Counted, context: CallingContext, saved: SavedModel | None) -> str:
+    options = context.model.options.model_dump(exclude={"saved"})
+    return key_of(counted.path.name, _roles_of(context.samples, saved), options, saved and saved.attrs["key"])
+
+
+def _roles_of(samples: pd.DataFrame, saved: SavedModel | None) -> pd.DataFrame:
+    roles = samples[["control", "batch", "specimen"]].assign(background=saved is None)
+    return roles if saved is None else pd.concat([roles, saved.roles])
+
+
+def _fit_chunk(fitted: Fitted, number: int) -> None:
+    """Leaves two files: the sites that calling needs, and then a summary of all that were fitted."""
+    context = fitted.context
+    wanted = None if context.known is None else sites_of(context.known)
+    min_alt_count = 0 if context.options.all_sites else context.model.min_alt_count
+    scored = fitted.fit_stretch(*fitted.chunks[number], min_alt_count, wanted)
+    save(fitted.path / f"fit{number}", scored.take(worth_calling(scored, context)))
+    sites, alt = scored.sites.table[SITE_KEY], scored.sites.alt_total
+    means = {name: scored.site_mean(getattr(scored, name)).astype(np.float32) for name in ("error_rate", "dispersion")}
+    is_high = (alt >= FEWEST_CARRYING) & (alt > HIGHEST_ERROR_RATE * scored.sites.depth_total)
+    site, column = np.nonzero((scored.qval >= context.model.min_qval) | is_high)
+    variants = sites.iloc[site].assign(column=column, alt_count=alt[site, column])
+    save(fitted.path / f"sites{number}", (sites.assign(**means), variants))
+
+
+def model_store(run: Workspace, fitted: Fitted) -> Path:
+    """model.zarr: each fitted site's error, what was learnt of each batch, and the counts that it was learnt from."""
+
+    def write_store(folder: Path) -> None:
+        path, run_model = folder / "model.zarr", fitted.run_model
+        attributes = {
+            "key": fitted.learnt.name.removeprefix("learnt-"),
+            "options": run_model.model.options.model_dump(mode="json", exclude={"saved"}),
+            "background": run_model.roles.loc[run_model.roles["background"], ["control", "batch"]].to_dict("list"),
+            "batches": list(run_model.batches),
+        }
+        for number in range(len(fitted.chunks)):
+            table = load(fitted.path / f"sites{number}")[0]
+            sites = xr.Dataset({name: ("site", column.to_numpy()) for name, column in table.items()}, attrs=attributes)
+            if not number:
+                store = stores.create_store(path, sites.set_coords(SITE_KEY), "model", {"site": 0}, {"site": 1 << 15})
+            for name, variable in sites.variables.items():
+                stores.write_rows(store, str(name), None, variable.to_numpy())
+        for number, batch in enumerate(run_model.batches.values()):
+            stores.create_store(path / f"batch{number}", batch.learned, "batch", {}, {})
+        link_store(fitted.saved.store.path if fitted.saved else fitted.counted.path / STORE, path / BACKGROUND)
+        stores.seal(path)
+
+    return run.cached("model", fitted.path.name.removeprefix("fitted-"), write_store) / "model.zarr"
