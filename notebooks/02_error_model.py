@@ -55,8 +55,8 @@ print(f"Run: {run.parameters.name}{' (simulated data)' * run.simulated}")
 #
 # With `model.saved`, they learn from an earlier run's samples instead, so that even one new sample can be tested.
 #
-# This is the second stage. `run.counted()` is what the first notebook handed on; if that has not been run, the reads are
-# counted now. The next notebook gets whatever `stages.fit` made last.
+# This is the second stage. `run.counted()` is what the first notebook handed on; if that has not been run, the reads
+# are counted now. The next notebook gets whatever `stages.fit` made last.
 
 # %%
 fitted = stages.fit(run, run.counted())

@@ -90,7 +90,7 @@ print(run.summary())
 calls = results.calls
 for call in calls.head(1).itertuples():
     print(f"{call.sample}: {call.alt_count:,} of {call.depth:,} fragments at {call.chrom}:{call.pos}.")
-    print(f"Errors would give {call.error_rate * call.depth:.2g}. The qval is {call.qval:.0f}.")
+    print(f"Errors would give {call.error_rate * call.depth:.2g}. The qval is {int(call.qval)}.")
     plots.show(run.evidence(call.sample, call.chrom, call.pos, call.ref, call.alt), simulated=run.simulated)
 
 # %% [markdown]

@@ -28,7 +28,7 @@ def assert_same_rows(in_memory, path):
     assert (written["filter"] == "PASS").sum() >= 5
     assert set(written) - set(in_memory) == {"gene", "consequence", "protein"}
     # Files hold six digits.
-    pd.testing.assert_frame_equal(in_memory, written[in_memory.columns], check_dtype=False, rtol=1e-3, atol=0.05)
+    pd.testing.assert_frame_equal(in_memory, written[in_memory.columns], check_dtype=False, rtol=1e-5, atol=0)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -16,7 +16,7 @@ from traitlets.config import Config
 from lowvaf.config.simulation import Simulation
 from lowvaf.outputs.export import export_counts
 from lowvaf.outputs.stores import write_counts
-from lowvaf.runner.notebooks import execute_side_by_side, read_notebook
+from lowvaf.runner.notebooks import execute_in_order, read_notebook
 from lowvaf.runner.variables import shipped
 from lowvaf.simulate.counts import simulate_counts
 from lowvaf.simulate.reads import write_run
@@ -96,7 +96,7 @@ def vcf_run(folder, method):
 
 
 def execute(path, parameters):
-    [(_, notebook)] = execute_side_by_side([path], parameters, {}, 1)
+    [(_, notebook)] = execute_in_order([path], parameters, {})
     return notebook
 
 

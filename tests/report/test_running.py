@@ -5,12 +5,13 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
 from lowvaf import DataError, LowvafError, ParameterError, Run
 from lowvaf.config.loading import load_parameters
-from lowvaf.runner.notebooks import execute_side_by_side
+from lowvaf.runner.notebooks import execute_in_order
 from lowvaf.runner.report import report_on
 from lowvaf.runner.variables import shipped
 from tests.report.runs import NOTEBOOKS, column, execute, lowvaf, vcf_run, write_notebook, write_parameters
@@ -21,8 +22,12 @@ def printed(notebook):
 
 
 def light_notebooks(folder, report="print('The method is', model)"):
-    for name in NOTEBOOKS:
-        write_notebook(folder / f"{name}.py", report if name == NOTEBOOKS[-1] else "pass", parameters="pileup = 'mine'")
+    """The stages with nothing shown."""
+    start = "from lowvaf import Run, stages\nrun = Run.from_notebook(globals())\n"
+    write = "stages.write(run, run.fitted(), stages.call(run, run.fitted()))"
+    cells = [start + "stages.count(run)", start + "stages.fit(run, run.counted())", start + write, report]
+    for name, cell in zip(NOTEBOOKS, cells, strict=True):
+        write_notebook(folder / f"{name}.py", cell, parameters="pileup = 'mine'")
     return folder
 
 
@@ -55,16 +60,16 @@ def test_pyplot_figures_survive_an_inherited_backend(tmp_path, monkeypatch):
     assert "image/png" in notebook.cells[-1].outputs[0].data
 
 
-def test_kernels_start_side_by_side_on_this_interpreter_without_ports(tmp_path):
-    meeting = (
-        "import glob, os, sys, time, ipykernel\n"
-        "open(f'{name}/{os.getpid()}.here', 'w').close()\n"
-        "while len(glob.glob(f'{name}/*.here')) < 3: time.sleep(0.05)\n"
-        "print(sys.executable, ipykernel.get_connection_info(unpack=True)['transport'])"
+def test_notebooks_share_a_kernel_on_this_interpreter_without_ports_or_variables(tmp_path, monkeypatch):
+    (long := tmp_path / ("t" * 100)).mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(long))
+    cell = (
+        "import os, sys, ipykernel\n"
+        "print(sys.executable, ipykernel.get_connection_info(unpack=True)['transport'], 'left' in dir(), os.getcwd())\n"
+        "left = os.chdir('/')"
     )
-    paths = [write_notebook(tmp_path / f"{number}.py", meeting) for number in range(3)]
-    executed = execute_side_by_side(paths, {"name": str(tmp_path)}, {}, 3)
-    assert [printed(notebook) for _, notebook in executed] == [f"{sys.executable} ipc\n"] * 3
+    executed = execute_in_order([write_notebook(tmp_path / f"{number}.py", cell) for number in range(2)], {}, {})
+    assert [printed(notebook) for _, notebook in executed] == [f"{sys.executable} ipc False {Path.cwd()}\n"] * 2
 
 
 @pytest.mark.parametrize(
@@ -78,7 +83,7 @@ def test_kernels_start_side_by_side_on_this_interpreter_without_ports(tmp_path):
 def test_a_notebook_that_does_not_finish_is_an_error_and_stops_the_others(cell, message, tmp_path):
     endless = write_notebook(tmp_path / "b.py", "import time; time.sleep(10_000)")
     with pytest.raises(LowvafError, match=message):
-        list(execute_side_by_side([endless, write_notebook(tmp_path / "a.py", cell, "pass")], {}, {}, 2))
+        list(execute_in_order([write_notebook(tmp_path / "a.py", cell, "pass"), endless], {}, {}))
 
 
 def test_edited_notebooks_replace_ours_and_a_failure_keeps_the_earlier_results(tmp_path):

@@ -15,7 +15,8 @@ import pytest
 from lowvaf import open_counts
 from lowvaf.inputs import files
 from lowvaf.outputs.tables import read_table
-from lowvaf.runner import counting, fitting
+from lowvaf.runner import counting
+from lowvaf.stages import fitting
 from tests.runner.lab import KEY, METHODS, Forked, Lab, cells, records, small_chunks
 
 

@@ -40,9 +40,7 @@ def accepted(original: pd.DataFrame, edited: pd.DataFrame) -> pd.DataFrame:
             raise DataError(f"`{name}` was changed, so the files would disagree. Give it a new name. {ALLOWED}")
     if reserved := edited.columns.intersection([*_KEY, "simulated"]).tolist():
         raise DataError(f"lowvaf has its own use for the name `{reserved[0]}`. Give your column another.")
-    verdicts = {
-        name: edited[name].eq(True).fillna(False).astype(bool) for name in edited.filter(regex=f"^{FAILS}|^{FLAGS}")
-    }
+    verdicts = edited.filter(regex=f"^{FAILS}|^{FLAGS}").eq(True).fillna(False).astype(bool)
     added = edited.columns.difference([*table.columns, *verdicts], sort=False)
     table = table.assign(**verdicts).join(edited[added].infer_objects())
     for column, prefix in (("filter", FAILS), ("flags", FLAGS)):

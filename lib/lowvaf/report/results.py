@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,9 @@ class Results:
     """With the method and its threshold filled in."""
     inputs: Inputs
     context: CallingContext
+    fitted: Any
+    """The second stage's `Fitted`."""
+    genes: pd.DataFrame | None
     positions: int
     """How many the target has."""
     learned: dict[str, xr.Dataset]

@@ -44,7 +44,8 @@ class Progress:
             said = 0
             for done, result in enumerate(results, 1):
                 now = time.monotonic()
-                line = f"{label}: {done / total:.0%}, about {timedelta(seconds=round((now - began) * (total / done - 1)))} left"
+                left = timedelta(seconds=round((now - began) * (total - done) / done))
+                line = f"{label}: {done / total:.0%}, about {left} left"
                 if self._in_notebook and now - said_at > NOTEBOOK_SECONDS:
                     self._overwrite(line)
                     said_at = now

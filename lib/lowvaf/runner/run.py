@@ -210,6 +210,8 @@ class Run(Workspace):
             parameters=resolved(self.parameters, fitted.context),
             inputs=self.inputs,
             context=fitted.context,
+            fitted=fitted,
+            genes=self.genes,
             positions=fitted.counted.store.size,
             learned=fitted.learned(),
             spectrum=quality.with_damage(quality.error_spectrum(fitted), errors),
