@@ -1,5 +1,6 @@
 """The command as a shell sees it: exit statuses, messages and progress."""
 
+import json
 import os
 import pty
 import re
@@ -29,8 +30,12 @@ def test_help_loads_no_heavy_library():
 def test_a_log_gets_a_few_plain_lines(lab):
     done = subprocess.run([*COMMAND, "call", lab.file(name="007")], cwd=lab.folder, capture_output=True, text=True)
     assert done.returncode == 0
-    assert done.stdout == f"8 calls; 3 of 3 samples pass.\nResults: {lab.folder / 'reports' / '007'}\n"
-    assert re.fullmatch(r"([\w ]+: done in [\d.]+ s\n){3,10}", done.stderr), done.stderr
+    verdict, converged, controls, results = done.stdout.splitlines()
+    assert (verdict, results) == ("8 calls; 3 of 3 samples pass.", f"Results: {lab.folder / 'reports' / '007'}")
+    assert converged.endswith("converged.") and controls.startswith("No control was marked")
+    record = json.loads((lab.folder / "reports/007/run.json").read_bytes())
+    assert (record["converged"], record["notes"]) == (True, [converged, controls])
+    assert re.fullmatch(r"([\w ]+: done in [\d.]+ s\n){3,15}", done.stderr), done.stderr
 
 
 def test_long_work_tells_a_log_the_time_left(monkeypatch, capsys):

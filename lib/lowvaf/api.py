@@ -127,7 +127,6 @@ def _in_memory(parameters: Parameters, counts: xr.Dataset, samples: pd.DataFrame
             targets=None,
             alignments=[],
             primers=None,
-            known=None,
             counts=None,
             count_format=None,
             contigs={},

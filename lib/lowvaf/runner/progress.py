@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import IO, TypeVar
 
@@ -54,6 +55,12 @@ class Progress:
                     said, said_at = done, now
                 yield result
         self.say(f"{label}: done in {time.monotonic() - began:.1f} s")
+
+    @contextmanager
+    def step(self, label: str) -> Iterator[None]:
+        """Work that is all of one piece."""
+        for _ in self.track(label, [None], 1):
+            yield
 
     def _overwrite(self, line: str) -> None:
         if self._in_notebook:

@@ -63,6 +63,7 @@ def _record(run: Workspace) -> dict[str, Any]:
         return run_record(parameters, parameters.input_files(), {}, None, simulated=simulated)
     reads = pd.Series(run.inputs.samples[["path", "path2"]].to_numpy().ravel()).explode().dropna()
     store, paths = done["count"].store, [*parameters.input_files(), *reads]
+    paths += [listed.path for listed in run.inputs.tracked.values()]
     facts = {"simulated": run.simulated, "positions": store.size}
     facts["ambiguous_positions"] = store.attrs.get("ambiguous_positions", 0)
     if "write" not in done:

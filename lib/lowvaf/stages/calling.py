@@ -49,7 +49,8 @@ def calls_folder(run: Workspace, fitted: Fitted) -> Path:
 
 def call_key(run: Workspace, fitted: Fitted) -> str:
     given = run.parameters
-    files = [fingerprint(path) for path in given.input_files() if path.is_file()]
+    paths = [*given.input_files(), *(listed.path for listed in run.inputs.tracked.values())]
+    files = [fingerprint(path) for path in paths if path.is_file()]
     return key_of(fitted.path.name, run.inputs.samples, given.model_dump(mode="json", exclude={"cluster"}), files)
 
 
@@ -93,7 +94,9 @@ def _call_chunk(
     sites = calls.fit.sites.table[calls.reported].assign(linked="")
     names = names_of([sites, calls.candidates, calls.known, calls.pairs], genes, inputs.reference, folder)
     save(folder / f"chunk{number}", (calls, names))
-    table = with_names(calls.candidates, names)
+    # Users do arithmetic on these columns, which 32 bits could overflow.
+    wide = dict.fromkeys(calls.candidates.select_dtypes(np.int32), np.int64)
+    table = with_names(calls.candidates.astype(wide), names)
     return table[[*CALL_COLUMNS, *(name for name in table.columns if name.startswith((FAILS, FLAGS)))]]
 
 

@@ -125,13 +125,13 @@ def learn(run: Workspace, counted: Counted, **model: Any) -> Fitted:
         saved.check(store.attrs["setup"])
 
     def from_survey(folder: Path) -> None:
-        run.progress.say(f"Learning errors with the method {context.model.options.method}")
         if saved is None:
             survey = counted.survey()
         else:
             index = spread(store.size, len(roles))
             survey = saved.join(*(survey_store(side, index, run.workers)[0] for side in (store, saved.store)))
-        save(folder / "model", RunModel.learn(context.model, sites_from_counts(survey), roles))
+        with run.progress.step("Learning errors"):
+            save(folder / "model", RunModel.learn(context.model, sites_from_counts(survey), roles))
         profile = take_positions(survey, spread(survey.sizes["position"], len(roles), PROFILE_OBSERVATIONS))
         save(folder / "profile_counts", profile)
 
