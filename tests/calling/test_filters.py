@@ -3,7 +3,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from lowvaf.calling.calls import call_sites
+from lowvaf.calling.calls import call_sites, worth_calling
 from lowvaf.calling.filters import FILTERS, add_filter, call_load, overloaded_samples
 from lowvaf.calling.neighbours import beside_stronger_variant, misaligned_indel
 from lowvaf.config.calling import CallingOptions, Filters
@@ -116,17 +116,17 @@ def test_without_the_sequence_an_indel_explains_any_snv_but_no_other_deletion():
 
 def test_an_allele_that_all_share_is_neither_called_nor_ruled_out():
     cohort = Cohort()
-    for sample in cohort.sheet.index[:2]:
+    for sample in cohort.sheet.index:
         cohort.plant(sample, 10, 0.05)
-    fit, context = cohort.fitted("needlestack", cohort.listed(10))
+    fit, context = cohort.fitted("needlestack")
     at = ((fit.sites.table["pos"] == 10) & (fit.sites.table["alt"] == cohort.other(10))).to_numpy()
     fit = replace(fit, shared_by_all=at[:, None])
-    calls = call_sites(fit, context)
-    assert calls.candidates.query("vaf > 0.01")["filter"].tolist() == ["shared_by_all"] * 2
+    calls = call_sites(fit.take(worth_calling(fit, context)), context)
+    assert calls.candidates.query("vaf > 0.01")["filter"].tolist() == ["shared_by_all"] * 16
+    assert calls.fit.sites.table["pos"][calls.reported].tolist() == [10]
     assert set(genotypes_at(calls, 10, cohort.other(10)).values()) == {"./."}
-    assert set(calls.known["status"]) == {"undetermined"}
-    calls = call_sites(fit, replace(context, options=CallingOptions(filters={"shared_by_all": False})))
-    assert calls.passing[["flags", "genotype"]].to_numpy().tolist() == [["shared_by_all", "0/1"]] * 2
+    known = call_sites(fit, replace(context, known=cohort.listed(10))).known
+    assert known[["status", "filter"]].to_numpy().tolist() == [["undetermined", "shared_by_all"]] * 16
 
 
 def test_every_switch_belongs_to_a_filter_and_a_filter_of_ones_own_joins_them():

@@ -17,6 +17,7 @@ from lowvaf.calling.strands import rests_on_one_strand, strand_bias
 from lowvaf.config.calling import CANDIDATE_QVAL
 from lowvaf.counts import SITE_KEY, site_index
 from lowvaf.models.base import Fit
+from lowvaf.models.sites import total
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Calls:
 
 def worth_calling(fit: Fit, context: CallingContext) -> np.ndarray:
     """The sites that can show in any result. The rest need not be kept for `call_sites`."""
-    worth = ((fit.qval >= CANDIDATE_QVAL) | fit.inverted).any(axis=1) | context.options.all_sites
+    worth = ((fit.qval >= CANDIDATE_QVAL) | fit.inverted | fit.shared_by_all).any(axis=1) | context.options.all_sites
     if context.known is not None:
         worth |= site_index(fit.sites.table).isin(site_index(pd.concat([context.known, sites_of(context.known)])))
     return worth
@@ -75,7 +76,7 @@ def call_sites(
         named = parts.assign(name=context.known["name"].array[parts["variant"].to_numpy()]).query("name != ''")
         joined = named.groupby("site")["name"].agg(", ".join)
         names[joined.index] = joined
-    reported = owned & (has_call | listed | context.options.all_sites)
+    reported = owned & (has_call | listed | fit.shared_by_all.any(axis=1) | context.options.all_sites)
     whole_sites = reported | (owned & called.any(axis=1))
     power = power_of(fit, context, whole_sites[:, None] | (fit.qval >= CANDIDATE_QVAL))
     genotype = genotypes_of(fit, called, ref_qval >= context.min_qval, power)
@@ -90,7 +91,7 @@ def call_sites(
     doubted &= (called[site, column] | listed[site]) & is_shown(fit, context, site, column)
     doubted |= candidates["fails_strand_bias"].to_numpy()
     genotype[site[doubted], column[doubted]] = MISSING
-    genotype[fit.shared_by_all & (context.options.filters.shared_by_all | ~called)] = MISSING
+    genotype[fit.shared_by_all] = MISSING
     _, normals = pair_columns(context.sheet_of(fit))
     # Nor is a normal that shows the allele without being called.
     at, normal = np.nonzero((genotype == HOM_REF) & ~called & np.isin(np.arange(called.shape[1]), normals))
@@ -125,6 +126,7 @@ def _in_genome_order(fit: Fit, owned: np.ndarray) -> tuple[Fit, np.ndarray]:
 def _candidates(fit: Fit, context: CallingContext, listed: np.ndarray) -> pd.DataFrame:
     """The near misses and better, and the known variants that are detected, with what speaks for and against each."""
     chosen = fit.qval >= CANDIDATE_QVAL
+    chosen[fit.shared_by_all] = total(fit.sites.alt[fit.shared_by_all]) > 0
     site, column = np.nonzero(listed[:, None] & ~chosen)
     chosen[site, column] = is_shown(fit, context, site, column)
     site, column = np.nonzero(chosen)

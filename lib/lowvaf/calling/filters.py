@@ -54,7 +54,11 @@ def _is_explained_by_neighbour(rows: pd.DataFrame, run: CallingContext) -> np.nd
 
 
 FILTERS = (
-    Filter("low_qval", "The qval is under the threshold", lambda rows, run: rows["qval"] < run.min_qval),
+    Filter(
+        "low_qval",
+        "The qval is under the threshold",
+        lambda rows, run: (rows["qval"] < run.min_qval) & ~rows["shared_by_all"],
+    ),
     Filter(
         "shared_by_all",
         "Every sample shows the allele alike, and nothing says whether it is error",
@@ -126,7 +130,7 @@ def spelled_out(tripped: pd.DataFrame, if_none: str = PASS) -> np.ndarray:
 
 
 def reaching_threshold(candidates: pd.DataFrame) -> pd.DataFrame:
-    """The calls, whether they pass or are filtered: all but the near misses."""
+    """All but the near misses: the calls, whether they pass or are filtered, and what is shared by all."""
     return candidates[~candidates["fails_low_qval"]]
 
 

@@ -65,7 +65,7 @@ def known_table(
 
     qval, log_p, alt_count = (table[name].to_numpy() for name in ("qval", "log_p", "alt_count"))
     detected, testable = is_detected(qval, log_p, alt_count, context.min_qval), table["lod"].notna()
-    undetermined = (detected | testable) & table["shared_by_all"] & context.options.filters.shared_by_all
+    undetermined = (detected | testable) & table["shared_by_all"]
     by_input = table["lod"] <= molecule_limits(fit, context)[table["column"].to_numpy()]
     verdicts = table[["site", "column"]].merge(candidates, on=["site", "column"], how="left")
     doubts = failures(verdicts).drop(columns="low_qval").eq(True).assign(shared_by_all=undetermined)

@@ -13,8 +13,6 @@ CANDIDATE_QVAL = 3.0
 class Filters(Section):
     """Which checks fail a call. One that is switched off is still recorded, under `flags`."""
 
-    shared_by_all: bool = True
-    """Every sample shows the allele alike, and nothing says whether it is error."""
     strand_bias: bool = True
     """The allele is much, and significantly, commoner on one strand, and the other does not bear it out."""
     nearby_variant: bool = True
