@@ -1,7 +1,6 @@
 """The first stage: reads, or a count table, into a store of Counts."""
 
 import hashlib
-import pickle
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -58,10 +57,11 @@ def count(run: Workspace, counts: xr.Dataset | None = None) -> Counted:
         store = CountsInMemory(counts)
         counted = Counted(run.cached("counts", key, partial(_survey, run, store, None)), store)
     else:
-        original, counts = count(run), counts.compute()
-        content = hashlib.sha256(pickle.dumps([values.to_numpy().tobytes() for values in counts.data_vars.values()]))
-        store_changed = partial(_store_changed, run, original, counts)
-        counted = Counted.open(run.cached("counts", key_of(key, content.hexdigest()), store_changed))
+        original = count(run)
+        changed = _with_numbers_of(counts, original.counts())
+        content = [hashlib.sha256(changed[name].to_numpy()).hexdigest() for name in _numbers_in(changed)]
+        store_changed = partial(_store_changed, run, changed, original.totals().get("reads"))
+        counted = Counted.open(run.cached("counts", key_of(key, content), store_changed))
     run.hand_on("count", counted, key, counted.path.name)
     return counted
 
@@ -92,16 +92,23 @@ def _count(run: Workspace, folder: Path) -> None:
     _survey(run, CountsStore(path), reads, folder)
 
 
-def _store_changed(run: Workspace, original: Counted, counts: xr.Dataset, folder: Path) -> None:
-    before = original.counts()
-    numbers = {name: counts[name].transpose(*before[name].dims).to_numpy() for name in before.data_vars}
-    if not counts.coords.equals(before.coords) or not all(np.all(values >= 0) for values in numbers.values()):
+def _numbers_in(counts: xr.Dataset) -> list[str]:
+    return [str(name) for name, values in counts.data_vars.items() if "evidence" in values.dims]
+
+
+def _with_numbers_of(changed: xr.Dataset, original: xr.Dataset) -> xr.Dataset:
+    numbers = changed[_numbers_in(original)].compute()
+    if not numbers.coords.equals(original[list(numbers)].coords) or not all((numbers >= 0).all().values()):
         raise DataError(
             "Counts that you have changed must keep the run's samples, positions and alleles, and hold no negative "
             "or missing number. To leave something out, set its counts to 0."
         )
-    write_counts(before.copy(data=numbers).astype(np.int32), folder / STORE)
-    reads = original.totals().get("reads")
+    ordered = {name: numbers[name].transpose(*original[name].dims).astype(np.int32, order="C") for name in numbers}
+    return original.assign(ordered)
+
+
+def _store_changed(run: Workspace, counts: xr.Dataset, reads: xr.DataArray | None, folder: Path) -> None:
+    write_counts(counts, folder / STORE)
     _survey(run, CountsStore(folder / STORE), None if reads is None else pd.DataFrame(reads.to_pandas()), folder)
 
 
