@@ -10,6 +10,8 @@ MAX_READ_INDEL_LENGTH = 1_000
 """An indel in a read, with the repeat that it lies in. Longer ones are reported as `overlong_indels`."""
 MAX_PRIMER_LENGTH = 100
 """Longer intervals are amplicons, and masking those would hide every variant."""
+MAX_INTERVALS = 10_000_000
+"""Lines of a BED file."""
 MAX_LIST_ROWS = 1_000_000
 """Rows of a list of variants, or of any other table that is read whole."""
 MAX_TABLE_CELLS = 100_000_000

@@ -1,13 +1,16 @@
-"""Contig names, which files spell with and without `chr`."""
+"""Contig names, which files spell with and without `chr`, or as RefSeq's accessions."""
 
 import re
 from collections.abc import Iterable
 
+HUMAN_ACCESSIONS = {f"NC_{number:06}": str(name) for number, name in enumerate([*range(1, 23), "X", "Y"], 1)}
+OTHER_NAMES = {**HUMAN_ACCESSIONS, "NC_012920": "MT", "M": "MT"}
+
 
 def plain_name(contig: str) -> str:
-    """What `chr17` shares with `17`, and `chrM` with `MT`."""
+    """What `chr17` shares with `17` and `NC_000017.10`, and `chrM` with `MT`."""
     name = re.sub(r"^([0-9]+)\.0$", r"\1", contig.upper().removeprefix("CHR"))  # 17.0 went through a float column.
-    return "MT" if name == "M" else name
+    return OTHER_NAMES.get(name.partition(".")[0], name)
 
 
 def natural_order(contig: str) -> tuple[list[str | int], str]:

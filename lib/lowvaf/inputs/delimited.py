@@ -9,7 +9,7 @@ import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -127,10 +127,12 @@ class NoHeaderError(DataError):
     """No line names the required columns."""
 
 
-def read_lines(path: Path, what: str) -> Iterator[tuple[int, str]]:
+def read_lines(path: Path, what: str, most: int = MAX_LIST_ROWS) -> Iterator[tuple[int, str]]:
     """The lines of a file that has no header, with their numbers. Empty ones are left out."""
-    with files.open_text(path, what) as file:
-        for number, line in enumerate(file, 1):
+    with _pages(path, what) as pages:
+        for number, line in enumerate(itertools.chain(*pages.values()), 1):
+            if number > most:
+                raise DataError(f"The {what} {path} is over the limit of {most:,} lines. Split it.")
             if line := line.strip(BLANKS + "\n"):
                 yield number, line
 
@@ -148,12 +150,7 @@ def read_chunks(
     path: Path, what: str, columns: Spellings, required: Collection[str], rows: int = ROWS_AT_ONCE
 ) -> Generator[Table, None, None]:
     """As `read_table`, some rows at a time."""
-    start = files.first_bytes(path, what)
-    if start.startswith(b"\xd0\xcf\x11\xe0"):
-        raise DataError(f"The {what} {path} is an old or password-protected Excel file. Save it as .xlsx or CSV.")
-    with ExitStack() as stack:
-        is_workbook = start.startswith(b"PK\x03\x04")
-        pages = _workbook_pages(path) if is_workbook else {"": stack.enter_context(files.open_text(path, what))}
+    with _pages(path, what) as pages:
         found = {name: header for name, page in pages.items() if (header := _find_header(page, columns, required))}
         if not found:
             seen = "".join(page.read(120) for page in pages.values()).lstrip().partition("\n")[0]
@@ -164,6 +161,19 @@ def read_chunks(
             raise DataError(f"{path}: the worksheets {some(found)} could each be the {what}. Keep one.")
         ((name, header),) = found.items()
         yield from _read_rows(path, pages[name], header, rows)
+
+
+@contextmanager
+def _pages(path: Path, what: str) -> Iterator[dict[str, IO[str]]]:
+    """A text file, or the worksheets of a workbook by name."""
+    start = files.first_bytes(path, what)
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise DataError(f"The {what} {path} is an old or password-protected Excel file. Save it as .xlsx or CSV.")
+    if start.startswith(b"PK\x03\x04"):
+        yield _workbook_pages(path)
+    else:
+        with files.open_text(path, what) as text:
+            yield {"": text}
 
 
 def _workbook_pages(path: Path) -> dict[str, IO[str]]:

@@ -11,7 +11,7 @@ import pandas as pd
 from lowvaf.errors import DataError, Problems
 from lowvaf.inputs.delimited import BLANKS, column_key, read_lines, whole_number
 from lowvaf.inputs.reference import Genome, Reference
-from lowvaf.limits import MAX_POSITION, MAX_PRIMER_LENGTH
+from lowvaf.limits import MAX_INTERVALS, MAX_POSITION, MAX_PRIMER_LENGTH
 
 HEADINGS = (
     ("chrom", "chr", "chromosome", "contig", "seqnames"),
@@ -147,7 +147,7 @@ def _cells(line: str) -> list[str]:
 def _bed_rows(path: Path, what: str, genome: Genome) -> Iterator[tuple[Interval, list[str]]]:
     """Each interval with the cells of its line."""
     problems, order, found, counts_from_one = Problems(), [0, 1, 2], False, False
-    for number, line in read_lines(path, what):
+    for number, line in read_lines(path, what, MAX_INTERVALS):
         if _SAM_HEADER.match(line):  # Picard's interval list.
             counts_from_one = True
         if _NOT_AN_INTERVAL.match(line):

@@ -7,7 +7,7 @@ import pandas as pd
 from lowvaf.calling.filters import FAILS, FLAGS
 from lowvaf.counts import SITE_KEY
 
-NAMES = ["gene", "consequence", "protein"]
+NAMES = ["gene", "consequence", "protein", "transcript", "hgvs_c"]
 CALL_COLUMNS = [
     *("sample", *SITE_KEY, "depth", "alt_count", "vaf", "error_rate", "qval", "filter"),
     *("genotype", "vaf_low", "vaf_high", "p_value"),

@@ -44,7 +44,9 @@ INFO = {
     "WARN": ("1", "String", "INV_REF: the alleles swapped roles, so ERR and SIG are about the reference allele"),
     "KNOWN": (".", "String", "Names in the list of known variants"),
     "GENE": (".", "String", "Gene"),
-    "CONSEQUENCE": (".", "String", "Effect on the gene's main transcript, from bcftools csq"),
+    "CONSEQUENCE": (".", "String", "Effect on the gene's main transcript"),
+    "TRANSCRIPT": (".", "String", "The gene's main transcript"),
+    "HGVS_C": (".", "String", "The change in that transcript, as HGVS names it"),
     "PROTEIN": (".", "String", "Protein change, with linked SNVs read as one"),
 }
 FORMAT = {

@@ -11,7 +11,7 @@ import pandas as pd
 from lowvaf.config.parameters import Parameters
 from lowvaf.inputs.files import built
 from lowvaf.inputs.gather import Inputs, gather_inputs
-from lowvaf.outputs.genes import read_genes
+from lowvaf.inputs.genes import read_genes
 from lowvaf.runner.cache import code_key, key_of, load, save
 from lowvaf.runner.folder import RunFolder
 from lowvaf.runner.progress import Progress
