@@ -193,9 +193,7 @@ def test_names_equal_the_slow_twins(tmp_path, strand):
             expected = "=" if changed.endswith(genome[CDS_START:]) else slow_protein_name(genome, start, end, inserted)
             assert row.protein == expected or (expected == "=" and row.protein[-1:] in ("=", "")), row
             kinds.update(re.findall(r"delins|del|dup|ins|fs|ext|=|\d\*$", re.sub(r"\d+", "1", expected)))
-        elif (
-            CDS_START <= start < CDS_START + 3 and "ATG" not in changed[CDS_START - 30 : CDS_START + 3 + len(inserted)]
-        ):
+        elif start >= CDS_START and changed[CDS_START:][:3] != "ATG" and not changed.endswith(genome[CDS_START:]):
             assert (row.protein, row.consequence) == ("p.M1?", "start_lost")
             kinds.add("start")
     assert kinds == {"delins", "del", "dup", "ins", "fs", "ext", "=", "1*", "start"}

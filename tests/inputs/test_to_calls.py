@@ -114,3 +114,15 @@ def test_a_run_without_reads_is_an_error(simulated, empty, tmp_path):
 def test_too_few_samples_for_the_method_names_the_minimum_and_another_method(simulated, tmp_path):
     with pytest.raises(DataError, match=r"needlestack.*10(?s:.*)hierarchical"):
         call(simulated, tmp_path, model={"method": "needlestack"})
+
+
+@pytest.mark.parametrize("testable", [0, 1])
+def test_a_callers_odd_records_stop_nothing(simulated, clean, tmp_path, testable):
+    _, chrom, pos, ref, alt = clean[SITE].iloc[0]
+    lines = ["#CHROM POS ID REF ALT QUAL FILTER", f"{chrom} {pos} sv N <DEL> . PASS", f"{chrom} 1 weak A C . low"]
+    lines += [f"{chrom} {pos} real {ref} {alt} . PASS"] * testable
+    calls = call(simulated, tmp_path / "out", calling={"known_variants": write(tmp_path / "a.vcf", "\n".join(lines))})
+    pd.testing.assert_frame_equal(calls[SITE], clean[SITE])
+    statuses = read(tmp_path / "out/known.tsv").groupby("name")["status"].agg(set).to_dict()
+    assert statuses == {"sv": {"untested"}} | ({"real": {"detected", "not_detected"}} if testable else {})
+    assert "a.vcf: 1 left out for a failed FILTER, 1 untested" in (tmp_path / "out/run.json").read_text()

@@ -96,8 +96,12 @@ def uncovered_table(known: pd.DataFrame, samples: pd.DataFrame) -> pd.DataFrame:
     ref, alt = known["ref"].str, known["alt"].str
     is_complex = (ref.len() != alt.len()) & ((np.minimum(ref.len(), alt.len()) > 1) | (ref[:1] != alt[:1]))
     known = known.assign(note=np.where(is_complex, COMPLEX_NOTE, "not among the counted positions or alleles"))
-    table = known.merge(samples["specimen"].rename_axis("sample").reset_index(), how="cross")
-    return table.assign(status="no_coverage", depth=0, alt_count=0, linked="")
+    return untested_table(known, samples).assign(status="no_coverage")
+
+
+def untested_table(variants: pd.DataFrame, samples: pd.DataFrame) -> pd.DataFrame:
+    table = variants.merge(samples["specimen"].rename_axis("sample").reset_index(), how="cross")
+    return table.assign(status="untested", depth=0, alt_count=0, linked="")
 
 
 def _parts(known: pd.DataFrame) -> pd.DataFrame:

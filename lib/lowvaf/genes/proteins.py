@@ -15,12 +15,13 @@ def protein_change(transcript: Transcript, start: int, end: int, inserted: str) 
     if first == 0 and transcript.has_start and not (codons + bases[3 * last :]).startswith("ATG"):
         return "start_lost", "p.M1?"
     is_in_frame = len(codons) % 3 == 0
-    if is_in_frame and last <= len(old):
-        residues = transcript.translate(codons)
+    if is_in_frame:
+        past_stop = max(last - len(old), 0)
+        residues = transcript.translate(codons)[: max(len(codons) // 3 - past_stop, 0)]
         if residues == old[first:last]:
-            return "stop_retained" if residues == "*" else "synonymous", f"p.{_span(old, first, last)}="
+            return "stop_retained" if residues == "*" else "synonymous", f"p.{_span(old, first, last - past_stop)}="
         if last < len(old) or residues.endswith("*"):
-            return _in_frame(old, first, last, residues)
+            return _in_frame(old, first, last - past_stop, residues)
     return _read_through(old, first, _up_to_stop(transcript.translate(codons + bases[3 * last :])), is_in_frame)
 
 

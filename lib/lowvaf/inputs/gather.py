@@ -46,6 +46,15 @@ class Inputs:
     tracked: dict[str, VariantList] = field(default_factory=dict)
     """Each patient's `tracked_variants`."""
 
+    def notes(self) -> list[str]:
+        """A sentence for each list of variants that is not tested whole."""
+        return [
+            f"{listed.path.name}: {listed.filtered:,} left out for a failed FILTER, {len(listed.untested):,} untested, "
+            f"{len(listed.variants):,} to be tested."
+            for listed in filter(None, [self.known_list, *self.tracked.values()])
+            if listed.filtered or len(listed.untested)
+        ]
+
     @property
     def known(self) -> pd.DataFrame | None:
         """The known variants that can be tested."""

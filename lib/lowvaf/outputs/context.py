@@ -30,6 +30,8 @@ class OutputContext:
     """What `read_genes` gave for the run's annotation."""
     vcf_alleles: pd.DataFrame | None = None
     """With `source_vcf`: the site of each ALT, by `record` and `alt_index`."""
+    untested: pd.DataFrame | None = None
+    """Known variants that have no bases to count."""
     added_filters: list[str] = field(default_factory=list)
     """Filters of the user's own."""
     added_columns: dict[str, Any] = field(default_factory=dict)

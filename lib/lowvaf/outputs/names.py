@@ -1,7 +1,6 @@
 """The gene, consequence and protein change of the rows of a table."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 import pandas as pd
 
@@ -14,13 +13,13 @@ from lowvaf.outputs.tables import NAMES
 
 
 def names_of(
-    tables: Iterable[pd.DataFrame | None], genes: pd.DataFrame | None, reference: Reference | None, scratch: Path
+    tables: Iterable[pd.DataFrame | None], genes: pd.DataFrame | None, reference: Reference | None
 ) -> pd.DataFrame | None:
     """The names of every change in these tables, for `with_names`. None if the run has no annotation."""
     if genes is None or reference is None:
         return None
     changes = [whole_changes(table) for table in tables if table is not None]
-    return name_changes(pd.concat(changes), genes, reference, scratch)
+    return name_changes(pd.concat(changes), genes, reference)
 
 
 def with_names(table: pd.DataFrame, names: pd.DataFrame | None) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from lowvaf.calling.calls import Calls
 from lowvaf.calling.filters import FAILS, FLAGS, PASS, reaching_threshold
-from lowvaf.calling.known import uncovered_table
+from lowvaf.calling.known import uncovered_table, untested_table
 from lowvaf.outputs import vcf
 from lowvaf.outputs.context import SIMULATED_NOTE, OutputContext
 from lowvaf.outputs.names import names_of, site_names, with_names
@@ -44,14 +44,17 @@ def part_of(calls: Calls, names: pd.DataFrame | None, path: Path, context: Outpu
     return Part(tables, known, path)
 
 
-def result_tables(parts: list[Part], context: OutputContext, scratch: Path) -> dict[str, pd.DataFrame]:
+def result_tables(parts: list[Part], context: OutputContext) -> dict[str, pd.DataFrame]:
     """Every table of the run, by the name of its file. The parts are in the order of the genome."""
     pieces = {name: [part.tables[name] for part in parts] for name in parts[0].tables}
     if context.known is not None:
         is_outside = ~np.isin(np.arange(len(context.known)), np.concatenate([part.known for part in parts]))
         outside = uncovered_table(context.known[is_outside], context.samples)
-        outside = with_names(outside, names_of([outside], context.genes, context.reference, scratch))
+        outside = with_names(outside, names_of([outside], context.genes, context.reference))
         pieces["known"].append(outside.reindex(columns=COLUMNS["known"]))
+    if context.untested is not None:
+        untested = with_names(untested_table(context.untested, context.samples), None)
+        pieces["known"].append(untested.reindex(columns=COLUMNS["known"]))
     tables = {name: _joined(rows) for name, rows in pieces.items()}
     candidates = tables["candidates"]
     tables = {"calls": candidates[candidates["filter"] == PASS].reset_index(drop=True)} | tables

@@ -69,7 +69,7 @@ def _record(run: Workspace) -> dict[str, Any]:
     if "write" not in done:
         return run_record(parameters, paths, _keys(run), quality.coverage(done["count"]), **facts)
     fitted, samples = done["fit"], done["write"].tables()["sample_qc"].set_index("sample")
-    facts |= {"converged": quality.has_converged(fitted), "notes": quality.notes(fitted)}
+    facts |= {"converged": quality.has_converged(fitted), "notes": quality.notes(fitted) + run.inputs.notes()}
     return run_record(resolved(parameters, fitted.context), paths, _keys(run), samples, **facts)
 
 

@@ -118,6 +118,8 @@ class Run(Workspace):
     def check_ahead(self) -> None:
         """Raise now what the later stages would raise only after hours of counting."""
         check_samples_suffice(self)
+        for note in self.inputs.notes():
+            self.progress.say(note)
         if not (self.folder.work / f"counts-{counts_key(self)}").is_dir():
             _ = self.genes
 

@@ -92,7 +92,7 @@ def _call_chunk(
         links = links_of(store.read(max(start - MARGIN, 0), min(stop + MARGIN, store.size), cells=False))
     calls = call_sites(Fit.concat([*before, own, *after]), context, links, owned)
     sites = calls.fit.sites.table[calls.reported].assign(linked="")
-    names = names_of([sites, calls.candidates, calls.known, calls.pairs], genes, inputs.reference, folder)
+    names = names_of([sites, calls.candidates, calls.known, calls.pairs], genes, inputs.reference)
     save(folder / f"chunk{number}", (calls, names))
     # Users do arithmetic on these columns, which 32 bits could overflow.
     wide = dict.fromkeys(calls.candidates.select_dtypes(np.int32), np.int64)

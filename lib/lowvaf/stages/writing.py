@@ -70,6 +70,7 @@ def _write(run: Workspace, fitted: Fitted, source: Path, called: Called, table: 
         source_vcf=run.parameters.counts if inputs.count_format == "vcf" else None,
         simulated=run.simulated,
         genes=run.genes,
+        untested=inputs.known_list.untested if inputs.known_list else None,
         vcf_alleles=inputs.vcf_alleles,
         added_filters=[name for name in failures(table).columns if name not in REASONS],
         added_columns=table[added_columns(table)].dtypes.to_dict(),
@@ -81,7 +82,7 @@ def _write(run: Workspace, fitted: Fitted, source: Path, called: Called, table: 
             tasks.append((chunk, folder.parent / f"records{number}", rows.set_axis(rows.index - start)))
     write_chunk = partial(_write_chunk, context, replace(outputs, vcf_alleles=None, genes=None))
     parts = list(run.workers.map("Writing", write_chunk, tasks))
-    tables = result_tables(parts, outputs, folder.parent) | called.tables
+    tables = result_tables(parts, outputs) | called.tables
     write_results(folder, tables, parts, outputs)
     save(folder / TABLES, tables)
 
