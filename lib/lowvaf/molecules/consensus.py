@@ -1,0 +1,171 @@
+"""Each family as BAM records: one consensus read for each direction, with its family's size in fgbio's tags."""
+
+import numpy as np
+
+from lowvaf.compiled import inline_kernel
+from lowvaf.molecules.templates import (
+    FORWARD,
+    IS_BOTTOM,
+    LEFT,
+    NAME_HASH,
+    NO_END,
+    RIGHT,
+    UmiPlace,
+    skipped_cycles,
+)
+from lowvaf.molecules.voting import FOLLOWING, STRAND, Ballots, empty_ballots, vote
+from lowvaf.pileup import records as bam
+from lowvaf.pileup.reader import Batch
+from lowvaf.pileup.tags import BOTTOM_SIZE, SPLIT, TOP_SIZE, find_tag
+from lowvaf.raw import int32_at, uint16_at
+
+HEAD, NAME, OUTER_END = 0, 2, 3
+"""Columns of the families: the first read in each direction, the least hash of a name, and the outermost two ends."""
+NAME_LETTERS, LETTER_A, UNSIGNED_SHORT = 11, ord("A"), ord("S")
+GROWTH = NAME_LETTERS + 10
+"""The most bytes that a consensus has beyond its frame: the name and two tags."""
+PROPER, FIRST_MATE = 0x2, 0x40
+ALIGNED = bam.USES_READ & bam.USES_REFERENCE
+
+
+def consensus_of(data: np.ndarray, listed: np.ndarray, templates: np.ndarray, family: np.ndarray, place: UmiPlace) -> Batch:
+    """The consensus records of all families, listed by their start."""
+    members = np.empty((len(listed), 3), np.int64)
+    families = np.tile([-1, -1, np.iinfo(np.int64).max, NO_END, NO_END], (family.max() + 1, 1))
+    _chain(templates, family, members, families)
+    ballots = empty_ballots(int(np.diff(listed[:, bam.OFFSET], append=len(data)).max()))
+    out, written = np.empty(len(data) + GROWTH * len(listed), np.uint8), np.zeros((len(listed), 4), np.int64)
+    written = written[: _write_families(data, listed, members, families, place, ballots, out, written)]
+    return out, written[np.argsort(written[:, bam.START] << 32 | np.arange(len(written)))]
+
+
+@inline_kernel
+def _chain(templates: np.ndarray, family: np.ndarray, members: np.ndarray, families: np.ndarray) -> None:
+    for index in range(len(templates) - 1, -1, -1):
+        if family[index] < 0:
+            continue
+        template, own = templates[index], families[family[index]]
+        own[NAME] = min(own[NAME], template[NAME_HASH])
+        if template[LEFT] != NO_END and (own[OUTER_END] == NO_END or template[LEFT] < own[OUTER_END]):
+            own[OUTER_END] = template[LEFT]
+        own[OUTER_END + 1] = max(own[OUTER_END + 1], template[RIGHT])
+        for side in range(2):
+            row = template[FORWARD + side]
+            if row >= 0:
+                members[row, FOLLOWING], members[row, STRAND] = own[HEAD + side], template[IS_BOTTOM]
+                own[HEAD + side] = row
+
+
+@inline_kernel
+def _write_families(
+    data: np.ndarray,
+    listed: np.ndarray,
+    members: np.ndarray,
+    families: np.ndarray,
+    place: UmiPlace,
+    ballots: Ballots,
+    out: np.ndarray,
+    written: np.ndarray,
+) -> int:
+    count = at = 0
+    for family in range(len(families)):
+        before, has_top = count, False
+        for side in range(2):
+            if families[family, HEAD + side] < 0:
+                continue
+            frame, top, bottom = vote(data, listed, members, families[family, HEAD + side], ballots)
+            source, record = listed[frame, bam.OFFSET], out[at:]
+            first, stop = _own_bases(data, source, side, families[family, OUTER_END + 1 - side], place)
+            size, start, end = _write_read(data, source, first, stop, families[family, NAME], ballots, record)
+            if start < end:
+                for tag, reads in ((TOP_SIZE, top), (BOTTOM_SIZE, bottom)):
+                    _put(record, size, 5, tag | UNSIGNED_SHORT << 16 | min(reads, 0xFFFF) << 24)
+                    size += 5
+                _put(record, 0, 4, size - 4)
+                written[count, bam.OFFSET], written[count, bam.START], written[count, bam.END] = at, start, end
+                count, at, has_top = count + 1, at + size, has_top or top > 0
+        if count == before + 2:
+            _make_mates(out, written[before], written[before + 1], has_top)
+    return count
+
+
+@inline_kernel
+def _own_bases(data: np.ndarray, at: int, side: int, far_end: int, place: UmiPlace) -> tuple[int, int]:
+    """The bases of a read that are the molecule's: after its own UMI, and not run on into its mate's."""
+    read, near = bam.read_at(data, at), skipped_cycles(data, at, place)
+    clip = bam.soft_clips(data, read)[1 - side]
+    overhang = 0 if far_end == NO_END else far_end - read.start if side else read.end - far_end
+    # Where a gap lies in the overhang, it is the mate's end that is misplaced.
+    step = 4 if clip else 0
+    kind, size = bam.operation_at(data, read.cigar + step if side else read.sequence - 4 - step)
+    far = overhang + clip if 0 < overhang < size and ALIGNED >> kind & 1 else 0
+    return (far, read.length - near) if side else (near, read.length - far)
+
+
+@inline_kernel
+def _write_read(
+    data: np.ndarray, source: int, first: int, stop: int, name: int, ballots: Ballots, record: np.ndarray
+) -> tuple[int, int, int]:
+    """Write the voted bases from `first` to `stop`, aligned as the source is. Returns the size, start and end."""
+    read = bam.read_at(data, source)
+    bam.copy(data[source : source + bam.NAME], record)
+    for letter in range(NAME_LETTERS):
+        record[bam.NAME + letter] = LETTER_A + (name >> 5 * letter & 31)
+    record[bam.NAME + NAME_LETTERS], record[bam.NAME_LENGTH] = 0, NAME_LETTERS + 1
+    cigar = at = bam.NAME + NAME_LETTERS + 1
+    start, end, position, used = read.end, read.start, read.start, 0
+    for entry in range(read.cigar, read.sequence, 4):
+        kind, size = bam.operation_at(data, entry)
+        on_read, on_reference = bam.USES_READ >> kind & 1, bam.USES_REFERENCE >> kind & 1
+        cut = max(first - used, 0) * on_read
+        kept = min(size, stop - used) - cut if on_read else size * on_reference * (first < used < stop)
+        if kept > 0:
+            _put(record, at, 4, kept << 4 | kind)
+            at += 4
+            if on_reference:
+                start, end = min(start, position + cut), position + cut + kept
+        position, used = position + size * on_reference, used + size * on_read
+    if start >= end:
+        return 0, 0, 0
+    _put(record, bam.POSITION, 4, start)
+    _put(record, bam.OPERATIONS, 2, at - cigar >> 2)
+    _put(record, bam.FLAG, 2, uint16_at(data, source + bam.FLAG) & ~bam.DUPLICATE)
+    _put(record, bam.READ_LENGTH, 4, stop - first)
+    template = int32_at(data, source + bam.TEMPLATE_LENGTH)
+    _put(record, bam.TEMPLATE_LENGTH, 4, template - (start - read.start if template > 0 else 0))
+    ballots.codes[0, stop] = 0
+    _pack(ballots.codes[0, first:], record[at : at + (stop - first + 1 >> 1)])
+    at += stop - first + 1 >> 1
+    bam.copy(ballots.qualities[0, first:stop], record[at:])
+    at += stop - first
+    # An SA tag counts its clips from the read's first base.
+    if read.kinds & 1 << bam.SOFT_CLIP and not first:
+        tag, tag_end = find_tag(data, source, SPLIT)
+        if tag:
+            bam.copy(data[tag - 3 : tag_end + 1], record[at:])
+            at += tag_end + 4 - tag
+    return at, start, end
+
+
+@inline_kernel
+def _make_mates(out: np.ndarray, forward: np.ndarray, reverse: np.ndarray, is_top: bool) -> None:
+    length = reverse[bam.END] - forward[bam.START]
+    for side in range(2):
+        record = out[(reverse if side else forward)[bam.OFFSET] :]
+        number = FIRST_MATE if (side == 0) == is_top else bam.SECOND_MATE
+        _put(record, bam.FLAG, 2, bam.PAIRED | PROPER | number | (bam.REVERSE if side else bam.MATE_REVERSE))
+        _put(record, bam.MATE_CONTIG, 4, int32_at(record, bam.CONTIG))
+        _put(record, bam.MATE_POSITION, 4, (forward if side else reverse)[bam.START])
+        _put(record, bam.TEMPLATE_LENGTH, 4, -length if side else length)
+
+
+@inline_kernel
+def _pack(codes: np.ndarray, packed: np.ndarray) -> None:
+    for index in range(len(packed)):
+        packed[index] = codes[np.uint64(2 * index)] << 4 | codes[np.uint64(2 * index + 1)]
+
+
+@inline_kernel
+def _put(record: np.ndarray, at: int, size: int, value: int) -> None:
+    for index in range(size):
+        record[np.uint64(at + index)] = value >> 8 * index & 255
