@@ -3,15 +3,16 @@
 import os
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from lowvaf.config.calling import CallingOptions
 from lowvaf.config.experiment import Experiment
 from lowvaf.config.model import ModelOptions
 from lowvaf.config.section import InputPath, Section, anchored
 from lowvaf.config.simulation import Simulation
+from lowvaf.config.umis import checked_umi
 
 LONGEST_NAME_BYTES = 200
 TARGET_FILE_SUFFIXES = (".bed", ".gz", ".txt", ".tsv", ".csv", ".interval_list")
@@ -27,7 +28,9 @@ class PileupOptions(Section):
     primers: InputPath | None = None
     """A BED file of primers, whose bases are masked in the fragments that they start or end."""
     keep_duplicates: bool | None = None
-    """Count reads flagged as duplicates. Left out: only when `primers` declares amplicons."""
+    """Count reads flagged as duplicates. Left out: only when `primers` declares amplicons. With UMIs, always."""
+    umi: Annotated[str, AfterValidator(checked_umi)] = "none"
+    """Where the UMIs are: `auto`, `none`, a tag such as `RX`, `name`, or read structures such as `4M+T 4M+T`."""
 
     @property
     def counts_duplicates(self) -> bool:

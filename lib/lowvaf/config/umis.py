@@ -20,7 +20,9 @@ def read_structures(setting: str) -> tuple[ReadStructure, ReadStructure] | None:
     if not 1 <= len(words) <= 2 or not all(map(_STRUCTURE.fullmatch, words)):
         return None
     cycles = ["".join(kind * int(size) for size, kind in re.findall(r"(\d+)([MS])", word)) for word in (*words, "")]
-    first, second = (ReadStructure(tuple(at for at, kind in enumerate(of) if kind == "M"), len(of)) for of in cycles[:2])
+    first, second = (
+        ReadStructure(tuple(at for at, kind in enumerate(of) if kind == "M"), len(of)) for of in cycles[:2]
+    )
     return first, second
 
 

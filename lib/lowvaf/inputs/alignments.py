@@ -35,6 +35,7 @@ class Alignment:
     """The reference under the CRAM's own contig names, so that htslib looks nowhere else."""
     contig_names: tuple[str, ...] = field(default=(), repr=False)
     """As the file's header has them."""
+    contig_lengths: tuple[int, ...] = field(default=(), repr=False)
     read_groups: tuple[str, ...] = ()
     is_consensus: bool = False
     """Whether each read stands for a molecule, and may say how many raw reads made it."""
@@ -53,10 +54,21 @@ class Header:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[pysam.AlignmentFile]:
+def _open(path: Path, options: list[bytes] | None = None) -> Iterator[pysam.AlignmentFile]:
     """By descriptor, since htslib would load any index beside a path, and a damaged one can crash it."""
-    with path.open("rb") as file, pysam.AlignmentFile(file.fileno(), check_sq=False) as reads:
+    with path.open("rb") as file, pysam.AlignmentFile(file.fileno(), check_sq=False, format_options=options) as reads:
         yield reads
+
+
+@contextmanager
+def first_reads(alignment: Alignment) -> Iterator[pysam.AlignmentFile]:
+    """For reads' names and tags. Their bases are left out of a CRAM, which then needs no reference."""
+    options = [b"required_fields=0x803", b"decode_md=0"] if alignment.is_cram else []
+    try:
+        with files.quiet_htslib(), _open(alignment.path, options) as reads:
+            yield reads
+    except (OSError, ValueError) as error:
+        raise files.damaged(alignment.source, error) from None
 
 
 def sample_tags(path: Path) -> list[str]:
@@ -132,16 +144,26 @@ def prepare_alignment(header: Header, reference: Reference, work: Path, workers:
         if (folder / "sorted.bam").exists():
             path, is_cram, cram_reference = folder / "sorted.bam", False, None
     return Alignment(
-        source, path, index, is_cram, fingerprint, contigs, cram_reference, header.names, header.read_groups
+        source,
+        path,
+        index,
+        is_cram,
+        fingerprint,
+        contigs,
+        cram_reference,
+        header.names,
+        header.lengths,
+        header.read_groups,
     )
+
+
+def write_index(path: Path, folder: Path, lengths: tuple[int, ...], workers: int = 1, *, is_cram: bool = False) -> None:
+    kind = "crai" if is_cram else "csi" if max(lengths) >= BAI_LONGEST_CONTIG else "bai"
+    pysam.index("-@", str(workers - 1), *["-c"] * (kind == "csi"), "-o", str(folder / f"index.{kind}"), str(path))
 
 
 def _sort_and_index(header: Header, cram_reference: Path | None, workers: int, folder: Path) -> None:
     threads = ("-@", str(workers - 1))
-
-    def index(path: Path, is_cram: bool) -> None:
-        kind = "crai" if is_cram else "csi" if max(header.lengths) >= BAI_LONGEST_CONTIG else "bai"
-        pysam.index(*threads, *["-c"] * (kind == "csi"), "-o", str(folder / f"index.{kind}"), str(path))
 
     if cram_reference:
         # At a damaged container, indexing stops as if the file ended there. Counting does not, and decodes no base.
@@ -152,14 +174,14 @@ def _sort_and_index(header: Header, cram_reference: Path | None, workers: int, f
     # Indexing a BAM file checks the order of every read; for CRAM there is only the header's word.
     if header.format == "BAM" or (header.format == "CRAM" and header.says_sorted):
         try:
-            return index(header.path, header.format == "CRAM")
+            return write_index(header.path, folder, header.lengths, workers, is_cram=header.format == "CRAM")
         except pysam.SamtoolsError:
             for leftover in folder.iterdir():
                 leftover.unlink()
     decoding = ("--reference", str(cram_reference)) if cram_reference else ()
     try:
         pysam.sort(*threads, *decoding, "-l", "1", "--no-PG", "-o", str(folder / "sorted.bam"), str(header.path))
-        index(folder / "sorted.bam", False)
+        write_index(folder / "sorted.bam", folder, header.lengths, workers)
     except pysam.SamtoolsError as error:
         cause = files.complaint(error)
         if cram_reference:

@@ -13,6 +13,7 @@ from typing import Any
 
 import pysam
 
+from lowvaf.config.umis import ReadStructure
 from lowvaf.errors import DataError
 from lowvaf.inputs import files
 from lowvaf.inputs.alignments import Alignment, prepare_alignment, read_header
@@ -20,6 +21,7 @@ from lowvaf.inputs.reference import Reference
 
 Read = Any
 """A pysam.FastxRecord that has a name."""
+Structures = tuple[ReadStructure, ReadStructure] | None
 FASTQ_NAME = re.compile(r"\.f(ast)?q(\.gz)?$", re.IGNORECASE)
 LONGEST_PROPER_FRAGMENT = 1000
 BATCH_FRAGMENTS = 20_000
@@ -43,11 +45,15 @@ def check_fastq(path: Path, path2: Path | None) -> None:
     next(_fragments(path, path2), None)
 
 
-def align_fastq(path: Path, path2: Path | None, reference: Reference, work: Path, workers: int = 1) -> Alignment:
+def align_fastq(
+    path: Path, path2: Path | None, reference: Reference, work: Path, workers: int = 1, structures: Structures = None
+) -> Alignment:
     """A sorted BAM file of single reads, of interleaved mates, or of the mates of two files."""
     sources = [files.fingerprint(source) for source in (path, path2) if source]
-    fingerprint = files.joint_fingerprint(*sources, reference.fingerprint)
-    folder = files.built(work / f"aligned-{fingerprint}", partial(_align, path, path2, reference, work, workers))
+    fingerprint = files.joint_fingerprint(*sources, reference.fingerprint, structures)
+    folder = files.built(
+        work / f"aligned-{fingerprint}", partial(_align, path, path2, structures, reference, work, workers)
+    )
     aligned = prepare_alignment(read_header(folder / "reads.bam"), reference, work, workers)
     return replace(aligned, source=path, fingerprint=fingerprint)
 
@@ -97,6 +103,19 @@ def _fragments(path: Path, path2: Path | None) -> Iterator[tuple[Read, ...]]:
         yield first, second
 
 
+def _take_umi(mates: tuple[Read, ...], structures: tuple[ReadStructure, ReadStructure]) -> str:
+    """Cut the mates down to the sample's own sequence. A fragment too short for that stays whole, with no UMI."""
+    pairs = list(zip(mates, structures, strict=False))
+    if any(len(read.sequence) <= structure.template for read, structure in pairs):
+        return ""
+    halves = []
+    for read, (cycles, template) in pairs:
+        sequence = read.sequence
+        halves.append("".join([sequence[cycle] for cycle in cycles]))
+        read.set_sequence(sequence[template:], read.quality[template:])
+    return "-".join(halves).strip("-")
+
+
 def _pair_flags(hit: pysam.AlignedSegment, is_second: bool) -> int:
     """The flags that pybwa leaves out."""
     inward_length = -hit.template_length if hit.is_reverse else hit.template_length
@@ -117,7 +136,9 @@ def _silenced_stderr() -> Iterator[None]:
             os.close(original)
 
 
-def _align(path: Path, path2: Path | None, reference: Reference, work: Path, workers: int, folder: Path) -> None:
+def _align(
+    path: Path, path2: Path | None, structures: Structures, reference: Reference, work: Path, workers: int, folder: Path
+) -> None:
     import pybwa
 
     pybwa.set_bwa_verbosity(pybwa.BwaVerbosity.QUIET)
@@ -130,6 +151,7 @@ def _align(path: Path, path2: Path | None, reference: Reference, work: Path, wor
     with pybwa.BwaMem(index=index) as aligner, pysam.AlignmentFile(str(unsorted), "wb0", header=index.header) as out:
         while batch := list(itertools.islice(fragments, BATCH_FRAGMENTS)):
             paired = len(batch[0]) == 2
+            umis = [_take_umi(mates, structures) for mates in batch] if structures else None
             options = pybwa.BwaMemOptions(interleaved_paired_end=paired, threads=workers)
             with _silenced_stderr():
                 aligned = aligner.align([read for mates in batch for read in mates], options)
@@ -137,6 +159,8 @@ def _align(path: Path, path2: Path | None, reference: Reference, work: Path, wor
                 for hit in hits:
                     if paired:
                         hit.flag |= _pair_flags(hit, is_second=number % 2 == 1)
+                    if umis:
+                        hit.set_tag("RX", umis[number // len(batch[0])], "Z")
                     out.write(hit)
     try:
         pysam.sort("-@", str(workers - 1), "--no-PG", "-o", str(folder / "reads.bam"), str(unsorted))

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from lowvaf.config.parameters import Parameters
+from lowvaf.config.umis import read_structures
 from lowvaf.errors import DataError, ParameterError, Problems
 from lowvaf.inputs import files
 from lowvaf.inputs.alignments import Alignment, check_contigs, prepare_alignment, read_header
@@ -45,6 +46,8 @@ class Inputs:
     known_list: VariantList | None = None
     tracked: dict[str, VariantList] = field(default_factory=dict)
     """Each patient's `tracked_variants`."""
+    molecules: xr.Dataset | None = None
+    """With UMIs, by sample: their `source`, the `fates` of the reads, the `sizes` of families, and `crowded` reads."""
 
     def notes(self) -> list[str]:
         """A sentence for each list of variants that is not tested whole."""
@@ -68,7 +71,7 @@ def gather_inputs(parameters: Parameters, work: Path, workers: int = 1) -> Input
     """
     if parameters.samples is None and parameters.counts is None:
         raise ParameterError("There is nothing to read. Give `samples` and `reference`, or `counts`.")
-    problems, work = Problems(), work.absolute()
+    problems, work, umi = Problems(), work.absolute(), parameters.pileup.umi
 
     def attempt(function: Callable[..., T], given: object, *others: object, **options: object) -> T | None:
         """None if the input is not given, or has a fault."""
@@ -97,7 +100,7 @@ def gather_inputs(parameters: Parameters, work: Path, workers: int = 1) -> Input
                 wanted = [] if targets is None else list(targets["chrom"].unique())
             for path, path2 in [] if sheet is None else sheet[["path", "path2"]].to_numpy():
                 steps.append(
-                    [attempt(_check_reads, *lane, reference, wanted) for lane in lanes_of(path, path2) if lane[0]]
+                    [attempt(_check_reads, *lane, reference, wanted, umi) for lane in lanes_of(path, path2) if lane[0]]
                 )
         if sheet is not None and parameters.calling.pairs is not None:
             sheet = attempt(with_pairs, sheet, parameters.calling.pairs)
@@ -146,12 +149,12 @@ def _make_ready(lanes: list[Callable[..., Alignment]], reference: Reference, wor
 
 
 def _check_reads(
-    path: Path, path2: Path | None, reference: Reference | None, wanted: list[str] | None
+    path: Path, path2: Path | None, reference: Reference | None, wanted: list[str] | None, umi: str
 ) -> Callable[..., Alignment]:
     """Check one sample's files quickly, and return the slower step that makes them ready."""
     if is_fastq(path):
         check_fastq(path, path2)
-        return partial(align_fastq, path, path2)
+        return partial(align_fastq, path, path2, structures=read_structures(umi))
     header = read_header(path)
     if path2 is not None:
         raise DataError(f"{path} is already aligned, so its sample can have no `path2`, which is for FASTQ mates.")

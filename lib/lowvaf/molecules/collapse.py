@@ -10,7 +10,7 @@ import pysam
 from lowvaf.bgzf import bgzf
 from lowvaf.config.parameters import PileupOptions
 from lowvaf.errors import DataError
-from lowvaf.inputs.alignments import Alignment, index_bam
+from lowvaf.inputs.alignments import Alignment, write_index
 from lowvaf.inputs.intervals import united
 from lowvaf.molecules.consensus import consensus_of
 from lowvaf.molecules.families import END_SLACK, group
@@ -37,7 +37,10 @@ def collapse(alignment: Alignment, source: str, targets: pd.DataFrame, options: 
     around = targets.assign(start=np.maximum(targets["start"] - REACH, 0), end=targets["end"] + REACH)
     fates, sizes, crowded = np.zeros(len(FATES), np.int64), SizeTally(), 0
     fates[FATES.index("unmapped")] = unplaced_reads(alignment)
-    with open_reader(alignment, options, folder, around) as reader, _new_bam(alignment, folder / READS).open("ab") as file:
+    with (
+        open_reader(alignment, options, folder, around) as reader,
+        _new_bam(alignment, folder / READS).open("ab") as file,
+    ):
         for chrom in chroms:
             intervals = on_contig[chrom]
             for (data, listed), start, stop in _blocks(reader, chrom, intervals):
@@ -59,13 +62,15 @@ def collapse(alignment: Alignment, source: str, targets: pd.DataFrame, options: 
             "under `pileup` to where this library keeps its UMIs, or to `none` to count reads."
         )
     with SAMTOOLS:
-        index_bam(folder / READS, folder, max(alignment.contig_lengths))
+        write_index(folder / READS, folder, alignment.contig_lengths)
     np.savez(folder / SUMMARY, fates=fates, sizes=sizes.counts, crowded=crowded)
 
 
 def _new_bam(alignment: Alignment, path: Path) -> Path:
     """A file with the alignment's contigs, to which blocks can be added."""
-    contigs = [{"SN": name, "LN": size} for name, size in zip(alignment.contig_names, alignment.contig_lengths, strict=True)]
+    contigs = [
+        {"SN": name, "LN": size} for name, size in zip(alignment.contig_names, alignment.contig_lengths, strict=True)
+    ]
     pysam.AlignmentFile(str(path), "wb", header={"HD": {"VN": "1.6", "SO": "coordinate"}, "SQ": contigs}).close()
     path.write_bytes(path.read_bytes().removesuffix(bgzf(b"")))
     return path
@@ -84,7 +89,7 @@ def _blocks(reader: Reader, chrom: str, targets: np.ndarray) -> Iterator[tuple[B
     for data, listed in reader.batches(chrom, *around.T.copy()):
         whole_up_to, listed = listed[-1, bam.START] - REACH, listed[_touch(listed, around)]
         if len(listed):
-            held.append((data, listed) if 2 * len(listed) * 1000 > len(data) else joined([(data, listed)]))
+            held.append((data, listed))
             count += len(listed)
         # What is carried over is grouped again, so a block waits until most of it can be let go.
         if count >= READS_IN_A_BLOCK and held[len(held) // 2][1][-1, bam.START] < whole_up_to - REACH:

@@ -28,7 +28,9 @@ PROPER, FIRST_MATE = 0x2, 0x40
 ALIGNED = bam.USES_READ & bam.USES_REFERENCE
 
 
-def consensus_of(data: np.ndarray, listed: np.ndarray, templates: np.ndarray, family: np.ndarray, place: UmiPlace) -> Batch:
+def consensus_of(
+    data: np.ndarray, listed: np.ndarray, templates: np.ndarray, family: np.ndarray, place: UmiPlace
+) -> Batch:
     """The consensus records of all families, listed by their start."""
     members = np.empty((len(listed), 3), np.int64)
     families = np.tile([-1, -1, np.iinfo(np.int64).max, NO_END, NO_END], (family.max() + 1, 1))

@@ -132,7 +132,9 @@ def _join(
             else:
                 ours, theirs = nodes[node, hidden + 2], nodes[other, hidden + 2]
                 is_near = abs(ours - theirs) <= END_SLACK or min(ours, theirs) == NO_END
-            if is_near and ERROR_RATE * sizes[other] / size**2 >= occupancy[other] / mean * (1 - 1 / mean) ** (size - 1):
+            if is_near and ERROR_RATE * sizes[other] / size**2 >= occupancy[other] / mean * (1 - 1 / mean) ** (
+                size - 1
+            ):
                 root[node] = min(root[node], other)
     for node in range(len(nodes)):
         root[node] = root[root[node]]

@@ -17,7 +17,7 @@ LONGEST_FRAGMENT = 1000
 NO_END = -(1 << 30)
 LEFT, RIGHT, UMI, UMI_LENGTH, IS_BOTTOM, NAME_HASH, FORWARD, REVERSE = range(8)
 """Columns of the templates. The ends are where the mates' 5' ends would lie unclipped. FORWARD and REVERSE are the rows
-of its counted reads, or -1. UMI has two bits a base under a leading 1, the left end's bases first; it is 0 if absent."""
+of its counted reads, or -1. UMI has two bits a base under a leading 1, the left end's bases first; 0 if absent."""
 LONGEST_HALF, ONE_STRAND_BIT = 15, 1 << 61
 """A UMI that has no halves to swap cannot join two strands, so it carries its strand in this bit."""
 MOST_UNKNOWN_BASES = 1
@@ -27,7 +27,7 @@ UNKNOWN, SEPARATOR, FOREIGN = 4, 5, 6
 SYMBOLS = np.full(256, FOREIGN, np.uint8)
 SYMBOLS[list(b"ACGTNacgtn-+_ ")] = *range(5), *range(5), *[SEPARATOR] * 4
 SYMBOL_OF_CODE = np.array([{1: 0, 2: 1, 4: 2, 8: 3}.get(code, UNKNOWN) for code in range(16)], np.uint8)
-SLASH, REVERSED, UNDERSCORE = b"/r_"
+SLASH, REVERSED = b"/r"
 HARD_CLIP, MOST_SYMBOLS = 5, 256
 
 
@@ -79,7 +79,9 @@ def _list_templates(
                 template[FORWARD + side] = read if listed[read, bam.FATE] == bam.COUNTED else -1
         is_second = flag & bam.SECOND_MATE != 0
         template[IS_BOTTOM] = (flag & bam.REVERSE != 0) != is_second
-        template[NAME_HASH] = hash_name(data, at) if bam.can_have_mate(data, at) else hash_text(data[at : at + 64], row)
+        template[NAME_HASH] = (
+            hash_name(data, at) if bam.has_name(data, at) else hash_text(data[at : at + bam.NAME], row)
+        )
         first, second = (mate_at, at) if is_second else (at, mate_at)
         template[UMI], template[UMI_LENGTH] = _umi(data, first, second, template[IS_BOTTOM], place, symbols)
         count += max(template[FORWARD], template[REVERSE]) >= 0
@@ -175,7 +177,9 @@ def _packed(symbols: np.ndarray, middle: int, is_bottom: int) -> tuple[int, int]
     middle = middle if has_halves else len(symbols) // 2
     umi, length, unknown = 1, 0, 0
     for half in range(2):
-        for symbol in (symbols[middle:] if half != (has_halves and is_bottom == 1) else symbols[:middle])[:LONGEST_HALF]:
+        for symbol in (symbols[middle:] if half != (has_halves and is_bottom == 1) else symbols[:middle])[
+            :LONGEST_HALF
+        ]:
             umi, length, unknown = umi << 2 | symbol & 3, length + 1, unknown + (symbol == UNKNOWN)
     if unknown > MOST_UNKNOWN_BASES or not length:
         return 0, 0

@@ -130,7 +130,7 @@ def _mean_quality(data: np.ndarray, at: int) -> float:
 
 @inline_kernel
 def _cast(data: np.ndarray, read: bam.Read, frame: bam.Read, size: int, votes: np.ndarray, ballots: Ballots) -> None:
-    """Add a read's votes. Clipped bases have no place of their own, so they vote only where the frame is clipped alike."""
+    """Add a read's votes. Clipped bases have no sure place, so they vote only where the frame is clipped alike."""
     left_clip, right_clip = bam.soft_clips(data, read)
     shift = read.start - left_clip - frame.start + bam.soft_clips(data, frame)[0]
     first = max(0 if read.start == frame.start else left_clip, -shift)

@@ -38,6 +38,7 @@ from lowvaf.pileup.records import (
     USES_READ,
     USES_REFERENCE,
     Read,
+    code_at,
     first_above,
     joint_kind,
     operation_at,
@@ -147,7 +148,7 @@ def _left_aligned(
     shift, low, high = intervals[window, SHIFT], intervals[window, WINDOW_START], intervals[window, WINDOW_END]
     unit = tally.rows[0]
     for index in range(size):
-        code = reference[position + shift + index] if change < 0 else _code_at(data, read, used + index)
+        code = reference[position + shift + index] if change < 0 else code_at(data, read, used + index)
         if change > 0 and (code == 0 or code & (code - 1)):
             return 0
         unit[index] = code
@@ -166,11 +167,6 @@ def _left_aligned(
     for index in range(max(change, 0)):
         tally.text[tally.used[TEXT_USED] + index] = unit[(anchor + 1 - position + index) % size]
     return find_event(owner, anchor, last, change, max(change, 0), tally)
-
-
-@inline_kernel
-def _code_at(data: np.ndarray, read: Read, index: int) -> int:
-    return data[read.sequence + (index >> 1)] >> (0 if index & 1 else 4) & 15
 
 
 @inline_kernel

@@ -31,7 +31,7 @@ FAULTS = {
 }
 Batch = tuple[np.ndarray, np.ndarray]
 """Bytes, and a list of records in them."""
-_SAMTOOLS = threading.Lock()
+SAMTOOLS = threading.Lock()
 """The samtools inside pysam keeps global state, and a Dask worker may run several threads."""
 
 
@@ -150,7 +150,7 @@ def _view_cram(alignment: Alignment, options: list, *regions: str) -> str:
     arguments = [*options, "--input-fmt-option", "decode_md=0", "-T", alignment.cram_reference]
     arguments += ["-X", alignment.path, alignment.index, *regions]
     try:
-        with _SAMTOOLS, quiet_htslib():
+        with SAMTOOLS, quiet_htslib():
             return str(pysam.samtools.view(*map(str, arguments), catch_stdout="-o" not in options))
     except pysam.SamtoolsError as error:
         raise DataError(

@@ -103,9 +103,18 @@ def joint_kind(read: Read, mate: Read) -> int:
 
 
 @inline_kernel
+def code_at(data: np.ndarray, read: Read, index: int) -> int:
+    return data[read.sequence + (index >> 1)] >> (0 if index & 1 else 4) & 15
+
+
+@inline_kernel
+def has_name(data: np.ndarray, at: int) -> bool:
+    return data[at + NAME_LENGTH] > 2 or data[at + NAME] not in (NO_NAME, 0)
+
+
+@inline_kernel
 def can_have_mate(data: np.ndarray, at: int) -> bool:
-    is_nameless = data[at + NAME_LENGTH] <= 2 and data[at + NAME] in (NO_NAME, 0)
-    return bool(uint16_at(data, at + FLAG) & PAIRED) and not is_nameless
+    return bool(uint16_at(data, at + FLAG) & PAIRED) and has_name(data, at)
 
 
 @inline_kernel

@@ -47,7 +47,7 @@ class ReadCounter:
         """Returns what became of each sample's reads."""
         targets = self._inputs.targets
         if saved is not None:
-            saved.check_reads(self._reference, self._setup)
+            saved.check_reads(self._reference, self._setup, self._kinds)
         if targets is None:
             targets = self._covered() if saved is None else saved.targets()
         regions = cut_regions(targets, self._reference)
@@ -67,7 +67,10 @@ class ReadCounter:
         prune(self._folder, {folder.name for folder in self._used})
         for folder, used in self._used.items():
             prune(folder, {file.name for file in used})
-        return pd.DataFrame(tallies, self._inputs.samples.index, TALLIES)
+        reads = pd.DataFrame(tallies, self._inputs.samples.index, TALLIES)
+        if self._inputs.molecules is not None:
+            reads = reads.assign(**self._inputs.molecules["fates"].to_pandas())
+        return reads
 
     def _files(self, subject: tuple) -> list[Path]:
         folder = self._folder / key_of(*self._rules, *subject)

@@ -15,6 +15,7 @@ import xarray as xr
 from lowvaf.config.parameters import PileupOptions
 from lowvaf.counts import ALLELE_COLUMNS, POSITION_COLUMNS, SITE_KEY, depth_of, make_counts, rows_of
 from lowvaf.errors import DataError
+from lowvaf.evidence import are_molecules
 from lowvaf.inputs.reference import Reference
 from lowvaf.outputs.stores import CountsStore, open_store
 from lowvaf.runner.cache import key_of
@@ -27,7 +28,7 @@ POSITIONS_AT_ONCE = 1 << 20
 def counting_setup(options: PileupOptions, primers: pd.DataFrame | None) -> dict[str, Any]:
     """All that decides how reads become counts, free of file names."""
     key = None if primers is None else key_of(primers.drop_duplicates().sort_values(list(primers), ignore_index=True))
-    return options.model_dump() | {"keep_duplicates": options.counts_duplicates, "primers": key}
+    return options.model_dump(exclude={"umi"}) | {"keep_duplicates": options.counts_duplicates, "primers": key}
 
 
 class SavedModel:
@@ -51,9 +52,12 @@ class SavedModel:
             intervals = pd.DataFrame({"chrom": chrom[opens], "start": pos[opens] - 1, "end": pos[np.roll(opens, -1)]})
             yield intervals, ref.astype("S1").tobytes()
 
-    def check_reads(self, reference: Reference, counting: dict[str, Any]) -> None:
+    def check_reads(self, reference: Reference, counting: dict[str, Any], kinds: tuple[str, ...]) -> None:
         """What can be checked before the targets are known. Two references may share all names and lengths."""
         self.check(self.store.attrs["setup"] | {"reference": key_of(reference.lengths), "counting": counting})
+        if self.store.evidence != kinds:
+            there, here = ("reads", "molecules") if are_molecules(kinds) else ("molecules", "reads")
+            raise self._refusal(f"another counting set-up: pileup.umi gives {there} there and {here} here")
         for intervals, bases in self._stretches():
             if b"".join(reference.fetch(*row) for row in intervals.itertuples(index=False)) != bases:
                 raise self._refusal("another reference")
@@ -97,4 +101,5 @@ class SavedModel:
             alleles[list(ALLELE_COLUMNS)],
             np.concatenate(counts),
             np.concatenate(depths),
+            evidence=self.store.evidence,
         ).assign_attrs(new.attrs)

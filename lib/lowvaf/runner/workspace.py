@@ -14,6 +14,7 @@ from lowvaf.inputs.gather import Inputs, gather_inputs
 from lowvaf.inputs.genes import read_genes
 from lowvaf.runner.cache import code_key, key_of, load, save
 from lowvaf.runner.folder import RunFolder
+from lowvaf.runner.molecules import with_molecules
 from lowvaf.runner.progress import Progress
 from lowvaf.runner.saved import SavedModel
 from lowvaf.runner.workers import Workers
@@ -124,7 +125,7 @@ class Workspace:
             files = {"samples": folder / "samples.csv", "reference": folder / "reference.fa.gz"}
             targets = parameters.targets or str(folder / "targets.bed")
             parameters = parameters.model_copy(update=files | {"targets": targets})
-        return gather_inputs(parameters, self.folder.work / "inputs", self.workers.count)
+        return with_molecules(self, gather_inputs(parameters, self.folder.work / "inputs", self.workers.count))
 
     @cached_property
     def saved(self) -> SavedModel | None:
