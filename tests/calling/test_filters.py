@@ -61,7 +61,10 @@ def test_a_tenfold_stronger_snv_within_five_bases_flags_but_for_the_papers_rule(
         cohort.calls(method, nearby_rule=rule).candidates.query("vaf > 0.03") for rule in ("indel", "paper")
     )
     assert ours["pos"].tolist() == [15, 20, 21, 22, 26]
-    assert (set(ours["filter"]), ours["flags"].tolist()) == ({"PASS"}, ["nearby_variant", "", "", "", ""])
+    assert (set(ours["filter"]), ours["flags"].tolist()) == (
+        {"PASS"},
+        ["nearby_variant", "likely_germline", "", "", ""],
+    )
     assert papers["filter"].tolist() == ["nearby_variant", *["PASS"] * 4]
 
 

@@ -52,6 +52,7 @@ def test_the_clean_sheet(tmp_path):
         "",
         "",
         "",
+        False,
         "east",
     ]
     assert sheet.loc["Zoë 2", ["control", "specimen", "normal"]].tolist() == [True, "Zoë 2", ""]

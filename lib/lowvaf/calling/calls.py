@@ -8,6 +8,7 @@ import pandas as pd
 from lowvaf.calling.context import CallingContext, is_shown
 from lowvaf.calling.filters import PASS, failures, with_filters
 from lowvaf.calling.genotypes import GENOTYPES, HET, HOM_REF, MISSING, facing_alt, genotypes_of, power_of
+from lowvaf.calling.inherited import foreign_fractions, tells_people_apart
 from lowvaf.calling.known import known_parts, known_table, sites_of
 from lowvaf.calling.links import linked_changes
 from lowvaf.calling.observations import by_kind, indices_of, observation_table, with_fractions
@@ -51,6 +52,7 @@ class Calls:
 def worth_calling(fit: Fit, context: CallingContext) -> np.ndarray:
     """The sites that can show in any result. The rest need not be kept for `call_sites`."""
     worth = ((fit.qval >= CANDIDATE_QVAL) | fit.inverted | fit.shared_by_all).any(axis=1) | context.options.all_sites
+    worth |= tells_people_apart(fit)
     if context.known is not None:
         worth |= site_index(fit.sites.table).isin(site_index(pd.concat([context.known, sites_of(context.known)])))
     return worth
@@ -85,6 +87,7 @@ def call_sites(
     site, column = indices_of(candidates)
     candidates["linked"] = linked_changes(fit, candidates, links)
     candidates["inverted_site"] = fit.inverted[site, column] & ~(has_call[site] & (genotype[site, column] >= HET))
+    candidates["foreign_vaf"] = foreign_fractions(fit, context, candidates)
     candidates = with_filters(candidates, context)
     # A filtered call is neither a carrier nor free of the allele; nor is a known variant that is only detected.
     doubted = failures(candidates).drop(columns="inverted_site").to_numpy().any(axis=1)
@@ -113,6 +116,9 @@ def call_sites(
         candidates = candidates.fillna({"status": "", "contamination_source": ""})
     else:
         candidates = candidates.assign(status="", normal_lod=np.nan, contamination_source="")
+    if context.contamination is not None and (is_foreign := candidates["fails_contamination"]).any():
+        sources = candidates["sample"].map(context.contamination["source"])
+        candidates["contamination_source"] = candidates["contamination_source"].mask(is_foreign, sources)
     return Calls(fit, ref_qval, genotype, reported, names, candidates, known, specimens, pairs)
 
 

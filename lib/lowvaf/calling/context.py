@@ -29,6 +29,8 @@ class CallingContext:
     """Variants to report in every sample: chrom, pos, ref, alt and name."""
     overloaded: tuple[str, ...] = ()
     """Libraries with an implausible load of calls."""
+    contamination: pd.DataFrame | None = None
+    """The contaminated samples, as `patients.contamination` gives them."""
     genome: Genome | None = None
     """The sequence around the sites, as far as it is known."""
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from lowvaf.calling.context import CallingContext
+from lowvaf.calling.inherited import is_foreign, is_unpaired_germline
 from lowvaf.calling.neighbours import NEARBY_BASES, beside_stronger_variant, misaligned_indel
 from lowvaf.calling.observations import names_where
 from lowvaf.config.calling import CallingOptions
@@ -85,6 +86,16 @@ FILTERS = (
         "overloaded_library",
         f"The library has over {OVERLOAD_RATIO} times the faint calls of the median library",
         lambda rows, run: rows["sample"].isin(run.overloaded),
+    ),
+    Filter(
+        "contamination",
+        "The sample holds another person's DNA, which accounts for the allele",
+        lambda rows, run: is_foreign(rows),
+    ),
+    Filter(
+        "likely_germline",
+        "The allele is in half of the fragments or in nearly all, and the sample has no normal to ask",
+        lambda rows, run: is_unpaired_germline(rows, run.samples),
     ),
     Filter(
         "inverted_site",

@@ -21,6 +21,10 @@ class Filters(Section):
     """Another library of the specimen had the power to show the allele and does not."""
     overloaded_library: bool = False
     """The library has many times the faint calls of a typical one."""
+    contamination: bool = True
+    """The sample holds another person's DNA, which accounts for the allele."""
+    likely_germline: bool = False
+    """The allele is in half of the fragments or in nearly all, and the sample has no normal."""
 
 
 class CallingOptions(Section):

@@ -11,12 +11,13 @@ import xarray as xr
 
 from lowvaf.config.parameters import Parameters
 from lowvaf.config.umis import read_structures
+from lowvaf.counts import SITE_KEY
 from lowvaf.errors import DataError, ParameterError, Problems
 from lowvaf.inputs import files
 from lowvaf.inputs.alignments import Alignment, check_contigs, prepare_alignment, read_header
 from lowvaf.inputs.fastq import align_fastq, check_fastq, is_fastq
 from lowvaf.inputs.intervals import read_primers, read_targets
-from lowvaf.inputs.known import VariantList, read_variants
+from lowvaf.inputs.known import VariantList, check_on_target, read_variants
 from lowvaf.inputs.lanes import merge_lanes
 from lowvaf.inputs.reference import Genome, ListedBases, Reference, open_reference
 from lowvaf.inputs.samples import sheet_of_reads
@@ -62,6 +63,12 @@ class Inputs:
     def known(self) -> pd.DataFrame | None:
         """The known variants that can be tested."""
         return self.known_list.variants if self.known_list else None
+
+    @property
+    def listed(self) -> pd.DataFrame | None:
+        """The known and the tracked variants, which are counted even where no read shows them."""
+        lists = [listed.variants[SITE_KEY] for listed in filter(None, [self.known_list, *self.tracked.values()])]
+        return pd.concat(lists).drop_duplicates(ignore_index=True) if lists else None
 
 
 def gather_inputs(parameters: Parameters, work: Path, workers: int = 1) -> Inputs:
@@ -110,6 +117,8 @@ def gather_inputs(parameters: Parameters, work: Path, workers: int = 1) -> Input
             patient: attempt(read_variants, path, genome, parameters.annotation, tracked=True)
             for patient, path in _tracked_paths(sheet, parameters.samples).items()
         }
+        for listed in tracked.values() if targets is not None else ():
+            attempt(check_on_target, listed, targets)
         attempt(files.first_bytes, parameters.annotation, "annotation")
         if parameters.model.saved is not None and not parameters.model.saved.exists():
             problems.add(f"The saved model {parameters.model.saved} does not exist. Give a finished run's model.zarr.")

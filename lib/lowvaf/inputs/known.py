@@ -68,6 +68,23 @@ def read_variants(path: Path, genome: Genome, annotation: Path | None = None, *,
     return VariantList(path, _each_once(variants, genome, path) if len(variants) else variants, untested, filtered)
 
 
+def off_target(listed: VariantList) -> DataError:
+    return DataError(
+        f"None of the {len(listed.variants) + len(listed.untested):,} tracked variants of {listed.path} can be "
+        "counted on this run's targets. Check that it is this panel's list, and of the reference's build."
+    )
+
+
+def check_on_target(listed: VariantList, targets: pd.DataFrame) -> None:
+    """An indel's first base may lie just before its target."""
+    for chrom, variants in listed.variants.groupby("chrom"):
+        own = targets[targets["chrom"] == chrom]
+        last = variants["pos"] + variants["ref"].str.len()
+        if (np.searchsorted(own["start"], last) > np.searchsorted(own["end"], variants["pos"])).any():
+            return
+    raise off_target(listed)
+
+
 def _table(path: Path) -> Table:
     if not files.read_bytes(path, WHAT, 4).startswith(b"BCF\2"):
         return read_table(path, WHAT, COLUMNS, SITE_KEY)

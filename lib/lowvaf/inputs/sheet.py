@@ -29,6 +29,7 @@ COLUMNS = {
     "patient": ("patient_id", "patientid", "patients"),
     "day": ("days",),
     "tracked_variants": ("tracked_variant",),
+    "mixture": (),
 }
 FILE_COLUMNS = ["path", "path2"]
 PAIR_COLUMNS = {"tumor": ("tumour",), "normal": ()}
@@ -45,7 +46,9 @@ def default_sheet(names: Sequence[str]) -> pd.DataFrame:
     index = pd.Index(names, dtype=str, name="sample")
     no_paths = pd.Series([None] * len(index), index, dtype=object)
     columns = {"path": no_paths, "path2": no_paths, "control": False, "specimen": index, "normal": "", "batch": ""}
-    return pd.DataFrame({**columns, "input_ng": np.nan, "patient": "", "day": "", "tracked_variants": ""}, index)
+    return pd.DataFrame(
+        {**columns, "input_ng": np.nan, "patient": "", "day": "", "tracked_variants": "", "mixture": False}, index
+    )
 
 
 def check_count(samples: int) -> None:
@@ -119,8 +122,11 @@ def _read_paths(table: Table, sheet: pd.DataFrame) -> None:
 
 
 def _read_controls(table: Table, sheet: pd.DataFrame) -> None:
-    sheet["control"] = table.convert("control", lambda text: text.lower() in YES, bool)
-    table.require("control", lambda text: text.lower() in YES | NO, "Write yes or no.")
+    for column in ("control", "mixture"):
+        sheet[column] = table.convert(column, lambda text: text.lower() in YES, bool)
+        table.require(column, lambda text: text.lower() in YES | NO, "Write yes or no.")
+    # The dilution series of the first paper's experiment are mixtures on purpose.
+    sheet["mixture"] |= table.convert(_column(table, "dilution"), lambda text: text.lower() not in NO, bool)
 
 
 def _optional(table: Table, column: str, names: pd.Index | tuple = ()) -> np.ndarray:

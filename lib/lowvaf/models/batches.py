@@ -39,6 +39,8 @@ class RunModel:
     sample that faces a saved model. The saved model's own samples then follow the others, and are left out of
     every Fit."""
     batches: dict[str, Batch]
+    withheld: np.ndarray | None = None
+    """Samples that are tested as ever, but from which no site's error is learnt."""
 
     @classmethod
     def learn(cls, model: Model, survey: Sites, roles: pd.DataFrame) -> Self:
@@ -50,8 +52,29 @@ class RunModel:
             batches[name] = Batch(columns, model.learn(_columns_of(survey, columns)))
         return cls(model, roles, batches)
 
+    def withholding(self, samples: np.ndarray) -> Self:
+        """The same model, learning no site's error from these of the run's samples, where the method can spare them."""
+        withheld = np.pad(samples, (0, len(self.roles) - len(samples)))
+        for batch in self.batches.values():
+            left = (self._learnt_from & ~withheld)[batch.columns].sum()
+            withheld[batch.columns] &= self.model.min_samples == 1 or left >= self.model.min_samples
+        return replace(self, withheld=withheld)
+
+    @property
+    def _learnt_from(self) -> np.ndarray:
+        background = np.array(self.roles["background"], bool)
+        return background if self.withheld is None else background & ~self.withheld
+
+    def background_depth(self, depth: np.ndarray) -> np.ndarray:
+        """By site, tested sample and evidence: the depth of the other samples that its error rate is learnt from."""
+        own, others = depth * self._learnt_from[:, None], np.zeros(depth.shape, np.float32)
+        for batch in self.batches.values():
+            others[:, batch.columns] = own[:, batch.columns].sum(axis=1, keepdims=True)
+        return (others - own)[:, _tested(self.roles)]
+
     def fit(self, sites: Sites) -> Fit:
         sites, tested = _with_roles(sites, self.roles), np.flatnonzero(_tested(self.roles))
+        sites = replace(sites, background=self._learnt_from)
         fits = [self.model.fit(_columns_of(sites, batch.columns), batch.learned) for batch in self.batches.values()]
         if len(fits) == 1 and len(tested) == len(self.roles):
             return fits[0]

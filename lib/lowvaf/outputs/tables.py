@@ -22,6 +22,25 @@ COLUMNS = {
         *("sample", *SITE_KEY, "name", "status", "depth", "alt_count", "vaf", "vaf_low", "vaf_high"),
         *("error_rate", "p_value", "qval", "lod", "lod_basis", "filter", "specimen", "linked", *NAMES, "note"),
     ],
+    "residual": [
+        *("sample", "patient", "day", "status", "vaf", "vaf_low", "vaf_high", "p_value", "lod", "trend"),
+        *("variants_listed", "variants", "variants_seen", "depth", "alt_count", "expected_errors", "phased_count"),
+        *("strongest", "vaf_without_strongest", "p_without_strongest", "others_tested", "others_detected"),
+        *("specificity", "inherited", "in_blood", "far_above_the_rest", "note"),
+    ],
+    "courses": [
+        *("sample", "patient", "day", *SITE_KEY, "name", "status", "depth", "alt_count", "vaf", "vaf_low", "vaf_high"),
+        *("error_rate", "p_value", "qval", "trend", "tracked", "left_out", *NAMES),
+    ],
+    "contamination": [
+        "sample",
+        "status",
+        "contamination",
+        "contamination_low",
+        "contamination_high",
+        "source",
+        "sites",
+    ],
     "specimen_calls": [
         *("specimen", *SITE_KEY, "libraries", "called", "depth", "alt_count", "vaf", "qval"),
         *("replicates", "filter", "linked", *NAMES),
@@ -35,7 +54,8 @@ COLUMNS = {
 TEXT_COLUMNS = {
     *("sample", "specimen", "tumor", "normal", "batch", "contamination_source", "leak_source", "name", "known"),
     *("chrom", "ref", "alt", "filter", "flags", "genotype", "replicates", "status", "lod_basis", "linked", *NAMES),
-    "note",
+    *("note", "patient", "day", "trend", "strongest", "inherited", "in_blood", "far_above_the_rest", "left_out"),
+    *("other", "expected", "source"),
 }
 
 

@@ -140,9 +140,9 @@ class ReadCounter:
 
 
 def known_indels(inputs: Inputs) -> pd.DataFrame | None:
-    if inputs.known is None or inputs.reference is None:
+    if (listed := inputs.listed) is None or inputs.reference is None:
         return None
-    indels = inputs.known[length_change(inputs.known) != 0]
+    indels = listed[length_change(listed) != 0]
     if indels.empty:
         return None
     return normalised(indels, inputs.reference, inputs.reference.source)[[*SITE_KEY, "end"]]

@@ -16,10 +16,11 @@ from lowvaf.inputs.files import fingerprint
 from lowvaf.inputs.gather import Inputs
 from lowvaf.models.base import Fit
 from lowvaf.outputs.names import names_of, with_names
-from lowvaf.outputs.tables import CALL_COLUMNS
+from lowvaf.outputs.tables import CALL_COLUMNS, COLUMNS
 from lowvaf.runner.cache import key_of, load, save
 from lowvaf.runner.workspace import Workspace
 from lowvaf.stages.fitting import Fitted
+from lowvaf.stages.patients import compare_samples
 
 MARGIN = 150
 """Filters and links look this many bases past a chunk's ends. Any chunk is longer, so its neighbours suffice."""
@@ -58,11 +59,13 @@ def _call_run(run: Workspace, fitted: Fitted, folder: Path) -> None:
     tasks = [(number,) for number in range(len(fitted.chunks))]
     call_loads = run.workers.map("Comparing libraries", partial(_load_of, fitted), tasks)
     context = replace(fitted.context, overloaded=overloaded_samples(np.sum(list(call_loads), 0), run.inputs.samples))
+    identity, contamination = compare_samples(run, fitted)
+    context = replace(context, contamination=contamination[contamination["status"] == "contaminated"])
     inputs = replace(run.inputs, counts=None, vcf_alleles=None)
     call_chunk = partial(_call_chunk, folder, fitted, context, run.parameters, inputs, run.genes)
     parts = list(run.workers.map("Calling", call_chunk, tasks))
     candidates = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
-    tables: dict[str, pd.DataFrame] = {}
+    tables = {"identity": identity, "contamination": contamination.reset_index()[COLUMNS["contamination"]]}
     save(folder / "called", Called(candidates, np.cumsum([0, *map(len, parts)]), context.overloaded, tables))
 
 

@@ -20,7 +20,7 @@ from lowvaf.limits import MAX_DEPTH, MAX_READ_INDEL_LENGTH
 from lowvaf.models import make_model
 from lowvaf.models.base import Fit
 from lowvaf.models.batches import RunModel, batch_columns, check_enough, spread
-from lowvaf.models.sites import sites_from_counts
+from lowvaf.models.sites import Sites, sites_from_counts
 from lowvaf.outputs import stores
 from lowvaf.runner.cache import key_of, load, save
 from lowvaf.runner.folder import link_store
@@ -71,13 +71,20 @@ class Fitted:
 
     def fit_stretch(self, start: int, stop: int, min_alt_count: int = 0, wanted: pd.DataFrame | None = None) -> Fit:
         """Of some positions, the sites where a sample has so many alternate fragments, and those `wanted`."""
+        return self.run_model.fit(self._sites_in(start, stop, min_alt_count, wanted))
+
+    def _sites_in(self, start: int, stop: int, min_alt_count: int, wanted: pd.DataFrame | None) -> Sites:
         counts = self.counted.store.read(start, stop)
         if self.saved is not None:
             counts = self.saved.join(counts, self.saved.store.read(start, stop))
-        return self.run_model.fit(sites_from_counts(counts, min_alt_count, wanted))
+        return sites_from_counts(counts, min_alt_count, wanted)
 
     def fit_sites(self, wanted: pd.DataFrame) -> Fit:
         """The sites of a table with chrom, pos, ref and alt, in all samples and in the order of the genome."""
+        return self.run_model.fit(self.sites(wanted))
+
+    def sites(self, wanted: pd.DataFrame) -> Sites:
+        """The counts of those sites, with the samples of a saved model after the run's own."""
         found, wanted = [], wanted[SITE_KEY].drop_duplicates()
         for start, stop in self.chunks:
             chrom, pos = (self.counted.store.column(name, start, stop) for name in ("chrom", "pos"))
@@ -91,8 +98,8 @@ class Fitted:
                 near[rows[row[is_near]]] = True
             if near.any():
                 first_row, last_row = start + np.flatnonzero(near)[[0, -1]]
-                found.append(self.fit_stretch(first_row, last_row + 1, MAX_DEPTH, wanted))
-        return Fit.concat(found or [self.fit_stretch(0, 1, MAX_DEPTH)])
+                found.append(self._sites_in(first_row, last_row + 1, MAX_DEPTH, wanted))
+        return Sites.concat(found or [self._sites_in(0, 1, MAX_DEPTH, None)])
 
 
 def fit(run: Workspace, counted: Counted, **model: Any) -> Fitted:

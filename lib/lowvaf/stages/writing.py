@@ -19,6 +19,7 @@ from lowvaf.runner.cache import key_of, load, save
 from lowvaf.runner.workspace import Workspace
 from lowvaf.stages.calling import Called, call_key, calls_folder
 from lowvaf.stages.fitting import Fitted, hand_on_fit
+from lowvaf.stages.patients import follow_patients
 from lowvaf.stages.quality import sample_quality
 
 TABLES = ".tables"
@@ -82,7 +83,7 @@ def _write(run: Workspace, fitted: Fitted, source: Path, called: Called, table: 
             tasks.append((chunk, folder.parent / f"records{number}", rows.set_axis(rows.index - start)))
     write_chunk = partial(_write_chunk, context, replace(outputs, vcf_alleles=None, genes=None))
     parts = list(run.workers.map("Writing", write_chunk, tasks))
-    tables = result_tables(parts, outputs) | called.tables
+    tables = result_tables(parts, outputs) | called.tables | follow_patients(run, fitted, table)
     write_results(folder, tables, parts, outputs)
     save(folder / TABLES, tables)
 

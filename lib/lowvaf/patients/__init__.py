@@ -1,0 +1,1 @@
+"""Samples of one person, taken together: identity, contamination, residual disease and time courses."""

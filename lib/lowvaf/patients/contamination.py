@@ -1,0 +1,191 @@
+"""How much of a sample is another person's DNA, and whose.
+
+Where a sample is homozygous, a share c of DNA from a person with d copies of the other allele gives that allele in
+
+    depth * (error rate + c * d / 2)
+
+fragments. Faint somatic variants look the same one by one. So a source must be provably another person, and nearly
+every allele that it would bring must be there, all at one c.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaln, logsumexp, pdtr, pdtrc
+
+from lowvaf.calling.inherited import FOREIGN_RATIO, LEAST_P
+from lowvaf.patients.identity import MAX_FOREIGN_VAF, Genotypes, people_of
+
+SHARES = np.r_[0, np.geomspace(1e-4, 0.5, 200)]
+MAX_MINOR_VAF = 0.25
+"""A site with less of its rarer allele may be a contaminated homozygote."""
+ERROR_SHAPE, FOREIGN_SHAPE = 2.0, 50.0
+"""Of the gamma factors of a site's errors, which are known only roughly, and of its foreign fragments."""
+STRAY_CHANCE = 1e-3
+"""That a site holds something else, such as a somatic variant, at a fraction that is even on a log scale."""
+SITE_EVIDENCE, MISSING_PENALTY, MIN_EVIDENCE = 5.0, 10.0, 16.0
+"""Log likelihood ratios: the most that a site counts, the cost of an absent allele, and what a verdict needs."""
+MIN_SITES = 4
+MIN_OUTSIDE_SITES = 8
+"""Any pattern of alleles fits someone outside the run, so that verdict needs more of them."""
+SOURCES_TRIED = 3
+MIN_SURELY_INHERITED, UNRELATED_LACKING_SHARE = 2, 0.75
+
+
+@dataclass(frozen=True)
+class Homozygous:
+    """One sample's sites that may be homozygous. `count` is of the allele that it should lack."""
+
+    rows: np.ndarray
+    is_alt: np.ndarray
+    count: np.ndarray
+    depth: np.ndarray
+    errors: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> Self:
+        return type(self)(*(values[chosen] for values in vars(self).values()))
+
+    def log_likelihood(self, dose: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """By share and site: a negative binomial, or a stray. `dose` is the allele's fraction in the source."""
+        foreign = np.outer(shares, dose * self.depth)
+        mean, count = self.errors + foreign, self.count
+        shape = mean**2 / (self.errors**2 / ERROR_SHAPE + foreign**2 / FOREIGN_SHAPE)
+        plain = gammaln(count + shape) - gammaln(shape) - gammaln(count + 1)
+        plain += count * np.log(mean / (mean + shape)) - shape * np.log1p(mean / shape)
+        return np.logaddexp(plain, np.log(STRAY_CHANCE / (count + 1) / np.log(self.depth)))
+
+    @property
+    def stands_out(self) -> np.ndarray:
+        return (self.count > 0) & (pdtrc(self.count - 1, 2 * self.errors) < 0.05)
+
+
+class Estimate(NamedTuple):
+    contamination: float
+    contamination_low: float
+    contamination_high: float
+    sites: int
+    evidence: float = 0.0
+    source: str = ""
+    alleles: dict[tuple, float] | None = None
+    """Of a source outside the run: the alternate alleles that it seems to have, each with its fraction there."""
+
+
+def contamination_table(genotypes: Genotypes, sheet: pd.DataFrame) -> pd.DataFrame:
+    """By sample: `status`, the share with its 95% interval, the `source`, and the `sites` that the share rests on."""
+    person, rates = people_of(sheet), _error_rates(genotypes)
+    rows = []
+    for column, is_mixture in enumerate(sheet["mixture"]):
+        strangers = np.flatnonzero(genotypes.has_own_alleles[column] & (person != person[column]))
+        own = _homozygous(genotypes, column, rates)
+        named = [_from(genotypes, own, column, source) for source in _likeliest(genotypes, own, strangers)]
+        outside = _from_outside(genotypes, own, strangers, person, column)
+        best = max(named, key=lambda estimate: estimate.evidence, default=outside)
+        best = best if best.evidence >= MIN_EVIDENCE else outside
+        statuses = {
+            "mixture": is_mixture,
+            "contaminated": best.evidence >= MIN_EVIDENCE,
+            "not_detected": best.sites >= MIN_OUTSIDE_SITES and np.isfinite(best.contamination),
+            "too_few_sites": True,
+        }
+        rows.append({"status": next(status for status, holds in statuses.items() if holds), **best._asdict()})
+    return pd.DataFrame(rows, sheet.index).drop(columns="evidence")
+
+
+def _error_rates(genotypes: Genotypes) -> np.ndarray:
+    """By the allele that homozygotes lack (alternate, reference) and site: how often they show it by error.
+
+    Samples far above the site's median stay out, and the site borrows one error's worth from the typical site.
+    """
+    depth, rates = genotypes.depth, []
+    for copies, count in ((0, genotypes.alt), (2, depth - genotypes.alt)):
+        members = genotypes.copies == copies
+        median = pd.DataFrame(np.where(members, count / np.maximum(depth, 1), np.nan)).median(axis=1).to_numpy()
+        clean = members & (count <= 3 * median[:, None] * depth + 2) & (members.sum(axis=1, keepdims=True) >= 3)
+        rates.append((count.sum(axis=1, where=clean), depth.sum(axis=1, where=clean)))
+    errors, pooled = np.moveaxis(rates, 1, 0)
+    typical = (errors.sum() + 1) / (pooled.sum() + 5000)
+    return (errors + 1) / (pooled + 1 / typical)
+
+
+def _homozygous(genotypes: Genotypes, column: int, rates: np.ndarray) -> Homozygous:
+    rows = np.flatnonzero(np.abs(genotypes.vaf[:, column] - 0.5) > 0.5 - MAX_MINOR_VAF)
+    alt, depth, is_alt = genotypes.alt[rows, column], genotypes.depth[rows, column], genotypes.vaf[rows, column] > 0.5
+    return Homozygous(rows, is_alt, np.where(is_alt, depth - alt, alt), depth, depth * rates[is_alt.astype(int), rows])
+
+
+def _doses(genotypes: Genotypes, own: Homozygous, columns: np.ndarray) -> np.ndarray:
+    """By site and other sample: its fraction of the allele that this one should lack; NaN if it has no genotype."""
+    copies = genotypes.copies[np.ix_(own.rows, columns)]
+    return np.where(copies < 0, np.nan, np.where(own.is_alt[:, None], 2 - copies, copies) / 2)
+
+
+def _likeliest(genotypes: Genotypes, own: Homozygous, strangers: np.ndarray) -> np.ndarray:
+    """The few sources whose alleles best match those that stand out. Names break ties, so order does not matter."""
+    if own.stands_out.sum() < MIN_SITES:
+        return strangers[:0]
+    matches = np.where(own.stands_out, 1, -1) @ (_doses(genotypes, own, strangers) > 0)
+    return strangers[np.lexsort((genotypes.samples[strangers].astype(str), -matches))[:SOURCES_TRIED]]
+
+
+def _from(genotypes: Genotypes, own: Homozygous, column: int, source: int) -> Estimate:
+    dose = _doses(genotypes, own, np.array([source]))[:, 0]
+    # A library with many errors shows them at the sites where the source has nothing to give, too.
+    blank = own.take((dose == 0) & (own.count < 10 * own.errors + 3))
+    noise = max((blank.count.sum() + 5) / (blank.errors.sum() + 5), 1)
+    own, dose = own.take(dose > 0), dose[dose > 0]
+    own = Homozygous(own.rows, own.is_alt, own.count, own.depth, noise * own.errors)
+    by_site = own.log_likelihood(dose, SHARES)
+    best, estimate = _peak(by_site)
+    expected = own.errors + SHARES[best] * dose * own.depth
+    missing = pdtr(own.count, expected / FOREIGN_RATIO) < LEAST_P
+    support = np.clip(by_site[best] - by_site[0], -SITE_EVIDENCE, SITE_EVIDENCE)
+    evidence = support[~missing].sum() - MISSING_PENALTY * missing.sum()
+
+    # A cell line has lost some of its patient's alleles, and its mutations lie at 50% and 100%: beside that patient's
+    # plasma it can pass for another person. It cannot bring a reference allele, or one that a third person has.
+    others = genotypes.has_own_alleles[source] & genotypes.has_own_alleles[:, source]
+    others[column] = False
+    inherited = own.is_alt | (genotypes.copies[own.rows][:, others] > 0).any(axis=1)
+    is_stranger = (inherited & (support > 0)).sum() >= MIN_SURELY_INHERITED
+    is_stranger |= genotypes.lacking[1][column, source] >= UNRELATED_LACKING_SHARE
+    return estimate._replace(evidence=evidence * is_stranger, source=genotypes.samples[source])
+
+
+def _from_outside(
+    genotypes: Genotypes, own: Homozygous, strangers: np.ndarray, person: np.ndarray, column: int
+) -> Estimate:
+    """The source's genotypes are summed out, at the run's allele frequencies, over the alleles that two people have.
+
+    Where another sample of this person is heterozygous, the allele is its own, and a tumour has nearly lost it.
+    """
+    people = strangers[np.unique(person[strangers], return_index=True)[1]]
+    doses = _doses(genotypes, own, people)
+    inherited = (genotypes.copies[own.rows][:, person == person[column]] == 1).any(axis=1)
+    usable = ((doses > 0).sum(axis=1) >= 2) & ~inherited & (own.count <= MAX_FOREIGN_VAF * own.depth)
+    own, doses = own.take(usable), doses[usable]
+    if len(own.rows) < MIN_OUTSIDE_SITES:
+        return Estimate(np.nan, np.nan, np.nan, len(own.rows))
+    frequency = (2 * np.nansum(doses, axis=1) + 1) / (2 * np.isfinite(doses).sum(axis=1) + 2)
+    priors = {0: (1 - frequency) ** 2, 0.5: 2 * frequency * (1 - frequency), 1: frequency**2}
+    terms = np.array(
+        [own.log_likelihood(np.full(len(prior), dose), SHARES) + np.log(prior) for dose, prior in priors.items()]
+    )
+    by_site = logsumexp(terms, axis=0)
+    best, estimate = _peak(by_site)
+    dose = np.array(list(priors))[terms[:, best].argmax(axis=0)]
+    shown = (dose > 0) & own.stands_out
+    evidence = np.minimum(by_site[best] - by_site[0], SITE_EVIDENCE).sum() * (shown.sum() >= MIN_OUTSIDE_SITES)
+    brought = shown & ~own.is_alt
+    keys = genotypes.table.iloc[own.rows[brought]].itertuples(index=False, name=None)
+    return estimate._replace(evidence=evidence, alleles=dict(zip(keys, dose[brought], strict=True)))
+
+
+def _peak(by_site: np.ndarray) -> tuple[int, Estimate]:
+    """The likeliest of SHARES, with the 95% interval of the likelihood ratio."""
+    log_likelihood = by_site.sum(axis=1)
+    best = int(log_likelihood.argmax())
+    inside = np.flatnonzero(log_likelihood >= log_likelihood[best] - 1.92)
+    low, high = SHARES[np.clip(inside[[0, -1]] + [-1, 1], 0, len(SHARES) - 1)]
+    return best, Estimate(SHARES[best], low, high, by_site.shape[1])

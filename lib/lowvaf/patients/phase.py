@@ -1,0 +1,132 @@
+"""Tracked variants that share a fragment. Two errors on one molecule are far rarer than one (Kurtz et al. 2021).
+
+Neighbours are known to be in phase once the patient's own fragments show them together. Those fragments then leave
+the counts of the single variants, so that none counts twice, and form a count of their own.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lowvaf.patients.pooled import Observations
+
+REACH = 200
+"""The most bases from a group's first variant to its last."""
+MAX_GROUP, MAX_GROUPS = 12, 100
+ERROR_CORRELATION, LEAST_DOUBLE_RATE = 10, 1e-7
+"""Errors gather on poor reads, so two are commoner than the product of their rates."""
+SAME_EVENT = 2
+"""Changes within so many bases can be one lesion, and so count as one site."""
+
+Reader = Callable[[int, list[pd.DataFrame]], list[tuple[np.ndarray, np.ndarray]]]
+"""For a sample and some groups of variants: by fragment and variant, which cover it and which carry it."""
+
+
+@dataclass(frozen=True)
+class Group:
+    variants: np.ndarray
+    """Rows of the list."""
+    share: np.ndarray
+    """Of the tumour's fragments that carry each variant, the share that show another of the group too."""
+    mean_size: float
+    """The group's variants on such a fragment."""
+    doubles: np.ndarray
+    """By sample, the fragments that carry two or more."""
+    on_doubles: np.ndarray
+    """By sample and variant, how many of those carry it."""
+
+
+def find_groups(
+    table: pd.DataFrame, data: Observations, depth: np.ndarray, own: np.ndarray, read: Reader
+) -> list[Group]:
+    """Reads are opened only where a sample's counts show two neighbours, since elsewhere no fragment can have both."""
+    shown = (data.count.sum(axis=2) > 0) & data.exposure.any(axis=2)
+    clusters = [
+        rows for rows in _neighbours(table, shown[own].any(axis=0)) if (shown[own][:, rows].sum(axis=1) > 1).any()
+    ]
+    clusters = sorted(clusters, key=lambda rows: np.diff(table["pos"].to_numpy()[rows]).min())[:MAX_GROUPS]
+    fragments = _read(table, clusters, shown, np.flatnonzero(own), read)
+    doubles = [np.concatenate([carries[carries.sum(axis=1) > 1] for _, carries in seen.values()]) for seen in fragments]
+    if sum(map(len, doubles)) < 2:
+        return []
+    linked = [
+        (rows, both.any(axis=0), seen)
+        for rows, both, seen in zip(clusters, doubles, fragments, strict=True)
+        if len(both)
+    ]
+    in_others = _read(table, [rows[kept] for rows, kept, _ in linked], shown, np.flatnonzero(~own), read)
+    error_rate = data.errors.sum(axis=2) / np.maximum(depth, 1)
+    groups = []
+    for (rows, kept, seen), others in zip(linked, in_others, strict=True):
+        seen = {sample: (covers[:, kept], carries[:, kept]) for sample, (covers, carries) in seen.items()}
+        groups.append(_group(rows[kept], seen, others, error_rate[:, rows[kept]]))
+    return groups
+
+
+def _neighbours(table: pd.DataFrame, chosen: np.ndarray) -> list[np.ndarray]:
+    """Runs of two or more of the chosen variants that one fragment could cover."""
+    chrom, pos = table["chrom"].to_numpy(), table["pos"].to_numpy()
+    runs: list[list[int]] = []
+    for row in np.flatnonzero(chosen):
+        run = runs[-1] if runs else []
+        if 0 < len(run) < MAX_GROUP and chrom[row] == chrom[run[0]] and pos[row] - pos[run[0]] <= REACH:
+            run.append(row)
+        else:
+            runs.append([row])
+    return [np.array(run) for run in runs if len(run) > 1]
+
+
+def _read(
+    table: pd.DataFrame, clusters: list[np.ndarray], shown: np.ndarray, samples: np.ndarray, read: Reader
+) -> list[dict[int, tuple[np.ndarray, np.ndarray]]]:
+    """For each cluster, the fragments of each sample that shows two of its variants."""
+    found: list[dict] = [{} for _ in clusters]
+    for sample in samples:
+        if wanted := [number for number, rows in enumerate(clusters) if shown[sample, rows].sum() > 1]:
+            fragments = read(sample, [table.iloc[clusters[number]] for number in wanted])
+            for number, seen in zip(wanted, fragments, strict=True):
+                found[number][sample] = seen
+    return found
+
+
+def _group(rows: np.ndarray, own: dict, others: dict, error_rate: np.ndarray) -> Group:
+    doubles, on_doubles = np.zeros(len(error_rate)), np.zeros(error_rate.shape)
+    for sample, (_, carries) in (own | others).items():
+        both = carries[carries.sum(axis=1) > 1]
+        doubles[sample], on_doubles[sample] = len(both), both.sum(axis=0)
+    # A variant of a later subclone, or of the other chromosome, is often seen without its neighbours.
+    covering = spanning = alone = together = 0
+    for sample, (covers, carries) in own.items():
+        spans = covers.sum(axis=1) > 1
+        covering, spanning = covering + covers.sum(axis=0), spanning + covers[spans].sum(axis=0)
+        alone += carries[spans & (carries.sum(axis=1) == 1)].sum(axis=0) - error_rate[sample] * covers[spans].sum(
+            axis=0
+        )
+        together += on_doubles[sample]
+    share = spanning / np.maximum(covering, 1) * together / (together + np.maximum(alone, 0))
+    return Group(rows, share, float(np.sum(together) / doubles[list(own)].sum()), doubles, on_doubles)
+
+
+def with_groups(data: Observations, depth: np.ndarray, own: np.ndarray, groups: list[Group]) -> Observations:
+    """The observations with one more variant for each group, whose fragments are filed under the first kind."""
+    count, errors, dispersion, exposure = (
+        np.pad(values, ((0, 0), (0, len(groups)), (0, 0))) for values in vars(data).values()
+    )
+    for column, group in enumerate(groups, data.count.shape[1]):
+        rows = group.variants
+        single = data.count[:, rows].sum(axis=2)
+        count[:, rows] *= np.clip(1 - group.on_doubles / np.maximum(single, 1), 0, 1)[..., None]
+        exposure[:, rows] *= (1 - group.share)[:, None]
+        spanning = depth[:, rows] @ group.share / group.mean_size
+        by_chance = (
+            ERROR_CORRELATION * (data.errors[:, rows].sum(axis=2) / np.maximum(depth[:, rows], 1)).sum(axis=1) ** 2 / 2
+        )
+        # Misaligned reads can bring both changes into anybody's sample.
+        seen, looked_at = (values[~own].sum() - values * ~own for values in (group.doubles, spanning))
+        count[:, column, 0] = group.doubles
+        errors[:, column, 0] = spanning * (by_chance + LEAST_DOUBLE_RATE + seen / np.maximum(looked_at, 1))
+        dispersion[:, column, 0] = 1
+        exposure[:, column, 0] = data.exposure[:, rows].sum(axis=2) @ group.share / group.mean_size
+    return Observations(count, errors, dispersion, exposure)

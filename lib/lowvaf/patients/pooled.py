@@ -1,0 +1,174 @@
+"""One test of one allele fraction f over many variants, in many samples at once.
+
+A count y, of one variant and one kind of evidence, is errors plus the tumour's fragments:
+
+    errors ~ NegativeBinomial(mean m, shape k)        tumour ~ Poisson(f * s)
+
+where s is the depth times the variant's fraction in the tumour over the mean of those fractions. The log likelihood
+ratio of f against 0 is, but for a constant, a weighted sum of the counts:
+
+    T = sum of w * y,    w = log(1 + k / m) - log(1 + k / (m + f * s))
+
+A fragment thus counts for much where errors are rare. The test takes f near the detection limit, where its power
+matters. T's first three cumulants are sums too, and its tails are those of the gamma distribution that has them.
+Unlike a chi-squared approximation, that holds when all the errors expected are a fraction of one fragment.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import gammaincc, gammainccinv
+
+LEAST_VAF = 1e-10
+BISECTIONS = 20
+HETEROGENEITY, HETEROGENEITY_PRECISION = 0.25, 4.0
+"""The squared relative spread of the variants' fractions around what the list predicts: its prior mean and weight."""
+TINY = 1e-30
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Arrays are by sample, variant and kind of evidence. A variant with no `exposure` is left out."""
+
+    count: np.ndarray
+    errors: np.ndarray
+    """m."""
+    dispersion: np.ndarray
+    """1 / k."""
+    exposure: np.ndarray
+    """s."""
+
+    def of_samples(self, rows: np.ndarray) -> Self:
+        return type(self)(*(values[rows] for values in vars(self).values()))
+
+    def without(self, left_out: np.ndarray) -> Self:
+        """Leave out variants, by a mask of variants, or of samples and variants."""
+        return replace(self, exposure=self.exposure * ~left_out[..., None])
+
+    def weights(self, vaf: np.ndarray) -> np.ndarray:
+        """w, at a fraction for each sample."""
+        added = vaf[:, None, None].astype(self.errors.dtype) * self.exposure
+        return np.log1p(added / (self.errors * (1 + self.dispersion * (self.errors + added)) + TINY))
+
+    def near_limit(self) -> np.ndarray:
+        """Roughly each sample's detection limit: four fragments, plus four standard errors."""
+        vaf = 4 / (_sum(self.exposure) + TINY)
+        variance = self.errors * (1 + self.dispersion * self.errors) + vaf[:, None, None] * self.exposure
+        return np.minimum(vaf + 4 / np.sqrt(_sum(self.exposure**2 / (variance + TINY)) + TINY), 1)
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What a list's sites have in common, which no sum over them averages away."""
+
+    inflation: float = 1.0
+    """Multiplies the variance of the errors."""
+    uncertainty: float = 0.0
+    """The relative standard error of the expected errors."""
+
+
+@dataclass(frozen=True)
+class WeightedSum:
+    """T in each sample, with the cumulants of its two parts, by order and sample."""
+
+    observed: np.ndarray
+    errors: np.ndarray
+    tumor: np.ndarray
+    """For each unit of f."""
+    step: np.ndarray
+    """What one more error adds to T. A tail starts half a step early, since T is discrete."""
+
+    @classmethod
+    def of(cls, data: Observations, weights: np.ndarray) -> Self:
+        """A negative binomial's cumulants are m, m(1 + m/k) and m(1 + m/k)(1 + 2m/k). A Poisson's are all its mean."""
+        powers = weights, weights**2, weights**2 * weights
+        excess = data.errors * data.dispersion
+        variance = data.errors * (1 + excess)
+        cumulants = data.errors, variance, variance * (1 + 2 * excess)
+        return cls(
+            _sum(weights, data.count),
+            np.array([_sum(power, cumulant) for power, cumulant in zip(powers, cumulants, strict=True)]),
+            np.array([_sum(power, data.exposure) for power in powers]),
+            _sum(powers[2], data.errors) / (_sum(powers[1], data.errors) + TINY),
+        )
+
+    def widened(self, shared: Shared, copies: np.ndarray | float = 0.0) -> Self:
+        """`copies` is the mean number of fragments that each molecule of the input gives, as a Poisson count."""
+        mean, variance, third = self.errors
+        variance = shared.inflation * variance + (shared.uncertainty * mean) ** 2
+        clumps = np.broadcast_arrays(np.ones_like(mean), 1 + copies, 1 + 3 * copies + copies**2)
+        return replace(self, errors=np.array([mean, variance, shared.inflation**2 * third]), tumor=self.tumor * clumps)
+
+    def tail(self, value: np.ndarray, vaf: np.ndarray | float = 0.0, spread: np.ndarray | float = 0.0) -> np.ndarray:
+        """P(T > value) at a fraction. `spread` is a further squared relative error of the tumour's part."""
+        mean, variance, third = self.errors + vaf * self.tumor + TINY
+        variance = variance + spread * (vaf * self.tumor[0]) ** 2
+        scale = third / variance / 2
+        shape = variance / scale**2
+        return gammaincc(shape, np.maximum(shape + (value - mean) / scale, 0))
+
+    def p_value(self) -> np.ndarray:
+        return np.where(self.observed > 0, self.tail(self.observed - self.step / 2), 1.0)
+
+    def power(self, alpha: float) -> Callable[[np.ndarray], np.ndarray]:
+        """The chance of a p-value under alpha, as a function of the fraction."""
+        mean, variance, third = self.errors + TINY
+        scale = third / variance / 2
+        threshold = mean + scale * gammainccinv(variance / scale**2, alpha) - variance / scale + self.step / 2
+        return lambda vaf: self.tail(threshold, vaf)
+
+
+def estimate_vaf(data: Observations, relative: np.ndarray, shared: Shared, copies: np.ndarray) -> np.ndarray:
+    """The mean fraction of the variants and its 95% interval, as three rows.
+
+    Each count is weighed by its exposure over its variance, and f is where T meets its mean. The interval holds
+    every f whose two tails are both over 2.5%. Variants differ from their `relative` fractions by a squared relative
+    spread phi. Weights that are unequal therefore miss the plain mean, by a variance of phi * f^2 * sum(excess^2),
+    where a variant's excess is its share of the weight less its share of that mean.
+    """
+    of_variant = data.exposure.sum(axis=2, keepdims=True)
+    error_variance = data.errors * (1 + data.dispersion * data.errors) + TINY
+    vaf = data.near_limit()
+    for _ in range(3):
+        at = np.maximum(vaf, 1 / (_sum(data.exposure) + 1))[:, None, None]
+        weights = data.exposure / (error_variance + at * data.exposure * (1 + HETEROGENEITY * at * of_variant))
+        total = WeightedSum.of(data, weights).widened(shared, copies)
+        vaf = np.clip((total.observed - total.errors[0]) / (total.tumor[0] + TINY), 0, 1)
+
+    tumor = vaf[:, None, None] * data.exposure
+    residual, mean = ((weights * values).sum(axis=2) for values in (data.count - data.errors - tumor, tumor))
+    variance = (weights**2 * (error_variance + tumor)).sum(axis=2) + TINY
+    # A variant's squared z-score has mean 1 + phi * leverage, and a variance of about twice that squared.
+    leverage = mean**2 / variance
+    precision = leverage / (2 * (1 + HETEROGENEITY * leverage) ** 2)
+    phi = (precision * (residual**2 / variance - 1)).sum(axis=1) + HETEROGENEITY_PRECISION * HETEROGENEITY
+    phi = np.maximum(phi / ((precision * leverage).sum(axis=1) + HETEROGENEITY_PRECISION), 0)
+    excess = _shares((weights * data.exposure).sum(axis=2)) - _shares(relative * (of_variant[..., 0] > 0))
+    spread = phi * (excess**2).sum(axis=1)
+
+    low, high = (least_vaf(lambda at: total.tail(total.observed, at, spread), level) for level in (0.025, 0.975))
+    # Fewer fragments than errors alone should give are no proof of a fraction of 0.
+    high = np.fmax(np.nan_to_num(high, nan=1), least_vaf(lambda at: total.tail(total.errors[0], at), 0.75))
+    return np.array([vaf, np.minimum(np.nan_to_num(low, nan=1), vaf), np.maximum(high, vaf)])
+
+
+def least_vaf(chance: Callable[[np.ndarray], np.ndarray], level: float) -> np.ndarray:
+    """For each sample, the least fraction at which a rising chance reaches a level; NaN if not even 1 does."""
+    low, high = np.array([LEAST_VAF]), np.array([1.0])
+    is_reached = chance(high) >= level
+    for _ in range(BISECTIONS):
+        middle = np.sqrt(low * high)
+        enough = chance(middle) >= level
+        low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+    return np.where(is_reached, np.where(low > LEAST_VAF, high, 0), np.nan)
+
+
+def _sum(values: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
+    """Each sample's sum, or sum of products."""
+    return (values.sum(axis=(1, 2)) if factors is None else np.einsum("sve,sve->s", values, factors)).astype(float)
+
+
+def _shares(values: np.ndarray) -> np.ndarray:
+    return values / (values.sum(axis=1, keepdims=True) + TINY)

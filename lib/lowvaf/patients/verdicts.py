@@ -1,0 +1,120 @@
+"""From a list's counts in every sample to a verdict that no single site can give."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from lowvaf.calling.power import DETECTION_RATE
+from lowvaf.patients.pooled import TINY, Observations, Shared, WeightedSum, estimate_vaf, least_vaf
+
+ALPHA = 0.005
+"""Half of the 1% of negatives that may be detected. The rest is left for clones too faint to stand out."""
+ALPHA_WITHOUT_STRONGEST = 0.1
+OUTLIER_RATIO, OUTLIER_P = 5, 0.01
+"""A variant stands far above the rest if five times their fraction gives its count this seldom in a whole list."""
+OUTLIER_ROUNDS = 4
+BIAS_SD = 0.1
+"""How far the model's expected errors may be off over a whole list, before any other sample is looked at."""
+INFLATION_PRIOR_SAMPLES = 20
+MAX_Z = 3.5
+"""Another sample may truly show the list, so none counts for more than this in what the others teach."""
+
+
+def far_above_the_rest(data: Observations) -> np.ndarray:
+    """By sample and variant, the few that look like a blood clone or an early PCR error and not like the tumour.
+
+    The others' fraction is taken with each count cut to its own bound, so that two clones do not hide each other.
+    More such variants than blood could explain are a subclone of the tumour, and then none is marked.
+    """
+    count, errors, exposure = (values.sum(axis=2) for values in (data.count, data.errors, data.exposure))
+    overdispersion = np.einsum("sve,sve,sve->sv", data.errors, data.errors, data.dispersion)
+    variants = np.maximum((exposure > 0).sum(axis=1, keepdims=True), 1)
+    z = -ndtri(OUTLIER_P / variants).astype(errors.dtype)
+    weights = exposure / (errors + overdispersion + exposure / (exposure.mean(axis=1, keepdims=True) + TINY) + TINY)
+    information = weights * exposure
+    information = information.sum(axis=1, keepdims=True) - information + TINY
+
+    def bound(tumor: np.ndarray | float) -> np.ndarray:
+        """Cornish and Fisher's quantile."""
+        mean = errors + tumor
+        return mean + z * np.sqrt(mean + overdispersion) + (z**2 - 1) / 6 * (1 + 2 * overdispersion / (errors + TINY))
+
+    most = bound(0.0)
+    for _ in range(OUTLIER_ROUNDS if ((count > most) & (exposure > 0)).any() else 0):
+        excess = weights * (np.minimum(count, most) - errors)
+        rest = np.maximum(excess.sum(axis=1, keepdims=True) - excess, 0) / information
+        most = bound(OUTLIER_RATIO * np.minimum(rest, 1) * exposure)
+    above = (count > most) & (exposure > 0)
+    return above & (above.sum(axis=1, keepdims=True) <= np.minimum(3 + variants // 200, variants // 5))
+
+
+def calibrated(data: Observations, others: np.ndarray) -> tuple[Observations, Shared]:
+    """Correct the expected errors by what the `others` show over the whole list, and measure how those scatter."""
+    data_of_others = data.of_samples(others)
+    total = WeightedSum.of(data_of_others, data_of_others.weights(data_of_others.near_limit()))
+    mean, variance = total.errors[:2] + TINY
+    precision = (mean**2 / variance).sum() + BIAS_SD**-2
+    bias = 1.0
+    for _ in range(3):
+        z = np.clip((total.observed - bias * mean) / np.sqrt(variance), -MAX_Z, MAX_Z)
+        bias += ((z * mean / np.sqrt(variance)).sum() + (1 - bias) * BIAS_SD**-2) / precision
+    inflation = ((z**2).sum() + INFLATION_PRIOR_SAMPLES) / (len(z) + INFLATION_PRIOR_SAMPLES)
+    return replace(data, errors=data.errors * float(bias)), Shared(max(float(inflation), 1), precision**-0.5)
+
+
+def verdicts(data: Observations, shared: Shared, in_phase: np.ndarray) -> pd.DataFrame:
+    """By sample: `p_value`, the `strongest` variant, the p-value without it, and whether the list is `detected`.
+
+    A variant that is `in_phase` stands for two or more sites on one fragment, and so is never the one to take away.
+    """
+    weights = data.weights(data.near_limit())
+    support = np.einsum("sve,sve->sv", weights, data.count - data.errors)
+    shown = data.count.sum(axis=2, where=data.exposure > 0)
+    strongest = np.where((shown > 0) & ~in_phase, support, -np.inf).argmax(axis=1)
+    is_strongest = (np.arange(len(in_phase)) == strongest[:, None]) & (shown > 0) & ~in_phase
+    p_value = WeightedSum.of(data, weights).widened(shared).p_value()
+    rest = WeightedSum.of(data, weights * ~is_strongest[..., None]).widened(shared).p_value()
+    return pd.DataFrame(
+        {
+            "p_value": p_value,
+            "strongest": np.where(is_strongest.any(axis=1), strongest, -1),
+            "p_without_strongest": rest,
+            "detected": (p_value < ALPHA) & (rest < ALPHA_WITHOUT_STRONGEST) & (shown.sum(axis=1) > 1),
+        }
+    )
+
+
+def detection_limits(data: Observations, shared: Shared, in_phase: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """The fraction that each sample would have had detected 95% of the time: the highest that any condition needs."""
+    weights = data.weights(data.near_limit())
+    information = (weights * data.exposure).sum(axis=2) * ~in_phase
+    is_best = (np.arange(len(in_phase)) == information.argmax(axis=1)[:, None]) & ~in_phase
+    whole = WeightedSum.of(data, weights).widened(shared, copies).power(ALPHA)
+    rest = WeightedSum.of(data, weights * ~is_best[..., None]).widened(shared, copies).power(ALPHA_WITHOUT_STRONGEST)
+    # Of the molecules in the tube, those that are read at least once.
+    molecules = data.exposure.sum(axis=2, dtype=float) * (-np.expm1(-copies - TINY) / (copies + TINY))[:, None]
+
+    def two_sites(vaf: np.ndarray) -> np.ndarray:
+        mean = vaf[:, None] * molecules
+        none = np.exp(-mean.sum(axis=1, keepdims=True))
+        only = np.where(in_phase, mean * none, np.exp(mean - mean.sum(axis=1, keepdims=True)) - none)
+        return 1 - none[:, 0] - only.sum(axis=1)
+
+    return least_vaf(lambda vaf: np.minimum(whole(vaf) * rest(vaf), two_sites(vaf)), DETECTION_RATE)
+
+
+def measurements(
+    data: Observations,
+    shared: Shared,
+    in_phase: np.ndarray,
+    relative: np.ndarray,
+    copies: np.ndarray,
+    strongest: np.ndarray,
+) -> pd.DataFrame:
+    """By sample: the fraction with its interval, the fraction without the `strongest` variant, and the limit."""
+    vaf, low, high = estimate_vaf(data, relative, shared, copies)
+    rest = data.without(np.arange(len(in_phase)) == strongest[:, None])
+    columns = {"vaf": vaf, "vaf_low": low, "vaf_high": high, "lod": detection_limits(data, shared, in_phase, copies)}
+    return pd.DataFrame(columns | {"vaf_without_strongest": estimate_vaf(rest, relative, shared, copies)[0]})

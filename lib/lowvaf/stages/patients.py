@@ -1,0 +1,143 @@
+"""The steps of calling and writing that need the whole target: who each sample is, and each patient's course."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lowvaf.calling.filters import PASS
+from lowvaf.calling.genotypes import facing_alt
+from lowvaf.calling.inherited import tells_people_apart
+from lowvaf.config.parameters import PileupOptions
+from lowvaf.counts import SITE_KEY, is_snv, site_index
+from lowvaf.inputs.days import elapsed_days
+from lowvaf.inputs.gather import Inputs
+from lowvaf.inputs.known import VariantList, off_target
+from lowvaf.models.batches import spread
+from lowvaf.models.sites import Sites
+from lowvaf.outputs.names import names_of, with_names
+from lowvaf.outputs.tables import COLUMNS
+from lowvaf.patients.contamination import contamination_table
+from lowvaf.patients.courses import course_table, trends
+from lowvaf.patients.identity import Genotypes, identity_table
+from lowvaf.patients.residual import Patient, not_from_the_tumor, residual_disease
+from lowvaf.pileup.fragments import fragments_at
+from lowvaf.runner.workspace import Workspace
+from lowvaf.stages.fitting import Fitted
+
+MAX_IDENTITY_SITES = 2000
+OBSERVATIONS_AT_ONCE = 12_000_000
+"""Patients' sites times samples that are gathered in one pass over the counts."""
+
+
+def compare_samples(run: Workspace, fitted: Fitted) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The concordance of each two samples, and each one's contamination, from the panel's inherited SNVs."""
+    tracked = [listed.variants for listed in run.inputs.tracked.values()]
+    tasks = [(number,) for number in range(len(fitted.chunks))]
+    sites = Sites.concat(list(run.workers.map("Comparing genotypes", partial(_inherited_sites, fitted), tasks)))
+    if tracked:
+        sites = sites.take(~site_index(sites.table).isin(site_index(pd.concat(tracked))))
+    genotypes = Genotypes.of(sites.take(spread(len(sites), 1, MAX_IDENTITY_SITES)))
+    sheet = run.inputs.samples.loc[sites.samples]
+    return identity_table(genotypes, sheet), contamination_table(genotypes, sheet)
+
+
+def _inherited_sites(fitted: Fitted, number: int) -> Sites:
+    fit = fitted.chunk(number)
+    return fit.sites.take(tells_people_apart(fit) & is_snv(fit.sites.table))
+
+
+def follow_patients(run: Workspace, fitted: Fitted, candidates: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """`residual` for the patients who have a list, and `courses` for those and for any with two or more visits."""
+    inputs, sheet = run.inputs, run.inputs.samples
+    calls = candidates[candidates["filter"] == PASS]
+    wanted = {}
+    for name in sheet["patient"][sheet["patient"] != ""].unique():
+        visits = sheet[Patient.of(name, sheet).visits]
+        lists = [inputs.tracked[name].variants] if name in inputs.tracked else []
+        if visits["specimen"].nunique() > 1 and (is_own := calls["sample"].isin(visits.index)).any():
+            lists.append(calls[is_own])
+        if lists:
+            wanted[name] = site_index(pd.concat([listed[SITE_KEY] for listed in lists])).unique()
+    light = replace(inputs, counts=None, vcf_alleles=None, tracked={})
+    follow = partial(_follow, fitted, light, run.parameters.pileup, run.folder.work)
+    results = []
+    for names in _in_passes(wanted, len(fitted.run_model.roles)):
+        sites = fitted.sites(pd.concat([wanted[name].to_frame(index=False) for name in names]))
+        index, tasks = site_index(sites.table), []
+        for name in names:
+            rows = index.get_indexer(wanted[name])
+            tasks.append((name, inputs.tracked.get(name), sites.take(np.sort(rows[rows >= 0]))))
+        results += run.workers.map("Following patients", follow, tasks)
+    tables = {}
+    for name in ("residual", "courses"):
+        if parts := [result[name] for result in results if name in result]:
+            tables[name] = pd.concat(parts, ignore_index=True)
+    if "courses" in tables:
+        genes = names_of([tables["courses"].assign(linked="")], run.genes, inputs.reference)
+        tables["courses"] = with_names(tables["courses"].assign(linked=""), genes)
+    return {name: table[COLUMNS[name]] for name, table in tables.items()}
+
+
+def _in_passes(wanted: dict[str, pd.MultiIndex], samples: int) -> Iterator[list[str]]:
+    passes = np.cumsum([len(sites) * samples for sites in wanted.values()]) // OBSERVATIONS_AT_ONCE
+    for number in np.unique(passes):
+        yield [name for name, own in zip(wanted, passes, strict=True) if own == number]
+
+
+def _follow(
+    fitted: Fitted,
+    inputs: Inputs,
+    pileup: PileupOptions,
+    scratch: Path,
+    name: str,
+    listed: VariantList | None,
+    sites: Sites,
+) -> dict[str, pd.DataFrame]:
+    """One patient's sites are fitted again, with none of the errors learnt from that patient."""
+    context, sheet = fitted.context, inputs.samples
+    patient, days = Patient.of(name, sheet), elapsed_days(sheet)
+    variants = pd.DataFrame(columns=[*SITE_KEY, "name", "tumor_vaf"]) if listed is None else listed.variants
+    row = site_index(variants).get_indexer(site_index(sites.table))
+    is_tracked = row >= 0
+    if listed is not None and not is_tracked.any():
+        raise off_target(listed)
+    run_model = fitted.run_model.withholding(patient.own)
+    fit = facing_alt(run_model.fit(sites), context.model)
+    left_out = not_from_the_tumor(fit, patient, context.min_qval)[:, None].repeat(patient.own.sum(), axis=1)
+    tables = {}
+    if listed is not None:
+        read = partial(_fragments, inputs, pileup, scratch) if inputs.alignments else None
+        tumor_vaf = variants["tumor_vaf"].to_numpy(float)[row[is_tracked]]
+        learnt_from = run_model.background_depth(sites.depth[is_tracked])
+        own_sites = fit if is_tracked.all() else fit.take(is_tracked)
+        rows, left_out[is_tracked] = residual_disease(own_sites, context, patient, tumor_vaf, learnt_from, read)
+        day = days[patient.own].where(~patient.blood[patient.own]).to_numpy()
+        tables["residual"] = rows.assign(
+            trend=trends(rows, np.zeros(len(rows)), day, np.ones(len(rows), bool)),
+            variants_listed=len(variants) + len(listed.untested),
+        )
+    courses = course_table(fit, context, patient, is_tracked, left_out, days)
+    labels = np.append(variants["name"].to_numpy(object), "")
+    return tables | {"courses": courses.assign(name=labels[row[courses["site"]]])}
+
+
+def _fragments(
+    inputs: Inputs, pileup: PileupOptions, scratch: Path, sample: int, groups: list[pd.DataFrame]
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each group of variants, by fragment and variant: which cover it, and which carry it."""
+    windows = pd.DataFrame(
+        [(group["chrom"].iloc[0], group["pos"].min() - 1, group["end"].max() + 1) for group in groups],
+        columns=["chrom", "start", "end"],
+    )
+    found = {}
+    for number, fragments in fragments_at(inputs.alignments[sample], windows, pileup, inputs.primers, scratch):
+        rows = groups[number][[*SITE_KEY, "end"]].to_numpy()
+        found[number] = (
+            np.column_stack([fragments.observed(row[1] - 1, pileup.min_base_quality)[0] > 0 for row in rows]),
+            np.column_stack([fragments.carriers(*row[1:], pileup.min_base_quality) for row in rows]),
+        )
+    return [found[number] for number in range(len(groups))]
