@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,71 @@ SITE_COLUMNS = {
     "alt": ("alternate", "alt_allele", "alternate_allele", "tumor_seq_allele2"),
 }
 BASES_ONLY = re.compile("[ACGT]+")
-STEP = 64
-"""Bases fetched at a time while following a repeat."""
+FIRST_FLANK = 64
+
+
+class Allele(NamedTuple):
+    """As Counts has it: `pos` and `end` count from 1, and only a plain indel has an anchor base."""
+
+    pos: int
+    ref: str
+    alt: str
+    end: int
+    repeat: int
+
+    @property
+    def growth(self) -> int:
+        return len(self.alt) - len(self.ref)
+
+    @property
+    def is_plain_indel(self) -> bool:
+        return min(len(self.ref), len(self.alt)) == 1 and self.ref[0] == self.alt[0]
+
+
+class Stretch(NamedTuple):
+    """Reference bases, from a 0-based position."""
+
+    start: int
+    bases: bytes
+
+    def between(self, start: int, stop: int) -> bytes:
+        return self.bases[max(start - self.start, 0) : max(stop - self.start, 0)]
+
+    def allele(self, start: int, stop: int, new: bytes) -> Allele:
+        """The allele that puts other bases in place of a 0-based, half-open range: trimmed, and left-aligned."""
+        from lowvaf.repeats import slide
+
+        old = self.between(start, stop)
+        suffix = shared_start(old[::-1], new[::-1])
+        old, new = old[: len(old) - suffix], new[: len(new) - suffix]
+        prefix = shared_start(old, new)
+        start, old, new = start + prefix, old[prefix:], new[prefix:]
+        if old and new:
+            return Allele(start + 1, old.decode(), new.decode(), start + len(old), 0)
+        unit, at = old or new, start - self.start
+        anchor, last = slide(
+            np.frombuffer(self.bases, np.uint8), at, np.frombuffer(unit, np.uint8), len(new) - len(old)
+        )
+        turn = (anchor + 1 - at) % len(unit)
+        moved = (unit[turn:] + unit[:turn]).decode()
+        if anchor < 0 or self.bases[anchor] == ord("N"):
+            # Where no base is known before an indel, VCF takes the one after it.
+            anchor += 1
+            short = self.bases[anchor + len(old) : anchor + len(old) + 1].decode()
+            long = moved + short
+        else:
+            short = chr(self.bases[anchor])
+            long = short + moved
+        copies = (last - anchor) // len(repeat_unit(moved)) if long[0] == short else 0
+        ref, alt = (long, short) if old else (short, long)
+        end = max(last + 1, anchor + len(ref))
+        return Allele(self.start + anchor + 1, ref, alt, self.start + end, min(copies, np.iinfo(np.int16).max))
+
+
+def shared_start(one: bytes, other: bytes) -> int:
+    """How many bases two sequences begin with alike."""
+    size = min(len(one), len(other))
+    return next((index for index in range(size) if one[index] != other[index]), size)
 
 
 def genome_of(listed: pd.DataFrame, reference: Reference | None, path: Path) -> Genome:
@@ -102,34 +166,17 @@ def normalised(listed: pd.DataFrame, genome: Genome, path: Path) -> pd.DataFrame
     ):
         if abs(len(ref) - len(alt)) > MAX_INDEL_LENGTH:
             raise DataError(f"{path}: the indel at {chrom}:{pos} is over the limit of {MAX_INDEL_LENGTH:,} bases.")
-        allele = _left_aligned(genome, chrom, pos, ref, alt)
-        for values, value in zip(columns.values(), (*allele, *_extent(genome, chrom, *allele)), strict=True):
+        for values, value in zip(columns.values(), allele_in(genome, chrom, pos, ref, alt), strict=True):
             values[row] = value
     return listed.assign(**columns)
 
 
-def _left_aligned(genome: Genome, chrom: str, pos: int, ref: str, alt: str) -> tuple[int, str, str]:
-    before = ""
-    while ref[-1] == alt[-1]:
-        if min(len(ref), len(alt)) == 1:
-            before = before or genome.fetch(chrom, pos - 1 - STEP, pos - 1).decode()
-            if before[-1:] in ("", "N"):
-                break
-            pos, ref, alt, before = pos - 1, before[-1] + ref, before[-1] + alt, before[:-1]
-        ref, alt = ref[:-1], alt[:-1]
-    while min(len(ref), len(alt)) > 1 and ref[0] == alt[0]:
-        pos, ref, alt = pos + 1, ref[1:], alt[1:]
-    return pos, ref, alt
-
-
-def _extent(genome: Genome, chrom: str, pos: int, ref: str, alt: str) -> tuple[int, int]:
-    """The last base that any placement of an allele touches, and the copies of an indel's unit in the reference."""
-    last = pos + len(ref) - 1
-    if min(len(ref), len(alt)) > 1 or ref[0] != alt[0]:
-        return last, 0
-    unit, tract, after = repeat_unit(ref[1:] or alt[1:]), len(ref) - 1, ""
+def allele_in(genome: Genome, chrom: str, pos: int, ref: str, alt: str) -> Allele:
+    """One allele in its one spelling. The flanks are read as far as its repeat goes."""
+    start, stop, flank = pos - 1, pos - 1 + len(ref), FIRST_FLANK
     while True:
-        after = after or genome.fetch(chrom, pos + tract, pos + tract + STEP).decode()
-        if not after.startswith(unit[tract % len(unit)]):
-            return pos + tract, min(tract // len(unit), np.iinfo(np.int16).max)
-        tract, after = tract + 1, after[1:]
+        before, after = genome.fetch(chrom, start - flank, start), genome.fetch(chrom, stop, stop + flank)
+        allele = Stretch(start - len(before), before + ref.encode() + after).allele(start, stop, alt.encode())
+        if start - flank + 1 < allele.pos and allele.end < stop + flank:
+            return allele
+        flank *= 8

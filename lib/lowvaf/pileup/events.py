@@ -43,6 +43,7 @@ from lowvaf.pileup.records import (
     joint_kind,
     operation_at,
 )
+from lowvaf.repeats import slide
 
 KINDS = len(JOINT_KIND)
 _ONE = np.eye(KINDS, dtype=np.int64)
@@ -152,12 +153,8 @@ def _left_aligned(
         if change > 0 and (code == 0 or code & (code - 1)):
             return 0
         unit[index] = code
-    # The indel can slide for as long as the reference repeats it.
-    anchor, last = position - 1, position - 1 + max(-change, 0)
-    while anchor >= low and reference[anchor + shift] == unit[(anchor - position) % size]:
-        anchor -= 1
-    while last + 1 < high and reference[last + 1 + shift] == unit[(last + 1 - position) % size]:
-        last += 1
+    anchor, last = slide(reference[low + shift : high + shift], position - low, unit, change)
+    anchor, last = anchor + low, last + low
     owner = owner_of(intervals, anchor, last)
     if owner < 0 or anchor < low or last + 1 == high or not _spans(data, read, anchor, last):
         return 0

@@ -1,0 +1,141 @@
+"""Kernels that compare reads with the reference and with a haplotype.
+
+A read has been placed already, so it can lie on only a few diagonals of a haplotype: those of its aligned blocks, and
+the same shifted by the allele's change in length. The alignment is Smith-Waterman over those diagonals alone, at a
+microsecond a read whatever the size of the gap. A gap costs the same at any length, so that the reference explains a
+long allele as well as it can, and only a haplotype with the right junction does better.
+"""
+
+import numpy as np
+
+from lowvaf.compiled import inline_kernel
+from lowvaf.pileup.records import DELETION, INSERTION, SKIP, SOFT_CLIP, USES_READ, USES_REFERENCE
+
+MATCH, MISMATCH, POOR_MISMATCH, GAP, CLIP = 1, -4, -1, -9, -5
+"""BWA-MEM's scores, but for the gap and for bases under `min_base_quality`."""
+MOST_DIAGONALS = 32
+SUBSTITUTION = 0
+"""The kind of a mismatch. Other differences have the kind of their CIGAR operation."""
+READ, KIND, START, END, FROM, TO = range(6)
+"""Columns of the differences: a read's row, and the ranges of the contig and of `Fragments.bases` that differ."""
+SCORE, FIRST, STOP, FIRST_DIAGONAL, LAST_DIAGONAL = range(5)
+"""Columns of the placements: the range of the haplotype that a read covers, and where its base 0 lies by each end."""
+POSITION, OFFSET, LENGTH, CIGAR_OFFSET, CIGAR_LENGTH = range(5)
+"""Columns of the table of reads that the kernels take."""
+UNKNOWN, SAME = b"N="
+
+
+@inline_kernel
+def list_differences(
+    reads: np.ndarray,
+    cigar: np.ndarray,
+    bases: np.ndarray,
+    qualities: np.ndarray,
+    min_quality: int,
+    reference: np.ndarray,
+    origin: int,
+    found: np.ndarray,
+) -> int:
+    """The good mismatches, indels, skips and clips that lie on `reference`. Returns how many, even if `found` is full.
+
+    A read's `=` becomes the letter that it stands for.
+    """
+    count = 0
+    for row in range(len(reads)):
+        position, at = reads[row, POSITION] - origin, reads[row, OFFSET]
+        for entry in range(reads[row, CIGAR_OFFSET], reads[row, CIGAR_OFFSET] + reads[row, CIGAR_LENGTH]):
+            kind, size = np.int64(cigar[entry] & 15), np.int64(cigar[entry] >> 4)
+            along, used = size * (USES_REFERENCE >> kind & 1), size * (USES_READ >> kind & 1)
+            if along and used:
+                for index in range(max(position, 0), min(position + size, len(reference))):
+                    base = at + index - position
+                    if bases[np.uint64(base)] != reference[np.uint64(index)]:
+                        if bases[base] == SAME:
+                            bases[base] = reference[index]
+                        elif qualities[base] >= min_quality and bases[base] != UNKNOWN and reference[index] != UNKNOWN:
+                            count = _note(found, count, row, np.int64(SUBSTITUTION), origin + index, 1, base, 1)
+            elif size and kind in (INSERTION, DELETION, SKIP, SOFT_CLIP) and -along < position < len(reference):
+                count = _note(found, count, row, kind, origin + position, along, at, used)
+            position, at = position + along, at + used
+    return count
+
+
+@inline_kernel
+def _note(found: np.ndarray, count: int, row: int, kind: int, start: int, along: int, at: int, used: int) -> int:
+    if count < len(found):
+        found[count, READ], found[count, KIND] = row, kind
+        found[count, START], found[count, END], found[count, FROM], found[count, TO] = (
+            start,
+            start + along,
+            at,
+            at + used,
+        )
+    return count + 1
+
+
+@inline_kernel
+def align(
+    reads: np.ndarray,
+    cigar: np.ndarray,
+    bases: np.ndarray,
+    qualities: np.ndarray,
+    min_quality: int,
+    haplotype: np.ndarray,
+    origin: int,
+    growth: int,
+    paths: np.ndarray,
+    placements: np.ndarray,
+) -> None:
+    """Each read's best placement on a haplotype that starts at `origin` and is `growth` longer than the reference.
+
+    `paths` is scratch: for each diagonal, the score of the best path that ends on it, that path's first base and
+    first diagonal, and the diagonal itself.
+    """
+    score, first, began, diagonal = paths[0], paths[1], paths[2], paths[3]
+    for row in range(len(reads)):
+        count = _diagonals(reads[row], cigar, origin, len(haplotype), growth, diagonal)
+        at, length, placed = reads[row, OFFSET], reads[row, LENGTH], placements[row]
+        for path in range(count):
+            score[path], first[path], began[path] = 0, 0, diagonal[path]
+        lead, lead_first, lead_began = 0, 0, diagonal[0]
+        placed[SCORE] = CLIP + MISMATCH - 1
+        for index in range(length):
+            base, wrong = bases[at + index], MISMATCH if qualities[at + index] >= min_quality else POOR_MISMATCH
+            top, best = -(1 << 30), 0
+            for path in range(count):
+                value, place = score[path], diagonal[path] + index
+                if value < lead + GAP:
+                    value, first[path], began[path] = lead + GAP, lead_first, lead_began
+                if value < CLIP:
+                    value, first[path], began[path] = CLIP, index, diagonal[path]
+                if 0 <= place < len(haplotype) and base != UNKNOWN and haplotype[place] != UNKNOWN:
+                    value += MATCH if base == haplotype[place] else wrong
+                score[path] = value
+                if value > top:
+                    top, best = value, path
+            lead, lead_first, lead_began = top, first[best], began[best]
+            ended = top + (CLIP if index + 1 < length else 0)
+            if ended >= placed[SCORE]:
+                placed[SCORE], placed[FIRST] = ended, origin + lead_began + lead_first
+                placed[STOP] = origin + diagonal[best] + index + 1
+                placed[FIRST_DIAGONAL], placed[LAST_DIAGONAL] = origin + lead_began, origin + diagonal[best]
+
+
+@inline_kernel
+def _diagonals(read: np.ndarray, cigar: np.ndarray, origin: int, size: int, growth: int, found: np.ndarray) -> int:
+    """Where the read's first base would lie, by each of its blocks that is on the haplotype."""
+    position, used, count = read[POSITION] - origin, 0, 0
+    found[0] = position
+    for entry in range(read[CIGAR_OFFSET], read[CIGAR_OFFSET] + read[CIGAR_LENGTH]):
+        kind, length = np.int64(cigar[entry] & 15), np.int64(cigar[entry] >> 4)
+        along, taken = length * (USES_REFERENCE >> kind & 1), length * (USES_READ >> kind & 1)
+        if along and taken and -along < position < size - growth:
+            for shift in range(2):
+                diagonal, known = position - used + shift * growth, 0
+                while known < count and found[known] != diagonal:
+                    known += 1
+                if known == count < len(found):
+                    found[count] = diagonal
+                    count += 1
+        position, used = position + along, used + taken
+    return max(count, 1)

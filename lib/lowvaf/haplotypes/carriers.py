@@ -1,0 +1,186 @@
+"""Which reads and fragments carry which haplotype."""
+
+import numpy as np
+from scipy import special
+
+from lowvaf.haplotypes import locus as loci
+from lowvaf.haplotypes.alignment import CLIP, END, FIRST, FROM, KIND, MATCH, MISMATCH, READ, SCORE, START, STOP, TO
+from lowvaf.haplotypes.locus import SHORT, Haplotype, Locus, stretch_around
+from lowvaf.inputs.alleles import Allele, allele_in, shared_start
+from lowvaf.inputs.reference import Reference
+from lowvaf.pileup.fragments import Fragments
+from lowvaf.pileup.records import SKIP
+
+NEITHER, REF, ALT = range(3)
+ONE_BASE = MATCH - MISMATCH
+"""What one good base adds to a score. A haplotype must beat each of its rivals by this much."""
+TWO_BASES = 2 * MATCH - CLIP
+"""And the reference by this much, so that no SNV at a read's end passes for an indel."""
+TINY = 2
+"""Indels up to this length are ordinary errors, found at every position."""
+DOMINANCE = 10
+"""A read that fits two haplotypes alike goes to one that is this many times as common in the sample."""
+SNV_ERROR_SHARE, INDEL_ERROR_SHARE, ERROR_P = 0.003, 0.05, 1e-4
+"""The most that one further error turns of an SNV's fragments, or of a longer allele's, into a given haplotype."""
+
+
+class Assignment:
+    """The reads of a locus, each given to the haplotypes that explain it best.
+
+    The sample's own SNVs and tiny indels compete too. Arrays are by haplotype and read, those of `haplotypes` first.
+    """
+
+    def __init__(self, locus: Locus, haplotypes: list[Haplotype]) -> None:
+        self.locus, fragments = locus, locus.fragments
+        self.haplotypes = [*haplotypes, *_small_rivals(locus, haplotypes)]
+        self.reads = [locus.differing_near(haplotype) for haplotype in self.haplotypes]
+        """For each haplotype, the reads that were aligned to it."""
+        self.placed = [locus.placements(*pair) for pair in zip(self.reads, self.haplotypes, strict=True)]
+        aligned = np.unique(np.concatenate(self.reads))
+        plain, score = locus.placements(aligned, None), fragments.length.astype(np.int64)
+        self.span = np.column_stack([fragments.start, fragments.end]).astype(np.int64)
+        """What each read covers of the reference, with any clipped bases that match it."""
+        self.span[aligned], score[aligned] = plain[:, [FIRST, STOP]], plain[:, SCORE]
+        self._shortfall = fragments.length - score
+        self.gain = [placed[:, SCORE] - score[reads] for reads, placed in zip(self.reads, self.placed, strict=True)]
+        """How much better each of those reads fits it than the reference."""
+
+        self.seen = [number for number, gain in enumerate(self.gain) if (gain >= self._needed(number)).any()]
+        """The haplotypes that are in the sample."""
+        support = self._support()
+        for number in sorted(self.seen, key=support.__getitem__):
+            others = [other for other in self.seen if support[other] > support[number]]
+            if any(self._is_error_of(number, other, support) for other in others):
+                self.seen.remove(number)
+        self.fits = self._best_fits(self._support())
+        """For each of its reads, whether a haplotype is the best explanation, however narrowly."""
+
+    def carrying(self, number: int) -> np.ndarray:
+        """The reads that show a haplotype."""
+        return self.reads[number][self.fits[number] & (self.gain[number] >= self._needed(number))]
+
+    def verdicts(self, number: int) -> np.ndarray:
+        """For each read: ALT; REF if it covers the place and shows anything else; or NEITHER."""
+        haplotype, (start, end) = self.haplotypes[number], self.span.T
+        verdict = np.where((start <= haplotype.left_proof) & (end >= haplotype.right_proof), REF, NEITHER)
+        verdict[self.undecided(number)] = NEITHER
+        for other in self.rivals(number):
+            verdict[self.carrying(other)] = REF
+        verdict[self.carrying(number)] = ALT
+        return np.where(self.usable(number), verdict, NEITHER).astype(np.int8)
+
+    def rivals(self, number: int) -> list[int]:
+        haplotype = self.haplotypes[number]
+        return [other for other in self.seen if other != number and haplotype.excludes(self.haplotypes[other])]
+
+    def undecided(self, number: int) -> np.ndarray:
+        """The reads that lean to a haplotype, but show neither it nor a rival."""
+        decided = [self.carrying(other) for other in (number, *self.rivals(number))]
+        return np.setdiff1d(self.reads[number][self.gain[number] > 0], np.concatenate(decided))
+
+    def usable(self, number: int) -> np.ndarray:
+        """The reads in which the allele lies under no primer, whether masked or clipped, and in no skip."""
+        haplotype, fragments = self.haplotypes[number], self.locus.fragments
+        start, end = self.span.T.copy()
+        for other in (number, *self.rivals(number)):
+            carrying = self.carrying(other)
+            start[carrying], end[carrying] = fragments.start[carrying], fragments.end[carrying]
+        hidden = fragments.first > np.maximum(start, haplotype.departs)
+        hidden |= fragments.stop < np.minimum(end, haplotype.rejoins)
+        near = self.locus.differences_in(haplotype.start + 1, haplotype.end - 1)
+        hidden[near[near[:, KIND] == SKIP, READ]] = True
+        return ~hidden
+
+    def _needed(self, number: int) -> int:
+        return ONE_BASE if self.haplotypes[number].is_snv else TWO_BASES
+
+    def _leads(self, number: int, other: int) -> np.ndarray:
+        """By how much each of a haplotype's reads fits it better than another; endless if the read can have both."""
+        reads, gain, theirs = self.reads[number], self.gain[number], np.zeros(len(self._shortfall), np.int64)
+        theirs[self.reads[other]] = self.gain[other]
+        theirs = theirs[reads]
+        # Two alleles on one read each make up for a different part of what it lacks on the reference.
+        compete = self.haplotypes[number].excludes(self.haplotypes[other]) | (gain + theirs > self._shortfall[reads])
+        return np.where(compete & (theirs > 0), gain - theirs, np.inf)
+
+    def _support(self) -> dict[int, int]:
+        """For each haplotype, the fragments that no other explains as well."""
+        support = {}
+        for number in self.seen:
+            alone = self.gain[number] >= self._needed(number)
+            for other in self.seen:
+                if other != number:
+                    alone &= self._leads(number, other) >= ONE_BASE
+            support[number] = self.locus.fragments_among(self.reads[number][alone])
+        return support
+
+    def _best_fits(self, support: dict[int, int]) -> list[np.ndarray]:
+        fits = [(gain > 0) & (number in support) for number, gain in enumerate(self.gain)]
+        for number in self.seen:
+            for other in self.seen:
+                # Of two haplotypes that no read tells apart, the first takes the reads.
+                wins_ties = (support[number], other) > (DOMINANCE * support[other], number)
+                if other != number:
+                    fits[number] &= self._leads(number, other) >= (1 - ONE_BASE if wins_ties else ONE_BASE)
+        return fits
+
+    def _is_error_of(self, number: int, other: int, support: dict[int, int]) -> bool:
+        """Whether a haplotype is one error away from a commoner one, and no more frequent than such errors are.
+
+        The other samples cannot show this error, since they lack the commoner haplotype. Its reads go to that one.
+        """
+        rare, common = self.haplotypes[number], self.haplotypes[other]
+        if rare.is_snv or (rare.allele.is_plain_indel and common.allele.is_plain_indel and not rare.is_long):
+            return False
+        if not _one_error_apart(rare, common):
+            return False
+        expected = support[other] * (SNV_ERROR_SHARE if common.is_snv else INDEL_ERROR_SHARE)
+        return not support[number] or special.pdtrc(support[number] - 1, expected) > ERROR_P
+
+
+def _one_error_apart(one: Haplotype, other: Haplotype) -> bool:
+    """Whether two haplotypes differ by a few substitutions, as many as a poor read has, or by one tiny indel."""
+    if one.growth == other.growth:
+        return np.count_nonzero(one.bases != other.bases) <= TINY + len(one.allele.alt) // SHORT
+    if abs(one.growth - other.growth) > TINY:
+        return False
+    shared = shared_start(one.text, other.text) + shared_start(one.text[::-1], other.text[::-1])
+    return shared >= min(len(one.text), len(other.text))
+
+
+def _small_rivals(locus: Locus, haplotypes: list[Haplotype]) -> list[Haplotype]:
+    """The SNVs and tiny indels that the reads spell within the short haplotypes, and that could pass for them."""
+    rivals: dict[Allele, Haplotype] = {}
+    for haplotype in (haplotype for haplotype in haplotypes if not haplotype.is_long):
+        near = locus.differences_in(haplotype.start - SHORT, haplotype.end + SHORT)
+        along, used = near[:, END] - near[:, START], near[:, TO] - near[:, FROM]
+        is_inside = (near[:, START] >= haplotype.start) & (near[:, END] <= haplotype.end)
+        is_snv = (along == used) & is_inside & (not haplotype.allele.is_plain_indel)
+        is_tiny = (along != used) & (near[:, KIND] < SKIP) & (along + used <= TINY)
+        for allele, reads in locus.tally(near[is_snv | is_tiny]).items():
+            if len(reads) > 1 and (rival := Haplotype(allele, locus.stretch)).excludes(haplotype):
+                rivals[allele] = rival
+    return [rivals[allele] for allele in sorted(rivals.keys() - {haplotype.allele for haplotype in haplotypes})]
+
+
+def window_of(reference: Reference, chrom: str, pos: int, ref: str, alt: str) -> tuple[int, int]:
+    """The 0-based range whose fragments `alleles_shown` needs."""
+    return (pos - 1, pos) if len(ref) == len(alt) == 1 else loci.window_of(allele_in(reference, chrom, pos, ref, alt))
+
+
+def alleles_shown(
+    fragments: Fragments, reference: Reference, chrom: str, pos: int, ref: str, alt: str, min_quality: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """ALT, REF or NEITHER for each read, and then for each fragment. REF stands for any other allele too.
+
+    An SNV is read as the pileup reads it, and any other allele by realignment. Mates that disagree show NEITHER.
+    """
+    if len(ref) == len(alt) == 1:
+        index = fragments.index_at(pos - 1)
+        is_good = (index >= 0) & (fragments.qualities[index] >= min_quality) & (fragments.bases[index] != ord("N"))
+        by_read = np.select([is_good & (fragments.bases[index] == ord(alt)), is_good | (index < -1)], [ALT, REF])
+    else:
+        allele = allele_in(reference, chrom, pos, ref, alt)
+        locus = Locus(fragments, stretch_around(reference, chrom, allele.pos, allele.end), min_quality)
+        by_read = Assignment(locus, [Haplotype(allele, locus.stretch)]).verdicts(0)
+    return by_read.astype(np.int8), fragments.agreed(by_read)[0].astype(np.int8)

@@ -1,0 +1,139 @@
+"""One sample's counts of the haplotypes of a locus, and the pieces of them that its pileup has counted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lowvaf.haplotypes.alignment import (
+    END,
+    FIRST,
+    FIRST_DIAGONAL,
+    FROM,
+    KIND,
+    LAST_DIAGONAL,
+    READ,
+    START,
+    STOP,
+    SUBSTITUTION,
+)
+from lowvaf.haplotypes.carriers import ALT, Assignment
+from lowvaf.haplotypes.locus import Haplotype, Locus
+from lowvaf.inputs.alleles import Allele
+from lowvaf.pileup.fragments import Fragments
+from lowvaf.pileup.records import SKIP
+
+PRIOR_FRAGMENTS = 4
+"""With fewer carriers than this, the chance of seeing an allele is judged mostly from the reference's fragments."""
+MAPPABLE, UNMAPPABLE_WEIGHT = 35, 0.01
+"""A read that enters an insertion with fewer reference bases behind it may not be mapped at all."""
+
+
+class LocusCounts(NamedTuple):
+    count: np.ndarray
+    """By haplotype and kind of evidence, as is `depth`."""
+    depth: np.ndarray
+    pieces: dict[Allele, np.ndarray]
+    """By kind of evidence, the fragments in which an SNV or indel is only the aligner's spelling of a haplotype."""
+
+
+def count_haplotypes(locus: Locus, haplotypes: list[Haplotype], kinds: int) -> LocusCounts:
+    assignment = Assignment(locus, haplotypes)
+    count, depth = np.zeros((2, len(haplotypes), kinds), np.int32)
+    pieces = np.zeros(len(locus.differences), bool)
+    for number in range(len(haplotypes)):
+        count[number], others = _count(assignment, number, kinds)
+        depth[number] = count[number] + np.diff(np.rint(others.cumsum()), prepend=0)
+        if count[number].any():
+            pieces |= _pieces(assignment, number)
+    by_allele = locus.tally(locus.differences[pieces])
+    for haplotype in haplotypes:
+        by_allele.pop(haplotype.allele, None)
+    return LocusCounts(count, depth, {one: _by_kind(locus.fragments, reads, kinds) for one, reads in by_allele.items()})
+
+
+def _by_kind(fragments: Fragments, reads: np.ndarray | list[int], kinds: int) -> np.ndarray:
+    """The fragments of some reads."""
+    shown = np.zeros(len(fragments.mate), np.int8)
+    shown[reads] = 1
+    present, kind = fragments.agreed(shown)
+    return np.bincount(kind[present > 0], minlength=kinds)
+
+
+def _count(assignment: Assignment, number: int, kinds: int) -> tuple[np.ndarray, np.ndarray]:
+    """By kind: the fragments that carry a haplotype, and the others that would have shown it had they carried it.
+
+    A long allele and the reference are not equally likely to be seen. But a read that runs up to the allele from its
+    own start is: its molecule has had no say yet. If `a` such reads go on as the haplotype and `r` as anything else,
+    the odds of the haplotype are a / r, and `n` carriers stand against n r / a others. With few carriers, n / a is
+    drawn to the fragments for each such read among the others.
+
+    In a duplication, a read that starts within the segment goes on as the reference from the second copy as often
+    as it meets the junction from the first. So those that meet the junction are taken from `r`.
+    """
+    haplotype, fragments = assignment.haplotypes[number], assignment.locus.fragments
+    verdict = assignment.verdicts(number)
+    shown, kind = fragments.agreed(verdict)
+    count, is_alt = np.bincount(kind[shown == ALT], minlength=kinds), verdict == ALT
+    has_alt = is_alt | np.append(is_alt, False)[fragments.mate]
+
+    run_up, starts_inside = _approaches(assignment, number)
+    arrives = (run_up >= 0) & assignment.usable(number) & (~has_alt | (shown[fragments.fragment] == ALT))
+    arrives[assignment.undecided(number)] = False
+    if not haplotype.is_long:
+        return count, _by_kind(fragments, np.flatnonzero(arrives & ~has_alt), kinds)
+
+    # Where both mates cover one end of the allele, a carrier would be met again from its other end.
+    met = np.where(fragments.is_reverse, haplotype.rejoins, haplotype.departs)
+    mate_start, mate_end = np.append(assignment.span, [[0, 0]], axis=0)[fragments.mate].T
+    halved = (mate_start < met) & (met < mate_end) & ~np.append(arrives, False)[fragments.mate]
+    others = _by_kind(fragments, np.flatnonzero(arrives & ~has_alt), kinds)
+    others = others - _by_kind(fragments, np.flatnonzero(arrives & ~has_alt & halved), kinds) / 2
+
+    inserted = haplotype.rejoins + haplotype.growth - haplotype.departs
+    weight = arrives * np.where((run_up < MAPPABLE) & (inserted > MAPPABLE), UNMAPPABLE_WEIGHT, 1)
+    alt, plain, twins = weight[is_alt].sum(), weight[~is_alt].sum(), weight[is_alt & starts_inside].sum()
+    if not others.any():
+        return count, others
+    chance = (count.sum() + PRIOR_FRAGMENTS) / (alt * others.sum() / plain + PRIOR_FRAGMENTS)
+    return count, others * chance * max(1 - twins / plain, 0)
+
+
+def _approaches(assignment: Assignment, number: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each read: its bases before it meets the allele, negative if it could not have shown it that way; and
+    whether it starts too close to tell the reference from the allele."""
+    haplotype, is_reverse = assignment.haplotypes[number], assignment.locus.fragments.is_reverse
+    start, end = assignment.span.T.copy()
+    for other in (*assignment.rivals(number), number):
+        fits = assignment.fits[other]
+        reads, placed = assignment.reads[other][fits], assignment.placed[other][fits]
+        # A read keeps the position of its own start, which for a reverse read is beyond the allele.
+        shift = is_reverse[reads] * assignment.haplotypes[other].growth
+        start[reads], end[reads] = placed[:, FIRST] - shift, placed[:, STOP] - shift
+    forward = (start <= haplotype.left_proof + haplotype.growth) & (end >= haplotype.right_proof)
+    reverse = (end >= haplotype.right_proof - haplotype.growth) & (start <= haplotype.left_proof)
+    run_up = np.where(
+        is_reverse, np.where(reverse, end - haplotype.rejoins, -1), np.where(forward, haplotype.departs - start, -1)
+    )
+    return run_up, np.where(is_reverse, end < haplotype.right_proof, start > haplotype.left_proof)
+
+
+def _pieces(assignment: Assignment, number: int) -> np.ndarray:
+    """Which differences are gone once their reads are placed on a haplotype."""
+    locus, haplotype, fits = assignment.locus, assignment.haplotypes[number], assignment.fits[number]
+    reads, placed, fragments = assignment.reads[number][fits], assignment.placed[number][fits], locus.fragments
+    rows = np.flatnonzero(np.isin(locus.differences[:, READ], reads) & (locus.differences[:, KIND] < SKIP))
+    found = locus.differences[rows]
+    read = found[:, READ]
+    diagonals = placed[np.searchsorted(reads, read)][:, [FIRST_DIAGONAL, LAST_DIAGONAL]]
+    place = diagonals + (found[:, FROM] - fragments.offset[read] - locus.stretch.start)[:, None]
+    expected = haplotype.bases.take(place, mode="clip")
+    # A read with a gap of its own is on one diagonal or the other, and only differences at the allele are in doubt.
+    is_gone = (diagonals[:, 0] == diagonals[:, 1]) | (
+        (found[:, START] <= haplotype.end) & (found[:, END] >= haplotype.start)
+    )
+    plain = locus.reference.take(found[:, START] - locus.stretch.start, mode="clip")
+    is_gone &= (found[:, KIND] != SUBSTITUTION) | (expected != plain[:, None]).all(axis=1)
+    is_gone &= (found[:, START] >= fragments.first[read]) & (found[:, END] <= fragments.stop[read])
+    pieces = np.zeros(len(locus.differences), bool)
+    pieces[rows[is_gone]] = True
+    return pieces

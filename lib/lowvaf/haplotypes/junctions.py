@@ -1,0 +1,59 @@
+"""From the bases that an aligner clipped to the allele that they belong to."""
+
+import re
+
+import numpy as np
+
+SEED = 12
+"""A sequence this long is in a locus by chance once in 10,000 times."""
+ANCHOR, OVERLAP = 6, 20
+"""Reference bases that a read must have before the clipped ones; and bases by which one read extends another."""
+LONGEST_TAIL, MOST_VOTERS = 400, 30
+CHECKED, LEAST_IDENTITY, FEWEST_TRIPLETS = 40, 0.85, 7
+"""A tail is back on the reference if so many of its next bases match so well, and are no simple repeat."""
+
+
+def follow(reference: bytes, at: int, tail: bytes, reads: bytes) -> tuple[bytes, int] | None:
+    """The bases that an allele puts in at index `at`, and how many it takes out; None if the reads never come back.
+
+    `tail` starts where reads leave the reference. It is extended by the consensus of the `reads` (one a line) that
+    hold its end, until it is the reference again: further on for a deletion, and further back for a duplication.
+    """
+    more = _continuation(reference[at - ANCHOR : at] + tail, reads)
+    while True:
+        tail += more
+        more = _continuation(tail[-OVERLAP:], reads) if OVERLAP <= len(tail) < LONGEST_TAIL else b""
+        if found := _return_to(reference, at, tail, is_whole=not more):
+            inserted, resumes = found
+            return tail[:inserted] + reference[resumes:at], max(resumes - at, 0)
+        if not more:
+            return None
+
+
+def _continuation(seed: bytes, reads: bytes) -> bytes:
+    """What most of the reads that hold a sequence go on with, as far as half of the longest of them reach."""
+    rests = sorted(re.findall(re.escape(seed) + rb"([A-Z]+)", reads), key=len)[-MOST_VOTERS:]
+    if not rests:
+        return b""
+    size = len(rests[(len(rests) - 1) // 2])
+    letters = np.array(rests, f"S{size}").view(np.uint8).reshape(len(rests), size)
+    bases = np.frombuffer(b"ACGT", np.uint8)
+    return bases[(letters[..., None] == bases).sum(axis=0).argmax(axis=1)].tobytes()
+
+
+def _return_to(reference: bytes, at: int, tail: bytes, is_whole: bool) -> tuple[int, int] | None:
+    """The first index of the tail from which it is the reference, and that base's index in the reference."""
+    for inserted in range(len(tail) - (SEED if is_whole else CHECKED) + 1):
+        rest, places = tail[inserted : inserted + CHECKED], []
+        # With bases inserted at the junction there are more places to try, so more must match.
+        if inserted and len(rest) < SEED + 3:
+            break
+        place = reference.find(rest[:SEED])
+        while place >= 0:
+            identity = sum(map(int.__eq__, rest, reference[place : place + len(rest)])) / len(rest)
+            places.append((-identity, abs(place - at - inserted), place))
+            place = reference.find(rest[:SEED], place + 1)
+        triplets = len({rest[index : index + 3] for index in range(len(rest) - 2)}) if places else 0
+        if triplets >= FEWEST_TRIPLETS and -min(places)[0] >= LEAST_IDENTITY:
+            return inserted, min(places)[2]
+    return None
