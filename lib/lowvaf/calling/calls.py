@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from lowvaf.calling.artefacts import read_evidence, with_rescued
 from lowvaf.calling.context import CallingContext, is_shown
 from lowvaf.calling.filters import PASS, failures, with_filters
 from lowvaf.calling.genotypes import GENOTYPES, HET, HOM_REF, MISSING, facing_alt, genotypes_of, power_of
@@ -66,6 +67,7 @@ def call_sites(
     `links` are the pairs of SNVs on the same fragments, or None if the input cannot tell.
     """
     fit, owned = _in_genome_order(fit, np.ones(len(fit.sites), bool) if owned is None else owned)
+    fit = with_rescued(fit, context)
     ref_qval = np.where(fit.inverted, fit.qval, np.nan)
     has_call = fit.qval.max(axis=1, initial=0) >= context.min_qval
     fit = facing_alt(fit, context.model)
@@ -88,7 +90,7 @@ def call_sites(
     candidates["linked"] = linked_changes(fit, candidates, links)
     candidates["inverted_site"] = fit.inverted[site, column] & ~(has_call[site] & (genotype[site, column] >= HET))
     candidates["foreign_vaf"] = foreign_fractions(fit, context, candidates)
-    candidates = with_filters(candidates, context)
+    candidates = with_filters(candidates.join(read_evidence(fit, context, candidates, listed)), context)
     # A filtered call is neither a carrier nor free of the allele; nor is a known variant that is only detected.
     doubted = failures(candidates).drop(columns="inverted_site").to_numpy().any(axis=1)
     doubted &= (called[site, column] | listed[site]) & is_shown(fit, context, site, column)

@@ -9,6 +9,7 @@ from lowvaf.config.calling import CallingOptions
 from lowvaf.inputs.reference import Genome
 from lowvaf.models.base import Fit, Model
 from lowvaf.models.sites import total
+from lowvaf.traits.reads import Reads
 
 KNOWN_LOG_P = float(np.log(0.01))
 """An allele that was asked about beforehand, as a known variant or in a replicate, is shown if p is under 0.01."""
@@ -33,6 +34,8 @@ class CallingContext:
     """The contaminated samples, as `patients.contamination` gives them."""
     genome: Genome | None = None
     """The sequence around the sites, as far as it is known."""
+    reads: Reads | None = None
+    """None if the input is counts."""
 
     @property
     def min_qval(self) -> float:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from lowvaf.calling import artefacts
 from lowvaf.calling.context import CallingContext
 from lowvaf.calling.inherited import is_foreign, is_unpaired_germline
 from lowvaf.calling.neighbours import NEARBY_BASES, beside_stronger_variant, misaligned_indel
@@ -54,6 +55,11 @@ def _is_explained_by_neighbour(rows: pd.DataFrame, run: CallingContext) -> np.nd
     return misaligned_indel(rows, run.min_qval, run.genome)
 
 
+def _of_the_reads(name: str) -> Filter:
+    """`read_evidence` gives these verdicts, each as a column."""
+    return Filter(name, artefacts.REASONS[name], lambda rows, run: rows[name])
+
+
 FILTERS = (
     Filter(
         "low_qval",
@@ -77,6 +83,7 @@ FILTERS = (
         _is_explained_by_neighbour,
         flag=lambda rows, run: beside_stronger_variant(rows, run.min_qval),
     ),
+    *map(_of_the_reads, artefacts.REASONS),
     Filter(
         "discordant_replicates",
         "Another library of the specimen had the power to show the allele and does not",

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from lowvaf.calling import artefacts
 from lowvaf.calling.context import CallingContext, is_detected
 from lowvaf.calling.filters import REASONS, failures, spelled_out
 from lowvaf.calling.links import fragments_with_both
@@ -69,19 +70,25 @@ def known_table(
     by_input = table["lod"] <= molecule_limits(fit, context)[table["column"].to_numpy()]
     verdicts = table[["site", "column"]].merge(candidates, on=["site", "column"], how="left")
     doubts = failures(verdicts).drop(columns="low_qval").eq(True).assign(shared_by_all=undetermined)
+    # An artefact's fragments show neither that the variant is there nor, since they would hide it, that it is not.
+    is_artefact = detected & doubts[list(artefacts.REASONS)].any(axis=1)
+    table["lod"] = table["lod"].mask(is_artefact)
     return table.assign(
         **{name: known[name].array[table["variant"].to_numpy()] for name in [*SITE_KEY, "name"]},
         status=np.select(
-            [undetermined, detected, testable], ["undetermined", "detected", "not_detected"], "no_coverage"
+            [undetermined | is_artefact, detected, testable],
+            ["undetermined", "detected", "not_detected"],
+            "no_coverage",
         ),
-        lod_basis=np.select([by_input, testable], ["input-limited", "read-limited"], ""),
+        lod_basis=np.select([is_artefact, by_input, testable], ["", "input-limited", "read-limited"], ""),
         filter=np.where(detected | undetermined, spelled_out(doubts), ""),
         specimen=context.sheet_of(fit)["specimen"].array[table["column"].to_numpy()],
         linked=verdicts["linked"].fillna("").where(detected, ""),
         note=np.select(
-            [undetermined, detected, ~testable, doubts["strand_bias"]],
+            [undetermined, is_artefact, detected, ~testable, doubts["strand_bias"]],
             [
                 REASONS["shared_by_all"].lower(),
+                "the fragments that show it look like an artefact of the reads",
                 "",
                 "too few reads or molecules to test",
                 "seen on one strand, which is taken for an artefact",

@@ -17,6 +17,22 @@ class Filters(Section):
     """The allele is much, and significantly, commoner on one strand, and the other does not bear it out."""
     nearby_variant: bool = True
     """Misaligned reads of a much stronger indel within 5 bases would show the allele."""
+    read_end: bool = True
+    """The allele lies near the reads' ends, and the reference does not."""
+    near_clip: bool = True
+    """The allele lies near soft clips, and the reference does not."""
+    fold_back: bool = True
+    """The allele lies beside clipped bases of the other strand."""
+    base_quality: bool = True
+    """The allele's base quality is far under the reference's."""
+    mapping_quality: bool = True
+    """The allele's mapping quality is far under the reference's."""
+    many_mismatches: bool = True
+    """The allele's fragments have 4 or more other rare mismatches, as those of a homolog do."""
+    one_molecule: bool = True
+    """The allele's fragments have the same two ends, in a sheared library."""
+    orientation_bias: bool = True
+    """The allele looks like oxidation or deamination of one original strand."""
     discordant_replicates: bool = True
     """Another library of the specimen had the power to show the allele and does not."""
     overloaded_library: bool = False

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from lowvaf.calling import artefacts
 from lowvaf.calling.filters import FAILS, FLAGS
 from lowvaf.counts import SITE_KEY
 
@@ -12,6 +13,7 @@ CALL_COLUMNS = [
     *("sample", *SITE_KEY, "depth", "alt_count", "vaf", "error_rate", "qval", "filter"),
     *("genotype", "vaf_low", "vaf_high", "p_value"),
     *("alt_fwd", "alt_rev", "alt_both", "depth_fwd", "depth_rev", "depth_both", "sor", "rvsb", "fs", "flags"),
+    *artefacts.COLUMNS,
     *("specimen", "control", "replicates", "status", "normal_lod", "contamination_source", "leak_source"),
     *("linked", "known", *NAMES),
 ]

@@ -49,6 +49,17 @@ INFO = {
     "HGVS_C": (".", "String", "The change in that transcript, as HGVS names it"),
     "PROTEIN": (".", "String", "Protein change, with linked SNVs read as one"),
 }
+READ_EVIDENCE = {
+    "MPOS": ("end_distance", "Median distance from the nearer aligned end of the read"),
+    "MCLIP": ("clip_distance", "Median distance from a soft clip. Missing if most fragments have none"),
+    "MBQ": ("base_quality", "Median base quality"),
+    "MMQ": ("mapping_quality", "Median mapping quality"),
+    "MNM": ("mismatches", "Median number of other rare mismatches on a fragment"),
+    "ENDS": ("fragment_ends", "Distinct pairs of fragment ends"),
+    "F1R2": ("f1r2", "Fragments whose first mate reads forward"),
+    "F2R1": ("f2r1", "Fragments whose first mate reads in reverse"),
+}
+"""Each key's pair of columns, and its description."""
 FORMAT = {
     "GT": ("1", "String", "Genotype. Missing if the sample lacked the power to tell, or if its call is filtered"),
     "QVAL": ("A", "Float", "Phred-scaled evidence that the allele is not error, corrected for discovery"),
@@ -61,6 +72,8 @@ FORMAT = {
     "SB": ("4", "Integer", "Reference forward and reverse, alternate forward and reverse. Agreeing mates are in both"),
     **STRAND_BIAS,
     "FT": ("1", "String", "PASS, or the filters that a candidate fails"),
+    **{key: ("R", "Integer", f"{text}. For candidates only") for key, (_, text) in READ_EVIDENCE.items()},
+    "QVAL_UNDAMAGED": ("A", "Float", "QVAL of the original strand that the library's damage spares"),
     "STATUS": (".", "String", "Status in a tumour and normal pair"),
     "LINKED": ("1", "String", "The whole change that this SNV is a part of, as POS_REF>ALT"),
     "QVAL_INV": ("1", "Float", "QVAL of the reference allele, where the alleles swapped roles"),
@@ -138,6 +151,7 @@ def records(calls: Calls, names: pd.DataFrame, context: OutputContext) -> Iterat
         labels[key] = _label(calls, given.assign(**{name: texts.replace("", ".")}), name)
     optional = {"LINKED": _label(calls, calls.candidates[calls.candidates["linked"] != ""], "linked")}
     optional["QVAL_INV"] = Field(":", calls.ref_qval)
+    optional["QVAL_UNDAMAGED"] = Field(":", _by_site(calls, calls.candidates["undamaged_qval"].round(2)))
     sites = names[NAMES].assign(known=calls.names[reported], filter=_site_filters(calls)[reported])
     step = max(1, CELLS_AT_ONCE // sample_count)
     for start in range(0, len(reported), step):
@@ -151,6 +165,9 @@ def records(calls: Calls, names: pd.DataFrame, context: OutputContext) -> Iterat
             if used.any():
                 layout[used] += f":{key}"
                 cells.append(Field(":", np.where(used[:, None], field.values[rows], OMITTED), field.texts))
+        evidence, is_measured = _read_evidence(calls, rows)
+        layout[is_measured] += "".join(f":{key}" for key in READ_EVIDENCE)
+        cells += evidence
         start_of_line = [
             *_site_fields(fit, calls.genotype[rows], sites[start : start + step]),
             Field.of_text("\t", layout),
@@ -211,6 +228,26 @@ def _sample_fields(fit: Fit, genotype: np.ndarray) -> tuple[list[str], list[Fiel
         for name, values in strand_bias(sites.alt, sites.ref, sites.depth).items():
             fields[name.upper()] = [Field(":", values.round(3))]
     return list(fields), list(chain.from_iterable(fields.values()))
+
+
+def _read_evidence(calls: Calls, sites: np.ndarray) -> tuple[list[Field], np.ndarray]:
+    """The fields of some ascending sites, and which of them have a candidate whose reads were looked at."""
+    rows = calls.candidates[calls.candidates["site"].isin(sites) & calls.candidates["alt_fragment_ends"].notna()]
+    site, column = sites.searchsorted(rows["site"]), rows["column"].to_numpy()
+    is_measured, fields = np.isin(np.arange(len(sites)), site), []
+    for name, _ in READ_EVIDENCE.values() if len(rows) else ():
+        ref, alt = np.full((2, len(sites), len(calls.fit.sites.samples)), OMITTED)
+        ref[is_measured] = np.nan
+        ref[site, column], alt[site, column] = rows[f"ref_{name}"], rows[f"alt_{name}"]
+        fields += [Field(":", ref), Field(",", alt)]
+    return fields, is_measured
+
+
+def _by_site(calls: Calls, values: pd.Series) -> np.ndarray:
+    """A column of the candidates, by site and sample."""
+    spread = np.full(calls.genotype.shape, np.nan)
+    spread[calls.candidates["site"], calls.candidates["column"]] = values
+    return spread
 
 
 def _label(calls: Calls, cells: pd.DataFrame, name: str) -> Field:

@@ -21,6 +21,7 @@ from lowvaf.runner.cache import key_of, load, save
 from lowvaf.runner.workspace import Workspace
 from lowvaf.stages.fitting import Fitted
 from lowvaf.stages.patients import compare_samples
+from lowvaf.traits.reads import Reads
 
 MARGIN = 150
 """Filters and links look this many bases past a chunk's ends. Any chunk is longer, so its neighbours suffice."""
@@ -61,12 +62,25 @@ def _call_run(run: Workspace, fitted: Fitted, folder: Path) -> None:
     context = replace(fitted.context, overloaded=overloaded_samples(np.sum(list(call_loads), 0), run.inputs.samples))
     identity, contamination = compare_samples(run, fitted)
     context = replace(context, contamination=contamination[contamination["status"] == "contaminated"])
+    context = replace(context, reads=_reads_of(run, folder))
     inputs = replace(run.inputs, counts=None, vcf_alleles=None)
     call_chunk = partial(_call_chunk, folder, fitted, context, run.parameters, inputs, run.genes)
     parts = list(run.workers.map("Calling", call_chunk, tasks))
     candidates = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
     tables = {"identity": identity, "contamination": contamination.reset_index()[COLUMNS["contamination"]]}
     save(folder / "called", Called(candidates, np.cumsum([0, *map(len, parts)]), context.overloaded, tables))
+
+
+def _reads_of(run: Workspace, scratch: Path) -> Reads | None:
+    inputs = run.inputs
+    if not inputs.alignments or inputs.reference is None:
+        return None
+    lists = [
+        table for table in (inputs.known, *(each.variants for each in inputs.tracked.values())) if table is not None
+    ]
+    listed = pd.concat(lists)[["chrom", "pos"]] if lists else None
+    alignments = dict(zip(inputs.samples.index, inputs.alignments, strict=True))
+    return Reads(alignments, inputs.reference, run.parameters.pileup, inputs.primers, listed, scratch)
 
 
 def _load_of(fitted: Fitted, number: int) -> np.ndarray:

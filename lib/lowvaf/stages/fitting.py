@@ -11,7 +11,9 @@ import xarray as xr
 
 from lowvaf.calling.calls import worth_calling
 from lowvaf.calling.context import CallingContext
+from lowvaf.calling.damage import hidden_by_damage
 from lowvaf.calling.known import sites_of
+from lowvaf.config.calling import CANDIDATE_QVAL
 from lowvaf.config.loading import parameters_from
 from lowvaf.config.model import ModelOptions
 from lowvaf.counts import SITE_KEY, take_positions
@@ -189,7 +191,10 @@ def _fit_chunk(fitted: Fitted, number: int) -> None:
     wanted = None if context.known is None else sites_of(context.known)
     min_alt_count = 0 if context.options.all_sites else context.model.min_alt_count
     scored = fitted.fit_stretch(*fitted.chunks[number], min_alt_count, wanted)
-    save(fitted.path / f"fit{number}", scored.take(worth_calling(scored, context)))
+    worth = worth_calling(scored, context)
+    if fitted.counted.store.attrs.get("from_reads"):
+        worth |= hidden_by_damage(scored, context.model, CANDIDATE_QVAL).any(axis=1)
+    save(fitted.path / f"fit{number}", scored.take(worth))
     sites, alt = scored.sites.table[SITE_KEY], scored.sites.alt_total
     means = {name: scored.site_mean(getattr(scored, name)).astype(np.float32) for name in ("error_rate", "dispersion")}
     is_high = (alt >= FEWEST_CARRYING) & (alt > HIGHEST_ERROR_RATE * scored.sites.depth_total)

@@ -100,6 +100,8 @@ def notes(fitted: Fitted) -> list[str]:
         said += [f"The error model ({method}) did not converge, so its qvals and detection limits are less sure."]
     if fitted.saved is None and not fitted.context.samples["control"].any():
         said += ["No control was marked, so a recurrent artefact that looks like a variant would pass as one."]
+    if not fitted.counted.store.attrs.get("from_reads"):
+        said += ["The input holds counts and no reads, so realignment and the filters on the reads were skipped."]
     return said
 
 

@@ -1,0 +1,172 @@
+"""Evidence from the reads: each candidate's fragments against the same sample's reference fragments at the site.
+
+Each check marks the fragments that look like one kind of artefact. With a of A alternate and r of R reference
+fragments marked, a candidate fails if all three hold:
+
+    a >= 0.75 A                                   the marked fragments make the call
+    a / (a + r) >= 8 (A - a) / (A - a + R - r)    the allele is far commoner among them than among the rest
+    Fisher's exact p < 0.001                      and not by chance
+
+Depth alone cannot meet the first two. Where all fragments are marked, as at an amplicon's end, nothing fails.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from lowvaf.calling.context import CallingContext, is_detected
+from lowvaf.calling.damage import DAMAGE_FS, Damage, damage_of, hidden_by_damage, spared_scores
+from lowvaf.calling.observations import indices_of, observation_table
+from lowvaf.calling.strands import fisher_phred
+from lowvaf.models.base import Fit
+from lowvaf.traits import kernels
+from lowvaf.traits.reads import ALT, REF, Traits
+
+MARKED_SHARE, MIN_RATIO, MIN_FS = 0.75, 8, 30
+ORIENTATION_RATIO = 4
+"""In place of MIN_RATIO, as the other orientation must also fail to show the allele."""
+NEAR = 10
+"""Bases from a read's end or a clip. Each distance up to this is tried as the mark."""
+QUALITY_DROP, GOOD_QUALITY = 10, 30
+MAPPING_DROP = 20
+MANY_MISMATCHES = 4
+LONGEST_PLAIN_ALLELE = 5
+"""An aligner shows a longer change by clips and mismatches, so there they are no sign of an artefact."""
+MISREAD_VAF = 0.2
+"""Bases that pass the pileup's threshold are not wrong this often; a variant can lower their quality."""
+SHEARED = 0.05
+"""In a sheared library, two fragments have the same ends less often than this."""
+OBSERVATIONS_AT_ONCE = 2000
+
+REASONS = {
+    "read_end": f"The allele is mostly within {NEAR} bases of a read's end, and the reference is not",
+    "near_clip": f"The allele is mostly within {NEAR} bases of a soft clip, and the reference is not",
+    "fold_back": "The allele is mostly beside clipped bases of the other strand, as where a strand copied itself",
+    "base_quality": f"The allele's base quality is mostly {QUALITY_DROP} or more under the reference's",
+    "mapping_quality": f"The allele's mapping quality is mostly {MAPPING_DROP} or more under the reference's",
+    "many_mismatches": f"The allele's fragments mostly have {MANY_MISMATCHES} or more other rare mismatches",
+    "one_molecule": "The allele's fragments mostly have the same two ends, in a sheared library",
+    "orientation_bias": "The allele looks like damage to one original strand, and the other does not bear it out",
+}
+MEDIANS = {
+    "end_distance": kernels.END_DISTANCE,
+    "clip_distance": kernels.CLIP_DISTANCE,
+    "base_quality": kernels.BASE_QUALITY,
+    "mapping_quality": kernels.MAPPING_QUALITY,
+    "mismatches": kernels.MISMATCHES,
+}
+MEASURES = (*MEDIANS, "fragment_ends", "f1r2", "f2r1")
+COLUMNS = [*(f"{allele}_{name}" for name in MEASURES for allele in ("alt", "ref")), "undamaged_qval"]
+
+
+def read_evidence(fit: Fit, context: CallingContext, observations: pd.DataFrame, listed: np.ndarray) -> pd.DataFrame:
+    """COLUMNS, and a verdict for each of REASONS, of some observations. `listed` marks the known sites of the fit.
+
+    Without reads, the columns are empty and nothing fails.
+    """
+    parts = []
+    if context.reads is not None:
+        by_sample = observations.sort_values("column", kind="stable")
+        for start in range(0, len(by_sample), OBSERVATIONS_AT_ONCE):
+            rows = by_sample[start : start + OBSERVATIONS_AT_ONCE]
+            parts.append(_evidence(fit, context, rows, context.reads.traits(rows), listed))
+    nothing = dict.fromkeys(COLUMNS, np.nan) | dict.fromkeys(REASONS, False)
+    return pd.concat(parts).loc[observations.index] if parts else pd.DataFrame(nothing, observations.index)
+
+
+def with_rescued(fit: Fit, context: CallingContext) -> Fit:
+    """The fit, with the scores of the spared original strand wherever a library's damage hides a variant."""
+    if context.reads is None:
+        return fit
+    site, column = np.nonzero(hidden_by_damage(fit, context.model, context.min_qval))
+    observations = observation_table(fit, site, column).assign(end=fit.sites.table["end"].to_numpy()[site])
+    qval, log_p = fit.qval.copy(), fit.log_p.copy()
+    for start in range(0, len(site), OBSERVATIONS_AT_ONCE):
+        rows = observations[start : start + OBSERVATIONS_AT_ONCE]
+        traits, at = context.reads.traits(rows), indices_of(rows)
+        damage = damage_of(rows, traits)
+        spared_qval, spared_log_p = spared_scores(fit, context.model, rows, damage)
+        better = damage.is_seen & (traits.shared_ends < SHEARED) & (spared_qval > qval[at])
+        qval[at], log_p[at] = np.where(better, spared_qval, qval[at]), np.where(better, spared_log_p, log_p[at])
+    return replace(fit, qval=qval, log_p=log_p)
+
+
+def _evidence(
+    fit: Fit, context: CallingContext, rows: pd.DataFrame, traits: Traits, listed: np.ndarray
+) -> pd.DataFrame:
+    up_to = traits.histograms.cumsum(axis=3, dtype=np.int32)
+    medians = (2 * up_to >= up_to[..., -1:]).argmax(axis=3)
+    damage, is_sheared = damage_of(rows, traits), traits.shared_ends < SHEARED
+    qval, log_p = spared_scores(fit, context.model, rows, damage)
+    is_shown = is_detected(qval, log_p, rows["alt_count"].to_numpy(), context.min_qval)
+    is_borne_out = np.where(listed[rows["site"].to_numpy()], is_shown, qval >= context.min_qval)
+    columns = _measures(traits, medians) | _verdicts(rows, traits, up_to, medians[:, REF])
+    columns["undamaged_qval"] = np.where(damage.is_seen & is_sheared, qval, np.nan)
+    columns["orientation_bias"] = _is_one_sided(damage, is_sheared) & ~is_borne_out
+    return pd.DataFrame(columns, rows.index)
+
+
+def _measures(traits: Traits, medians: np.ndarray) -> dict[str, np.ndarray]:
+    is_given = (medians < kernels.LARGEST) | (np.arange(kernels.TRAITS) == kernels.END_DISTANCE)
+    medians = np.where(is_given & (traits.distinct_ends[..., None] > 0), medians, np.nan)
+    measures = {name: medians[..., trait] for name, trait in MEDIANS.items()} | {
+        "fragment_ends": traits.distinct_ends,
+        "f1r2": traits.histograms[..., kernels.ORIENTATION, kernels.F1R2],
+        "f2r1": traits.histograms[..., kernels.ORIENTATION, kernels.F2R1],
+    }
+    return {
+        f"{allele}_{name}": values[:, index].astype(float)
+        for name, values in measures.items()
+        for allele, index in (("alt", ALT), ("ref", REF))
+    }
+
+
+def _verdicts(rows: pd.DataFrame, traits: Traits, up_to: np.ndarray, usual: np.ndarray) -> dict[str, np.ndarray]:
+    """`up_to` is the running sum of the histograms, and `usual` the reference fragments' median of each trait."""
+    totals = up_to[:, :, 0, -1]
+
+    def is_under(trait: int, drop: int, ceiling: int = kernels.LARGEST) -> np.ndarray:
+        mark = np.minimum(usual[:, trait] - drop, ceiling)
+        return (mark >= 0) & _stands_out(up_to[np.arange(len(rows)), :, trait, mark], totals)
+
+    def is_near(trait: int) -> np.ndarray:
+        return np.any([_stands_out(up_to[..., trait, distance], totals) for distance in range(NEAR + 1)], axis=0)
+
+    def has_at_least(trait: int, value: int) -> np.ndarray:
+        return _stands_out(totals - up_to[..., trait, value - 1], totals)
+
+    ref_length, alt_length = (rows[name].str.len().to_numpy() for name in ("ref", "alt"))
+    is_plain = np.maximum(ref_length, alt_length) <= LONGEST_PLAIN_ALLELE
+    is_substitution, is_snv = is_plain & (ref_length == alt_length), ref_length + alt_length == 2
+    could_be_misread = is_substitution & (rows["vaf"].to_numpy() < MISREAD_VAF)
+    # The commonest ends were picked from all that there are.
+    clump_fs = MIN_FS + 10 * np.log10(traits.distinct_ends.sum(axis=1).clip(min=1))
+    return {
+        "read_end": is_snv & is_near(kernels.END_DISTANCE),
+        "near_clip": is_snv & is_near(kernels.CLIP_DISTANCE),
+        "fold_back": is_plain & has_at_least(kernels.FOLDED, 1),
+        "base_quality": could_be_misread & is_under(kernels.BASE_QUALITY, QUALITY_DROP, GOOD_QUALITY - 1),
+        "mapping_quality": is_substitution & is_under(kernels.MAPPING_QUALITY, MAPPING_DROP),
+        "many_mismatches": is_plain & has_at_least(kernels.MISMATCHES, MANY_MISMATCHES),
+        "one_molecule": (traits.shared_ends < SHEARED) & _stands_out(traits.commonest_ends, totals, min_fs=clump_fs),
+    }
+
+
+def _is_one_sided(damage: Damage, is_sheared: np.ndarray) -> np.ndarray:
+    """Amplicons each have an orientation of their own, so there only damage at other sites makes it suspect."""
+    min_fs = np.where(damage.is_seen, DAMAGE_FS, MIN_FS)
+    is_uneven = _stands_out(damage.struck, damage.struck + damage.spared, ORIENTATION_RATIO, min_fs)
+    return damage.is_possible & (is_sheared | damage.is_seen) & is_uneven
+
+
+def _stands_out(
+    marked: np.ndarray, totals: np.ndarray, min_ratio: float = MIN_RATIO, min_fs: float | np.ndarray = MIN_FS
+) -> np.ndarray:
+    """The test at the top of this module. Counts are by observation and allele."""
+    marked, rest = marked.astype(float), (totals - marked).astype(float)
+    is_large = marked[:, ALT] >= MARKED_SHARE * totals[:, ALT].clip(min=1)
+    is_large &= marked[:, ALT] * rest.sum(axis=1) >= min_ratio * rest[:, ALT] * marked.sum(axis=1)
+    fs = np.zeros(len(marked))
+    fs[is_large] = fisher_phred(*(counts[is_large, allele] for allele in (ALT, REF) for counts in (marked, rest)))
+    return fs > min_fs

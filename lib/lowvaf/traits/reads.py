@@ -1,0 +1,114 @@
+"""What the fragments at a site look like, for those that carry an allele and for those that carry the reference."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lowvaf.config.parameters import PileupOptions
+from lowvaf.inputs.alignments import Alignment
+from lowvaf.inputs.reference import Reference
+from lowvaf.pileup.fragments import Fragments, fragments_at
+from lowvaf.traits import kernels
+
+REF, ALT, NEITHER = 0, 1, -1
+REACH = 300
+"""Mismatches, and the origin of clipped bases, are looked for this far from the site."""
+
+
+class Traits(NamedTuple):
+    """The first axis of each array is the observation."""
+
+    histograms: np.ndarray
+    """Fragments by allele, trait and value."""
+    distinct_ends: np.ndarray
+    """Distinct pairs of fragment ends, by allele."""
+    commonest_ends: np.ndarray
+    """By allele, the fragments with the pair of ends that is commonest among the alternate ones."""
+    shared_ends: np.ndarray
+    """The chance that two reference fragments have the same ends: near 1 in an amplicon, near 0 if sheared."""
+    changes: np.ndarray
+    """Errors around the site, by orientation, reference base and base read. The diagonal holds the bases covered."""
+
+
+@dataclass(frozen=True)
+class Reads:
+    """A run's reads, and all that it takes to look at them as the pileup did."""
+
+    alignments: dict[str, Alignment]
+    """By sample."""
+    reference: Reference
+    options: PileupOptions
+    primers: pd.DataFrame | None = None
+    listed: pd.DataFrame | None = None
+    """The chrom and pos of variants that the user expects, which are no evidence against their neighbours."""
+    scratch: Path | None = None
+
+    def traits(self, observations: pd.DataFrame) -> Traits:
+        """Of a table with sample, chrom, pos, end, ref and alt. Each sample's file is read once."""
+        size = len(observations)
+        traits = Traits(
+            np.zeros((size, 2, kernels.TRAITS, kernels.LARGEST + 1), np.int32),
+            *np.zeros((2, size, 2), np.int64),
+            np.ones(size),
+            np.zeros((size, 3, 4, 4), np.int64),
+        )
+        sites = list(zip(*(observations[name] for name in ("chrom", "pos", "end", "ref", "alt")), strict=True))
+        windows = observations[["chrom", "end"]].assign(start=observations["pos"] - 1)
+        listed = (
+            {} if self.listed is None else {name: np.sort(pos) for name, pos in self.listed.groupby("chrom")["pos"]}
+        )
+        for sample, rows in observations.groupby("sample", sort=False).indices.items():
+            alignment = self.alignments[str(sample)]
+            for number, reads in fragments_at(alignment, windows.iloc[rows], self.options, self.primers, self.scratch):
+                site = sites[rows[number]]
+                self._describe(reads, *site, listed.get(site[0], np.zeros(0, int)), traits, rows[number])
+        return traits
+
+    def _describe(
+        self,
+        reads: Fragments,
+        chrom: str,
+        pos: int,
+        end: int,
+        ref: str,
+        alt: str,
+        listed: np.ndarray,
+        traits: Traits,
+        row: int,
+    ) -> None:
+        quality = self.options.min_base_quality
+        allele = np.where(reads.carriers(pos, ref, alt, end, quality), ALT, NEITHER)
+        allele[(allele != ALT) & (reads.observed(pos - 1, quality, ref[0])[0] == ord(ref[0]))] = REF
+
+        origin = max(pos - 1 - REACH, 0)
+        reference = np.frombuffer(self.reference.fetch(chrom, origin, end + REACH), np.uint8)
+        covered, seen = np.zeros((3, len(reference) + 1), np.int32), np.zeros((3, 4 * len(reference)), np.int32)
+        found, bounds = np.empty(reads.length.sum(), np.int32), np.zeros(len(reads.length) + 1, np.int64)
+        kernels.list_mismatches(reads, reference, origin, quality, covered, seen, found, bounds)
+        excused = np.zeros(len(reference), bool)
+        excused[pos - 1 - origin : end - origin] = True
+        excused[listed[slice(*listed.searchsorted([origin, origin + len(reference)], "right"))] - 1 - origin] = True
+        kernels.tally_changes(reference, excused, covered, seen, traits.changes[row])
+
+        described = np.zeros((len(allele), kernels.TRAITS), np.int16)
+        index = reads.index_at(pos - 1)
+        if len(ref) == len(alt):
+            index[reads.qualities[index] < quality] = -1
+        kernels.describe_fragments(reads, index, pos - 1, end, reference, seen, found, bounds, described)
+        kernels.tally_traits(described, allele, traits.histograms[row])
+        traits.distinct_ends[row], traits.commonest_ends[row], traits.shared_ends[row] = _ends(reads, allele)
+
+
+def _ends(reads: Fragments, allele: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    ends = np.empty(len(allele), np.int64)
+    ends[reads.fragment] = reads.left << 32 | reads.right
+    ends = ends[allele != NEITHER]
+    distinct = np.unique(ends)
+    which = 2 * distinct.searchsorted(ends) + allele[allele != NEITHER]
+    counts = np.bincount(which, minlength=2 * len(distinct) + 2).reshape(-1, 2)
+    of_ref, size = counts[:, REF], counts[:, REF].sum()
+    shared = of_ref @ (of_ref - 1) / (size * (size - 1)) if size > 1 else 1
+    return (counts > 0).sum(axis=0), counts[counts[:, ALT].argmax()], shared

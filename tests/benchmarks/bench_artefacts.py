@@ -1,0 +1,147 @@
+"""What the filters on the reads remove, and what they cost: python -m tests.benchmarks.bench_artefacts
+
+Name some of `artefacts`, `true_variants`, `real` and `cost` to run only those.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+
+from lowvaf import stages
+from lowvaf.calling.artefacts import REASONS
+from lowvaf.calling.filters import failures
+from lowvaf.config.loading import parameters_from
+from lowvaf.config.simulation import Simulation
+from lowvaf.counts import CALL_KEY, SITE_KEY
+from lowvaf.outputs.tables import read_table
+from lowvaf.runner.workspace import Workspace
+from lowvaf.simulate.reads import write_run
+from lowvaf.traits.reads import Reads
+from tests.benchmarks.bench_scale import DEEP_DESIGNS, exome
+from tests.benchmarks.measure import REAL, inputs_of, simulated
+
+SEEDS = (1, 2, 3)
+CAPTURE = {"design": "capture", "layout": "paired", "samples": 6, "targets": 12, "target_length": 200, "depth": 1500}
+DAMAGED = ["sample01", "sample02"]
+SNVS = {"count": 60, "vaf": (0.003, 0.1)}
+INDELS = [
+    {"count": 6, "vaf": (0.003, 0.1), "kind": kind, "length": size}
+    for kind in ("insertion", "deletion")
+    for size in (1, 25)
+]
+ARTEFACTS = {
+    "oxidation": {"errors": {"oxidised": DAMAGED, "damage_factor": 100, "damage_spread": 1}},
+    "deamination": {"errors": {"deaminated": DAMAGED, "damage_factor": 20, "damage_spread": 1}},
+    "fold-backs": {"errors": {"fold_back_share": 0.02}},
+    "fold-backs, aligned by BWA": {"errors": {"fold_back_share": 0.02}, "fastq": True, "samples": 3, "depth": 700},
+    "homologs, 8% apart": {"errors": {"homolog_share": 0.01, "homolog_divergence": 0.08}},
+    "homologs, 4% apart": {"errors": {"homolog_share": 0.01}},
+    "homologs, 2% apart": {"errors": {"homolog_share": 0.01, "homolog_divergence": 0.02}},
+}
+DESIGNS = {
+    "capture, 2 x 150": {},
+    "capture, 2 x 75, 100x": {
+        "read_length": 75,
+        "depth": 100,
+        "targets": 40,
+        "random_variants": [{"count": 400, "vaf": (0.03, 0.6)}],
+    },
+    "capture, merged": {"layout": "merged"},
+    "amplicons, mates that just meet": {"design": "amplicon", "read_length": 120},
+    "amplicons, merged": {"design": "amplicon", "layout": "merged"},
+}
+
+
+def candidates_of(**parameters):
+    """The candidates, with `otherwise`: whether they would pass but for the filters on the reads."""
+    given = parameters_from({"name": "bench", **parameters})
+    with tempfile.TemporaryDirectory() as folder, (run := Workspace(given, folder, 1)).working():
+        table = stages.call(run, stages.fit(run, stages.count(run)))
+    return table.assign(otherwise=~failures(table).drop(columns=list(REASONS)).any(axis=1))
+
+
+def judged(design, seed):
+    """A simulated run's truth and its candidates, side by side."""
+    with tempfile.TemporaryDirectory() as folder:
+        made = write_run(Simulation(**CAPTURE | {"random_variants": [SNVS]} | design, seed=seed), Path(folder))
+        table, truth = candidates_of(**inputs_of(Path(folder))), read_table(made.truth)
+    table = table.merge(truth[CALL_KEY].assign(true=True), how="outer")
+    return table.assign(passes=table["filter"] == "PASS", **table[["true", "otherwise"]].eq(True))
+
+
+def share(part, whole):
+    return f"{part.sum()} of {whole.sum()} ({part.sum() / max(whole.sum(), 1):.1%})"
+
+
+def artefacts():
+    print("| Simulated | False calls removed | True calls lost | Rescued |")
+    for name, design in ARTEFACTS.items():
+        table = pd.concat([judged(design, seed) for seed in SEEDS])
+        false, true = table["otherwise"] & ~table["true"], table["otherwise"] & table["true"]
+        rescued = table["true"] & table["passes"] & (table["qval"] == table["undamaged_qval"]) & (table["qval"] < 1000)
+        removed, lost = (share(calls & ~table["passes"], calls) for calls in (false, true))
+        print(f"| {name} | {removed} | {lost} | {rescued.sum()} |")
+
+
+def true_variants():
+    print("| Simulated, with no artefact | True calls lost |")
+    for name, design in DESIGNS.items():
+        table = pd.concat(
+            [judged({"random_variants": [SNVS | {"count": 200}, *INDELS]} | design, seed) for seed in SEEDS]
+        )
+        true = table["otherwise"] & table["true"]
+        print(f"| {name} | {share(true & ~table['passes'], true)} |", *table.loc[true & ~table["passes"], "filter"])
+
+
+def real_sets():
+    def files(name, samples, reference, targets=None, **more):
+        paths = {"samples": samples, "reference": reference, "targets": targets}
+        return name, {key: REAL / name / path for key, path in paths.items() if path} | more
+
+    yield files("ceu_tp53", "bams", "../chr17_tp53.fa.gz", "TP53_all.bed")
+    yield files("seracare_duplex", "duplex.bam", "ref.fa.gz", "targets.bed")
+    yield files("lymphoma_mrd", "*.bam", "ref.fa.gz", "targets.bed")
+    yield files("flt3_amplicon", "reads.bam", "ref.fa")
+    yield files("tp53_ultradeep", "merged.bam", "../chr17_tp53.fa.gz", "amplicon.bed")
+    yield files("pik3ca_umi", "tagged.bam", "ref.fa", "targets.bed")
+    yield files(
+        "jak2_smmip", "bams", "chr9_jak2.fa.gz", "target.bed", pileup={"primers": REAL / "jak2_smmip/primers.bed"}
+    )
+
+
+def real():
+    """Every candidate that a filter on the reads fails is listed, to be held against the set's own variants."""
+    for name, parameters in real_sets():
+        table = candidates_of(**parameters)
+        failed = table[failures(table)[list(REASONS)].any(axis=1)]
+        print(f"{name}: {table['otherwise'].sum()} calls, of which {failed['otherwise'].sum()} fail")
+        if len(failed):
+            print(failed[["sample", *SITE_KEY, "alt_count", "depth", "qval", "filter"]].to_string(index=False))
+
+
+def cost():
+    traits, spent = Reads.traits, []
+
+    def timed(*arguments):
+        start, result = time.process_time(), traits(*arguments)
+        spent.append(time.process_time() - start)
+        return result
+
+    Reads.traits = timed
+    variants = [{"count": 150, "vaf": (0.002, 0.2)}, {"count": 4, "vaf": 0.5, "carriers": 16}]
+    deep = simulated(**next(iter(DEEP_DESIGNS.values())), random_variants=variants)
+    for name, folder in (("warm-up", exome(5, 0.01)), ("exome", exome(10, 0.2)), ("deep panel", deep)):
+        start = time.process_time()
+        spent.clear()
+        size = len(candidates_of(**inputs_of(folder)))
+        whole = time.process_time() - start
+        print(f"{name}: {size} candidates, {sum(spent):.2f} s on top of {whole - sum(spent):.2f} s")
+
+
+if __name__ == "__main__":
+    for part in (artefacts, true_variants, real, cost):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()
