@@ -5,6 +5,7 @@ import pytest
 
 import lowvaf
 from lowvaf import cli
+from lowvaf.calling import artefacts
 from lowvaf.counts import rows_of
 from lowvaf.outputs.tables import read_table
 from tests.pileup.reads import Genome
@@ -27,6 +28,8 @@ def assert_same_rows(in_memory, path):
     written = read_table(path)
     assert (written["filter"] == "PASS").sum() >= 5
     assert set(written) - set(in_memory) == {"gene", "consequence", "protein"}
+    assert in_memory[artefacts.COLUMNS].isna().all(axis=None)  # Counts have no reads.
+    in_memory = in_memory.drop(columns=artefacts.COLUMNS)
     # Files hold six digits.
     pd.testing.assert_frame_equal(in_memory, written[in_memory.columns], check_dtype=False, rtol=1e-5, atol=0)
 
