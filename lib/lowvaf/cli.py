@@ -54,26 +54,36 @@ def run(
     """Analyse each run through the notebooks, and write its HTML report.
 
     With several files, each run goes to DIR/<name>, a failure does not stop the rest, and DIR/index.html lists them.
+    A single file joins the runs of a DIR that has such a list.
     """
-    sources = list(dict.fromkeys(params))
-    if len(sources) == 1:
-        return _report(_open(sources[0], out, workers, scheduler), notebooks)
     from lowvaf.config.loading import load_parameters
-    from lowvaf.runner.batch import Batch
-    from lowvaf.runner.run import Run
+    from lowvaf.runner.batch import Batch, holds_batch
 
-    batch, failures = Batch(out or Path("reports")), []
-    for number, source in enumerate(sources, 1):
+    sources, folder = list(dict.fromkeys(params)), out or Path("reports")
+    is_alone = len(sources) == 1 and not holds_batch(folder)
+    if is_alone and not (out and holds_batch(out.absolute().parent)):
+        return _report(_open(sources[0], out, workers, scheduler), notebooks)
+    batch = Batch(folder.absolute().parent if is_alone else folder)
+    names, refusals, failures = {}, {}, []
+    for source in sources:
+        try:
+            names[source] = source.stem
+            names[source] = folder.absolute().name if is_alone else load_parameters(source).name
+            batch.claim(source, names[source])
+        except (LowvafError, OSError) as error:
+            refusals[source] = error
+    batch.note("pending", names)
+    for number, (source, name) in enumerate(names.items(), 1):
         print(f"Run {number} of {len(sources)}: {source}", flush=True)
         try:
-            parameters = load_parameters(source)
-            analysis = Run(parameters, batch.claim(source, parameters.name), workers, scheduler, progress=True)
-            _report(analysis, notebooks)
+            if source in refusals:
+                raise refusals[source]
+            _report(_open(source, batch.folder / name, workers, scheduler), notebooks)
         except Exception as error:
             failures.append(complain(error))
-            batch.add_failed(source, error)
+            batch.note("failed", {source: name}, error)
         else:
-            batch.add_finished(source, analysis)
+            batch.note("finished", {source: name})
     print(f"{len(sources) - len(failures)} of {len(sources)} runs finished. Index: {batch.index}")
     raise typer.Exit(max(failures, default=0))
 
@@ -148,6 +158,19 @@ def export(
     from lowvaf.outputs.export import export_counts
 
     export_counts(store, table, alleles=alleles)
+
+
+@app.command()
+def limits(
+    folder: Annotated[Path, typer.Argument(help="A finished run's folder.", metavar="DIR")],
+    place: Annotated[str, typer.Argument(help="17:7577120, 17:7577100-7577200, a gene or a known variant's name.")],
+    sample: Annotated[list[str] | None, typer.Option(help="Repeat it for several.  [default: all]")] = None,
+) -> None:
+    """Could it have been seen? Print each allele's depth and detection limit at a place, as a table."""
+    from lowvaf.runner.lookup import limits_at
+
+    for number, table in enumerate(limits_at(folder, place, sample or [])):
+        table.to_csv(sys.stdout, sep="\t", index=False, header=not number, float_format="%.6g")
 
 
 app.command()(plan)

@@ -23,13 +23,14 @@ def visit(browser):
     """Opens a file. The test fails if the page complains, opens a dialog or asks for anything else."""
     context, faults = browser.new_context(viewport={"width": 1366, "height": 768}, offline=True), []
 
-    def visit(path):
+    def visit(path, fragment=""):
         page = context.new_page()
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", faults.append)
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda asked: asked.is_navigation_request() or faults.append(asked.url))
-        page.goto(path.as_uri())
+        page.goto(path.as_uri() + fragment)
+        page.wait_for_selector("body[data-ready]", state="attached")
         return page
 
     yield visit

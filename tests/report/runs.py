@@ -65,7 +65,8 @@ def laboratory_run(folder):
     empty.write_bytes(header)
     pysam.index(str(empty))
     sheet.to_csv(folder / "samples.csv", index=False)
-    known = [("sim1", SOMATIC, "C", "G", "<u>hotspot")]
+    base = pysam.FastaFile(str(files.reference)).fetch("sim1", 1949, 1950)
+    known = [("sim1", SOMATIC, "C", "G", "<u>hotspot"), ("sim1", 1950, base, "AT"[base == "A"], "far")]
     pd.DataFrame(known, columns=["chrom", "pos", "ref", "alt", "name"]).to_csv(folder / "known.csv", index=False)
     return write_parameters(
         folder / "laboratory.yaml",

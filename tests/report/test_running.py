@@ -11,6 +11,8 @@ import pytest
 
 from lowvaf import DataError, LowvafError, ParameterError, Run
 from lowvaf.config.loading import load_parameters
+from lowvaf.report.templating import render
+from lowvaf.runner.batch import Batch
 from lowvaf.runner.notebooks import execute_in_order
 from lowvaf.runner.report import report_on
 from lowvaf.runner.variables import shipped
@@ -92,7 +94,7 @@ def test_edited_notebooks_replace_ours_and_a_failure_keeps_the_earlier_results(t
     write_notebook(folder / "scratch.py", "1 / 0")
     run = Run.from_file(vcf_run(tmp_path, "backtrack"), tmp_path / "out", 2)
     page = report_on(run, folder).read_text()
-    assert "Mine says None {&#39;method&#39;: &#39;backtrack&#39;}" in page
+    assert "Mine says None {'method': 'backtrack'}" in page
     assert '<a href="05_more_plots.html">5. More plots</a>' in page
     before = {path: path.read_bytes() for path in run.out.glob("[!.]*") if path.is_file()}
     with pytest.raises(LowvafError, match="ZeroDivisionError"):
@@ -139,17 +141,36 @@ def test_a_batch_carries_on_past_failures_and_lists_every_run(tmp_path, visit):
         write_parameters(tmp_path / "c.yaml", name="RUN #1", **good),
         write_parameters(tmp_path / "d.yaml", cuonts="depths.vcf"),
     ]
-    done = lowvaf("run", *files, "--out", tmp_path / "all", "--notebooks", light_notebooks(tmp_path / "mine"))
+    verdict = "from lowvaf import Run, report\nreport.heading(Run.from_notebook(globals()).results())"
+    done = lowvaf("run", *files, "--out", tmp_path / "all", "--notebooks", light_notebooks(tmp_path / "mine", verdict))
     assert done.returncode == 2 and "Traceback" not in done.stderr
     page = visit(tmp_path / "all/index.html")
     assert column(page, "run", "Run") == ["a", "RUN #1", "d", "Run #1"]
     expected = ["<b>missing.tsv", "is taken by", "Did you mean `counts`", "12 of 12 samples pass, with 13 calls"]
     assert all(part in result for part, result in zip(expected, column(page, "run", "Result"), strict=True))
+    assert column(page, "run", "Status") == ["failed"] * 3 + ["finished"]
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.locator(".of-result").last.bounding_box()["width"] > 300
     page.get_by_role("link", name="Run #1").click()
-    assert "The method is" in page.inner_text("main")
+    page.get_by_role("link", name="All runs").click()
+    assert page.inner_text(".verdict") == "1 of 4 runs finished; 3 failed."
 
-    assert lowvaf("run", files[3], files[0], "--out", tmp_path / "all").stdout.count("0 of 2 runs finished") == 1
+    write_parameters(files[0], **good)
+    assert lowvaf("run", files[0], "--out", tmp_path / "all", "--notebooks", tmp_path / "mine").returncode == 0
+    assert column(visit(tmp_path / "all/index.html"), "run", "Run") == ["RUN #1", "d", "Run #1", "a"]
     report = (tmp_path / "all/Run #1/index.html").read_bytes()
     done = lowvaf("run", *files, "--out", tmp_path / "all/Run #1")
     assert (done.returncode, "will not be replaced" in done.stderr) == (1, True)
     assert (tmp_path / "all/Run #1/index.html").read_bytes() == report
+
+
+def test_a_batch_that_is_cut_short_lists_its_pending_runs_and_the_warnings_of_finished_ones(tmp_path, visit):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old/run.json").write_text("{}")
+    summary = {"verdict": "<i>T790M detected.", "warnings": ["Oxidation", "Failed library"]}
+    (tmp_path / "old/index.html").write_text(render("heading", summary=summary, facts={}, found=None))
+    Batch(tmp_path).note("pending", {tmp_path / "a.yaml": "a", tmp_path / "b.yaml": "b"})
+    page = visit(tmp_path / "index.html")
+    assert page.inner_text(".verdict") == "1 of 3 runs finished; 2 pending."
+    assert column(page, "run", "Warnings") == ["", "", "Oxidation; Failed library"]
+    assert column(page, "run", "Result")[-1] == "<i>T790M detected."

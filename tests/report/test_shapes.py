@@ -1,11 +1,14 @@
 """The notebooks and the report on runs of other shapes: each method, tables and VCF, none and many calls."""
 
+import io
 import re
+import shlex
 
+import pandas as pd
 import pytest
 
 from lowvaf.report.pages import notebook_page
-from tests.report.runs import NOTEBOOKS, column, in_this_process, table_run, vcf_run
+from tests.report.runs import NOTEBOOKS, in_this_process, lowvaf, table_run, vcf_run
 
 
 @pytest.fixture(autouse=True)
@@ -21,12 +24,14 @@ def report(parameters, notebooks=NOTEBOOKS):
 
 
 @pytest.mark.parametrize("method", ["hierarchical", "needlestack", "backtrack", "aggregate"])
-def test_each_method_on_a_vcf(method, tmp_path):
-    page = report(vcf_run(tmp_path, method)).read_text("utf-8")
-    assert "12 of 12 samples pass, with 13 calls" in page
-    assert page.count('alt="Evidence') == 13
-    assert "reads around" not in page and "by strand." not in page and "no fair sample" in page
-    assert ("Rabadan R" in page, "Delhomme TM" in page) == (method != "needlestack", method[0] in "hn")
+def test_each_method_on_a_vcf(method, tmp_path, visit):
+    page = visit(report(vcf_run(tmp_path, method)))
+    text = page.inner_text("main")
+    assert "12 of 12 samples pass, with 13 calls" in text and "No control was marked" in text
+    assert page.locator(".listing[data-noun=call] .of-position a").count() == 13
+    assert page.locator(".card figcaption").all_inner_texts() == ["Among all samples"]
+    assert "the checks on reads were skipped" in text and "no fair sample" in text
+    assert ("Rabadan R" in text, "Delhomme TM" in text) == (method != "needlestack", method[0] in "hn")
 
 
 def test_no_calls(tmp_path, visit):
@@ -44,17 +49,20 @@ def test_a_method_that_could_fit_nothing_says_so(tmp_path, visit):
     assert "Nothing could have been called" in page.inner_text(".warnings")
 
 
-def test_500_samples_and_10000_calls(tmp_path, visit):
-    variants = [{"count": 3, "vaf": 0.05, "carriers": 20}, {"count": 25, "vaf": 0.5, "carriers": 400}]
-    parameters = table_run(tmp_path, samples=500, target_length=400, depth=1000, random_variants=variants)
-    path = report(parameters, NOTEBOOKS[-1:])
-    assert path.stat().st_size < 15e6
-    page = visit(path)
-    assert re.search(r"Here are 40 of the 10,0\d\d calls", page.inner_text("main"))
-    assert all(float(vaf.rstrip("%")) < 20 for vaf in page.locator(".card summary span b").all_inner_texts())
-    listing = page.locator(".listing[data-noun=call]")
-    assert len(column(page, "call", "Sample")) == 12
-    listing.get_by_role("searchbox").fill("sample499")
-    listing.get_by_role("button").click()
-    calls = (tmp_path / "reports/table/calls.tsv").read_text()
-    assert column(page, "call", "Sample") == ["sample499"] * calls.count("sample499\tsim")
+def test_a_run_too_large_to_embed_says_what_is_left_out(tmp_path, visit, monkeypatch):
+    for name, value in {"limits.MOST_WHOLE": 0, "limits.MOST_CHOSEN": 400, "evidence.MOST_BYTES": 100}.items():
+        monkeypatch.setattr(f"lowvaf.report.{name}", value)
+    monkeypatch.setattr("lowvaf.report.tables.MOST_ROWS", 20)
+    variants = [{"count": 8, "vaf": 0.05, "carriers": 4}]
+    page = visit(report(table_run(tmp_path, samples=60, depth=1000, random_variants=variants), NOTEBOOKS[-1:]))
+    text = page.inner_text("main")
+    assert "the first 20 calls of 32. calls.tsv holds them all" in text
+    assert re.search(r"\d+ of the 60 samples are drawn", text) and "this page holds 2 positions of 60" in text
+    page.locator(".lookup select").select_option("sample07")
+    page.get_by_label("Position or gene").fill("sim1:1-9999")
+    page.keyboard.press("Enter")
+    command = shlex.split(page.inner_text(".answer pre"))
+    assert page.locator(".answer tbody tr").count() == 6
+    done = lowvaf(*command[1:], cwd=tmp_path / "reports/table")
+    rows = pd.read_csv(io.StringIO(done.stdout), sep="\t")
+    assert set(rows["sample"]) == {"sample07"} and rows["lod"].between(1e-3, 0.1).sum() == 180

@@ -8,12 +8,12 @@ from matplotlib.ticker import MaxNLocator
 
 from lowvaf.calling.context import CallingContext
 from lowvaf.calling.observations import with_fractions
+from lowvaf.evidence import KINDS, are_molecules, kinds_along
 from lowvaf.models.base import Fit
 from lowvaf.plots.reads import ReadStack, draw_reads
 from lowvaf.plots.regression import draw_regression
-from lowvaf.plots.style import GREY, INK, VERMILION, new_figure, shorten_ticks, styled
+from lowvaf.plots.style import GREY, VERMILION, new_figure, shorten_ticks, styled
 
-EVIDENCE_LABELS = ("Forward", "Reverse", "Both mates")
 BOTTOM, HEIGHT = 0.22, 0.64
 
 
@@ -37,25 +37,26 @@ def evidence_figure(fit: Fit, sample: str, context: CallingContext, reads: ReadS
         _draw_strands(figure.add_axes((0.395 if reads else 0.68, BOTTOM, 0.14 if reads else 0.28, HEIGHT)), fit, column)
     if reads:
         axis = figure.add_axes((0.565, BOTTOM, 0.425, HEIGHT))
-        first = site["pos"] + (len(site["ref"]) != len(site["alt"]))
-        draw_reads(axis, reads, first, max(site["end"], first))
+        draw_reads(axis, reads)
         axis.set_title(f"Some reads: {len(reads.carriers)} with the allele, {len(reads.others)} without", y=1)
     return figure
 
 
 def _draw_strands(axis: Axes, fit: Fit, column: int) -> None:
     counts = {"alt_count": fit.sites.alt[0, column], "depth": fit.sites.depth[0, column]}
-    table = with_fractions(pd.DataFrame(counts))
+    labels = [KINDS[name].label for name in kinds_along(fit.sites.depth)]
+    table = with_fractions(pd.DataFrame(counts, labels)).query("depth > 0")
     rows, overall = np.arange(len(table)), table["alt_count"].sum() / table["depth"].sum()
     right = min(max(2.5 * overall, 1.15 * table["vaf"].max()) or table["vaf_high"].min(), 1.04)
+    is_cut = (table["vaf_high"] > right).to_numpy()
     axis.axvline(overall, color=GREY, lw=0.6, ls=":")
     axis.hlines(rows, table["vaf_low"], table["vaf_high"], color=VERMILION, lw=1.2)
     axis.plot(table["vaf"], rows, "D", ms=4, color=VERMILION, clip_on=False)
-    for row, label, count, depth in zip(rows, EVIDENCE_LABELS, table["alt_count"], table["depth"], strict=True):
-        text = f"{label}\n{count:,} of {depth:,}" if depth else f"{label}\nno coverage"
-        box = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
-        axis.text(0.02 * right, row - 0.16, text, size=7.5, color=INK if depth else GREY, bbox=box)
-    axis.set(xlim=(0, right), ylim=(2.3, -0.75), yticks=[], xlabel="VAF, 95% interval")
+    axis.plot(np.full(is_cut.sum(), right), rows[is_cut], ">", ms=5, color=VERMILION, clip_on=False)
+    for row, (label, count, depth) in enumerate(table[["alt_count", "depth"]].itertuples()):
+        text = ("\n" if len(table) <= 4 else " ").join([label, f"{count:,} of {depth:,}"])
+        axis.text(0.02 * right, row - 0.16, text, size=7, bbox={"facecolor": "white", "linewidth": 0, "pad": 0.5})
+    axis.set(xlim=(0, right), ylim=(max(len(table), 3) - 0.7, -0.75), yticks=[], xlabel="VAF, 95% interval")
     axis.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
     shorten_ticks(axis.xaxis, fractions=True)
-    axis.set_title("By strand", y=1)
+    axis.set_title("By kind of evidence" if are_molecules(kinds_along(fit.sites.depth)) else "By strand", y=1)

@@ -17,16 +17,19 @@ from lowvaf.plots.style import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, VERMILION
 GAP, DELETED = " ", "-"
 ROWS = 18
 BASE_COLOURS = {"A": GREEN, "C": BLUE, "G": ORANGE, "T": VERMILION, "N": GREY}
-STRAND_COLOURS = {False: "#D9DEE4", True: "#BFDDF0"}
+STRAND_COLOURS = {"forward": "#D9DEE4", "reverse": "#BFDDF0", "both": "#CDE8DC"}
 
 
 @dataclass(frozen=True)
 class Read:
     bases: str
     """A letter for each base of the window, in lower case if of low quality, or DELETED, or GAP."""
-    insertions: dict[int, int]
-    """Lengths, by the index of the base that each precedes."""
-    is_reverse: bool
+    insertions: list[tuple[int, str]]
+    """The index of the base that each precedes, and its letters."""
+    strand: str
+    """Of STRAND_COLOURS: `both` is two mates."""
+    family: tuple[int, ...]
+    """The reads behind a molecule, from each of its strands."""
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,16 @@ class ReadStack:
     start: int
     """The 1-based position of the window's first base."""
     reference: str
+    first: int
+    last: int
+    """The positions that the allele spans."""
     carriers: list[Read]
     others: list[Read]
 
 
-def draw_reads(axis: Axes, stack: ReadStack, first: int, last: int) -> None:
-    """Reads with the allele above others, showing what differs from the reference. The call spans `first` to `last`."""
+def draw_reads(axis: Axes, stack: ReadStack) -> None:
+    """Fragments with the allele above others, showing what differs from the reference."""
+    first, last = stack.first, stack.last
     width, rows = len(stack.reference), [*stack.carriers, *[None] * bool(stack.carriers), *stack.others]
     cells = np.zeros((ROWS + 1, width, 4))
     letters = [(at, -1.2, base, BASE_COLOURS[base]) for at, base in enumerate(stack.reference)]
@@ -51,11 +58,11 @@ def draw_reads(axis: Axes, stack: ReadStack, first: int, last: int) -> None:
             if base == DELETED:
                 deleted.append((at, row))
             elif base.upper() == expected:
-                cells[row, at] = to_rgba(STRAND_COLOURS[read.is_reverse])
+                cells[row, at] = to_rgba(STRAND_COLOURS[read.strand])
             elif base != GAP:
                 cells[row, at] = to_rgba(BASE_COLOURS.get(base.upper(), GREY), 1 if base.isupper() else 0.35)
                 letters.append((at, row, base.upper(), "white"))
-        inserted += [(at - 0.5, row) for at in read.insertions]
+        inserted += [(at - 0.5, row) for at, _ in read.insertions]
     axis.pcolormesh(np.arange(width + 1) - 0.5, np.arange(len(cells) + 1) - 0.5, cells)
     axis.hlines(np.arange(len(rows)) + 0.5, -0.5, width - 0.5, color="white", lw=1)
     axis.plot(*np.reshape(deleted, (-1, 2)).T, "_", color=INK, ms=7, mew=1.2)
@@ -72,7 +79,7 @@ def draw_reads(axis: Axes, stack: ReadStack, first: int, last: int) -> None:
     ticks = ticks[(abs(ticks - ticks[1]) > 10) | (ticks == ticks[1])]
     axis.set_xticks(ticks, [f"{stack.start + tick:,}" for tick in ticks])
     axis.set(xlim=(-0.5, width - 0.5), ylim=(ROWS + 0.5, -2), yticks=[])
-    axis.set_xlabel("Position (grey: forward reads, blue: reverse, –: deleted, ▼: inserted)", size=8)
+    axis.set_xlabel("Position (grey: forward, blue: reverse, green: both, –: deleted, ▼: inserted)", size=8)
     axis.spines[:].set_visible(False)
 
 

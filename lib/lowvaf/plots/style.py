@@ -1,6 +1,7 @@
 """The one visual style: colour-blind safe colours, and figures that need no pyplot."""
 
 from collections.abc import Callable
+from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any, ParamSpec, TypeVar
 
 import matplotlib as mpl
@@ -88,10 +89,13 @@ def name_label(name: str) -> str:
 
 def percent(fraction: float) -> str:
     """To two significant digits, or three where that would round up to all: 0.030%, 4.5%, 50%, 99.7%."""
-    if 0.99 < fraction < 1:
-        return f"{min(fraction, 0.999):.1%}"
-    magnitude = int(f"{fraction:.1e}".partition("e")[2])
-    return f"{fraction:.{max(-1 - magnitude, 0)}%}"
+    digits = significant(min(fraction, 0.999), 3) if 0.99 < fraction < 1 else significant(fraction, 2)
+    return f"{digits.scaleb(2):f}%" if fraction else "0%"
+
+
+def significant(value: float, digits: int) -> Decimal:
+    """What a reader of the result files, which have six digits, would get by rounding: 0.125 gives 0.13."""
+    return Context(digits, ROUND_HALF_UP).create_decimal(f"{value:.5e}")
 
 
 def shorten_ticks(*axes: Axis, fractions: bool = False) -> None:

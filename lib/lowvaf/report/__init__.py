@@ -5,10 +5,14 @@ import lazy_loader
 __getattr__, __dir__, __all__ = lazy_loader.attach(
     __name__,
     submod_attrs={
+        "evidence": ["evidence_section"],
+        "limits": ["limit_lookup"],
         "overview": ["files", "filters_table", "heading", "methods", "truth_table"],
+        "summaries": ["limits_by_position"],
         "tables": [
             "calls_table",
             "coverage_table",
+            "known_summary",
             "known_table",
             "pairs_table",
             "rejected_table",

@@ -1,57 +1,150 @@
-"""The evidence for calls, each as a card that unfolds."""
+"""The evidence for every row of a report's tables, packed for evidence.js to draw on demand."""
 
-from base64 import b64encode
-from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from IPython.display import HTML
+from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from lowvaf.calling.context import CallingContext
+from lowvaf.calling.observations import with_fractions
+from lowvaf.calling.power import least_counts
 from lowvaf.config.parameters import Parameters
-from lowvaf.counts import site_index
-from lowvaf.errors import DataError
+from lowvaf.counts import CALL_KEY, SITE_KEY, site_index
+from lowvaf.evidence import KINDS
 from lowvaf.inputs.gather import Inputs
 from lowvaf.models.base import Fit
-from lowvaf.plots.display import png_of
+from lowvaf.models.sites import total
 from lowvaf.plots.evidence import evidence_figure
 from lowvaf.plots.style import mark_simulated
-from lowvaf.report.reads import reads_around
-from lowvaf.report.results import Results
-from lowvaf.report.tables import as_text
-from lowvaf.report.templating import output
+from lowvaf.report.reads import pictures_of
+from lowvaf.report.results import Results, most_interesting
+from lowvaf.report.tables import MOST_ROWS, known_first, rejected_first
+from lowvaf.report.templating import output, packed, rounded
 
-UNFOLDED = 2
-
-
-def figures_of(
-    calls: pd.DataFrame, fit: Fit, inputs: Inputs, context: CallingContext, parameters: Parameters
-) -> Iterator[Figure]:
-    """A figure for each row of a table with sample, chrom, pos, ref and alt, whose sites `fit` holds."""
-    rows = site_index(fit.sites.table).get_indexer(site_index(calls))
-    columns = inputs.samples.index.get_indexer(calls["sample"])
-    for (_, call), row, column in zip(calls.iterrows(), rows, columns, strict=True):
-        if min(row, column) < 0 or not fit.sites.depth[row, column].any():
-            raise DataError(
-                "The run has no reads of sample {sample!r} at {chrom}:{pos} {ref}>{alt}. ".format(**call)
-                + "Give both as candidates.tsv spells them."
-            )
-        site, reads = fit.take(slice(row, row + 1)), None
-        if inputs.alignments and inputs.reference:
-            alignment = inputs.alignments[column]
-            reads = reads_around(
-                site.sites.of_samples(np.array([column])), alignment, inputs.reference, parameters.pileup
-            )
-        figure = evidence_figure(site, call["sample"], context, reads)
-        yield figure if parameters.simulate is None else mark_simulated(figure)
+OBSERVATIONS_IN_A_BLOCK = 100_000
+MOST_BYTES = 6_500_000
+"""For the counts of all samples at all the sites. Past it, each site keeps a part of the samples that have no row."""
+HIGHEST_KEPT = 5
+CURVE_DEPTHS = (0.03, 0.2, 0.55, 1.05)
+"""Where a sample's threshold is worked out, beside its own depth, as shares of the deepest sample's."""
+MOST_PICTURES, MOST_PICTURED_DEPTH = 300, 1_000_000
+"""Reads are drawn for so many rows, and fewer if their depths add up to more than this."""
 
 
-def cards(calls: pd.DataFrame, fit: Fit, results: Results) -> HTML:
-    """For some rows of `results.calls`."""
-    pictures = (
-        {"alt": figure.get_label(), "png": b64encode(png_of(figure)).decode()}
-        for figure in figures_of(calls, fit, results.inputs, results.context, results.parameters)
+def evidence_section(results: Results) -> HTML:
+    """On a page, this draws the first call, and lets every row with a site lead to its own evidence."""
+    rows = _observations(results)
+    rows["column"] = results.inputs.samples.index.get_indexer(rows["sample"])
+    sites = rows[SITE_KEY].drop_duplicates().sort_values(SITE_KEY)
+    step = max(OBSERVATIONS_IN_A_BLOCK // len(results.quality), 1)
+    keys, blocks, pictured = [], [], _to_picture(results)
+    for start in range(0, len(sites), step):
+        fit = results.fitted.fit_sites(sites[start : start + step])
+        keys.append(_keys_of(fit.sites.table))
+        placed = rows.assign(site=site_index(fit.sites.table).get_indexer(site_index(rows))).query("site >= 0")
+        placed = placed[fit.sites.depth_total[placed["site"], placed["column"]] > 0]
+        pictures = pictures_of(placed.merge(pictured), fit, results.inputs, results.parameters.pileup)
+        blocks.append(_block(fit, placed, pictures, results.context, MOST_BYTES * len(fit.sites) // len(sites)))
+    kinds = results.survey["evidence"].to_numpy().tolist() if results.survey.attrs["stranded"] else []
+    first = results.calls.head(1)
+    index = {
+        "blocks": keys,
+        "kinds": [KINDS[name].label for name in kinds],
+        "kind_names": kinds,
+        "first": {"site": _keys_of(first)[0], "sample": first["sample"].item()} if len(first) else None,
+        "without_reads": f"Reads are drawn for {len(pictured):,} rows, faint calls first, and this is not one of them."
+        if results.inputs.alignments
+        else "The input gives counts and no reads, so none are drawn, and the checks on reads were skipped.",
+    }
+    return output("evidence", index=packed(index, "index"), blocks=blocks)
+
+
+def figure_of(sample: str, fit: Fit, inputs: Inputs, context: CallingContext, parameters: Parameters) -> Figure:
+    """The same evidence as a figure for a notebook or a paper, of one sample at the one site of `fit`."""
+    row = pd.DataFrame({"site": [0], "column": [inputs.samples.index.get_loc(sample)]})
+    pictures = pictures_of(row, fit, inputs, parameters.pileup) if inputs.alignments else {}
+    figure = evidence_figure(fit, sample, context, next(iter(pictures.values()), None))
+    return figure if parameters.simulate is None else mark_simulated(figure)
+
+
+def _observations(results: Results) -> pd.DataFrame:
+    """Each sample and site that some table of the report has a row for."""
+    tables = [results.calls, rejected_first(results.candidates), results.truth]
+    if results.known is not None:
+        tables.append(known_first(results.known))
+    tables = [table.head(MOST_ROWS) for table in tables if table is not None]
+    if results.specimen_calls is not None:
+        libraries = results.inputs.samples["specimen"].rename_axis("sample").reset_index()
+        tables.append(results.specimen_calls.merge(libraries, on="specimen"))
+    if results.pairs is not None:
+        tables += [results.pairs.assign(sample=results.pairs[role]) for role in ("tumor", "normal")]
+    rows = pd.concat([table[CALL_KEY] for table in tables]).drop_duplicates(ignore_index=True)
+    return rows[rows["sample"].isin(results.inputs.samples.index)]
+
+
+def _to_picture(results: Results) -> pd.DataFrame:
+    """Calls, then detected known variants, then the other candidates."""
+    tables = [most_interesting(results.calls, MOST_PICTURES), rejected_first(results.candidates)]
+    if results.known is not None:
+        tables.insert(1, results.known[results.known["status"] == "detected"])
+    rows = pd.concat([table[[*CALL_KEY, "depth"]].head(MOST_PICTURES) for table in tables]).drop_duplicates(CALL_KEY)
+    rows = rows[rows["depth"].cumsum() - rows["depth"] < MOST_PICTURED_DEPTH]
+    return rows[CALL_KEY].head(MOST_PICTURES if results.inputs.alignments else 0)
+
+
+def _keys_of(sites: pd.DataFrame) -> list[str]:
+    return [":".join(map(str, site)) for site in sites[SITE_KEY].itertuples(index=False)]
+
+
+def _block(fit: Fit, rows: pd.DataFrame, pictures: dict, context: CallingContext, most_bytes: int) -> Markup:
+    site, column = rows["site"].to_numpy(), rows["column"].to_numpy()
+    details = _details(fit, context, site, column)
+    details["reads"] = [asdict(pictures[key]) if key in pictures else None for key in zip(site, column, strict=True)]
+    depth, count = fit.sites.depth_total, fit.sites.alt_total
+    always = np.zeros(depth.shape, bool)
+    always[site, column] = True
+    np.put_along_axis(always, np.argsort(count / np.maximum(depth, 1))[:, -HIGHEST_KEPT:], True, axis=1)
+    kept, stride = np.ones(depth.shape, bool), 1
+    while len(packed([depth * kept, count * kept])) > most_bytes and stride < depth.shape[1]:
+        stride *= 2
+        kept = always | (np.arange(depth.shape[1]) % stride == 0)
+    return packed(
+        {"depth": depth * kept, "count": count * kept, "covered": (depth > 0).sum(1), "rows": details}, "block"
     )
-    shown = zip(as_text(calls).to_dict("index").items(), pictures, strict=True)
-    return output("evidence", cards=shown, count=len(calls), total=results.quality["calls"].sum(), unfolded=UNFOLDED)
+
+
+def _details(fit: Fit, context: CallingContext, site: np.ndarray, column: np.ndarray) -> dict[str, Any]:
+    """Of each observation: its counts by kind of evidence, and the counts that it would need at some depths."""
+    count, depth = fit.sites.alt[site, column], fit.sites.depth[site, column]
+    whole = with_fractions(pd.DataFrame({"alt_count": total(count), "depth": total(depth)}))
+    by_kind = with_fractions(pd.DataFrame({"alt_count": count.ravel(), "depth": depth.ravel()}))
+    deepest = fit.sites.depth_total.max(axis=1)[site]
+    depths = np.sort(np.c_[np.ceil(np.outer(deepest, CURVE_DEPTHS)), total(depth)]).astype(np.int64)
+    needed = np.array([_needed_at(fit, context, site, column, step) for step in depths.T])
+    return {
+        "site": site,
+        "column": column,
+        "count": count,
+        "depth": depth,
+        **{name: rounded(whole[name]) for name in ("vaf", "vaf_low", "vaf_high")},
+        **{end: rounded(by_kind[f"vaf_{end}"], 2).reshape(count.shape) for end in ("low", "high")},
+        # Where the two alleles swapped roles, the errors are those of the reference allele.
+        "error_rate": rounded(np.where(fit.inverted, np.nan, fit.error_rate)[site, column]),
+        "depths": depths,
+        "to_call": needed[:, 0].T,
+        "to_detect": needed[:, 1].T,
+    }
+
+
+def _needed_at(fit: Fit, context: CallingContext, site: np.ndarray, column: np.ndarray, depths: np.ndarray) -> list:
+    """The least counts that are called, and detected as known, were these observations so deep. NaN if none is."""
+    scaled = fit.sites.depth.copy()
+    shares = scaled[site, column].cumsum(axis=1) / total(scaled[site, column])[:, None]
+    scaled[site, column] = np.diff(np.rint(shares * depths[:, None]), prepend=0)
+    deeper = replace(fit, sites=replace(fit.sites, depth=scaled))
+    counts = (least_counts(deeper, context, site, column, known) for known in (False, True))
+    return [np.where(count <= depths, count, np.nan) for count in counts]

@@ -7,13 +7,15 @@ import pandas as pd
 import yaml
 from IPython.display import HTML
 
-from lowvaf.calling.filters import PASS, REASONS
+from lowvaf.calling.filters import FILTERS, PASS, REASONS, failures, flagged
 from lowvaf.counts import SITE_KEY
-from lowvaf.plots.style import percent
+from lowvaf.evidence import are_molecules
 from lowvaf.report.results import Results, looks_inherited
 from lowvaf.report.summaries import against_truth
 from lowvaf.report.tables import table
-from lowvaf.report.templating import counted, output
+from lowvaf.report.templating import counted, output, packed
+from lowvaf.report.verdict import News, news_of, run_verdict, sample_verdicts
+from lowvaf.report.warnings import Caution, of_run
 
 FILES = {
     "calls.vcf.gz": "Every sample's genotype at each called site",
@@ -30,16 +32,8 @@ FILES = {
 }
 
 
-def verdict(quality: pd.DataFrame) -> str:
-    """The run in one sentence."""
-    passing, limit = (quality["status"] == "pass").sum(), quality["lod"].median()
-    seen = "no detection limit could be set" if pd.isna(limit) else f"the typical detection limit is {percent(limit)}"
-    calls = counted(quality["calls"].sum(), "call") if quality["calls"].any() else "no calls"
-    verb = "passes" if passing == 1 else "pass"
-    return f"{passing:,} of {counted(len(quality), 'sample')} {verb}, with {calls}; {seen}."
-
-
 def heading(results: Results) -> HTML:
+    """The name, the verdict and the warnings. A page that has them also has a view of each sample."""
     given, calls = results.parameters, results.calls
     panel = Path(given.targets or given.counts or ("simulated" if results.simulated else "wherever reads align")).name
     facts = {
@@ -48,31 +42,48 @@ def heading(results: Results) -> HTML:
         "Method": f"{given.model.method}, qval {given.calling.min_qval:g}{', saved model' * bool(given.model.saved)}",
     }
     found = None if results.truth is None else against_truth(results.truth, results.candidates)["filter"] == PASS
+    news, verdict = news_of(results), run_verdict(results)
+    cautions = [caution for caution in of_run(results) if caution.samples]
+    headlines = [f"{line.headline}." for line in news] + [verdict] + ["Simulated data."] * results.simulated
     return output(
         "heading",
         name=given.name,
         facts=facts,
-        verdict=verdict(results.quality),
+        news=news,
+        verdict=verdict,
+        notes=results.notes,
+        cautions=cautions,
         calls=len(calls),
         sites=len(calls.drop_duplicates(SITE_KEY)),
         inherited=looks_inherited(calls).sum(),
         found=found,
+        summary={"verdict": " ".join(headlines), "warnings": [caution.title for caution in cautions]},
+        data=packed(_for_scripts(results, news, cautions), "run-data"),
     )
 
 
-def filter_counts(results: Results) -> pd.DataFrame:
-    """How many candidates each filter failed, and how many it would have, were it switched on."""
-    filters, flags = (results.candidates[column].str.split(";").explode() for column in ("filter", "flags"))
-    rows = [
-        (name, reason, "on" if getattr(results.parameters.calling.filters, name, True) else "off")
-        for name, reason in REASONS.items()
-    ]
-    table = pd.DataFrame(rows, columns=["filter", "meaning", "switch"])
-    return table.assign(candidates=pd.concat([filters, flags]).value_counts().reindex(REASONS, fill_value=0).to_numpy())
+def _for_scripts(results: Results, news: list[News], cautions: list[Caution]) -> dict:
+    """What run.js holds."""
+    samples = results.inputs.samples.filter(["specimen", "patient"]).assign(verdict=sample_verdicts(results))
+    remarks = [(line.label, line.samples, "") for line in news] + cautions
+    return {
+        "name": results.parameters.name,
+        "simulated": results.simulated,
+        "notes": " ".join(results.notes),
+        "min_qval": results.context.min_qval,
+        "unit": "molecule" if are_molecules(results.survey["evidence"].to_numpy()) else "fragment",
+        "samples": samples.rename_axis("sample").reset_index().to_dict("records"),
+        "remarks": [{"label": label, "samples": [*own.items()], "advice": advice} for label, own, advice in remarks],
+    }
 
 
 def filters_table(results: Results) -> HTML:
-    return table(filter_counts(results), "filter")
+    """How many candidates each filter failed, and how many it only flagged."""
+    switches = {check.name: "on" if check.is_on(results.context.options) else "off" for check in FILTERS}
+    rows = pd.DataFrame({"failed": failures(results.candidates).sum(), "flagged": flagged(results.candidates).sum()})
+    rows = rows.fillna(0).astype(int).rename_axis("name").reset_index()
+    rows = rows.assign(switch=rows["name"].map(switches), meaning=rows["name"].map(REASONS))
+    return table(rows, "filter")
 
 
 def truth_table(results: Results) -> HTML:

@@ -1,15 +1,14 @@
-"""A notebook as one file that opens offline: its style, script, figures and equations are inside."""
+"""A notebook as one file that opens offline: nbconvert's HTML, with its style, scripts and equations inside."""
 
 from collections.abc import Mapping
+from functools import cache
 
-import pygments
 from latex2mathml.converter import convert as mathml
-from markdown_it import MarkdownIt
 from markupsafe import Markup
-from mdit_py_plugins.dollarmath import dollarmath_plugin
+from nbconvert import HTMLExporter
+from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 from nbformat import NotebookNode
 from pygments.formatters import HtmlFormatter
-from pygments.lexers import PythonLexer
 
 from lowvaf.report.templating import TEMPLATES, render
 
@@ -20,19 +19,34 @@ def notebook_page(notebook: NotebookNode, title: str, pages: Mapping[str, str], 
     Without `code` it is a report: no code, logs or bare values, and no cells tagged `notebook-only`.
     Text tagged `help` is folded away.
     """
-    cells = [cell for cell in notebook.cells if code or "notebook-only" not in cell.metadata.get("tags", ())]
-    colours = Markup(HtmlFormatter(style="default").get_style_defs(".code") if code else "")
-    return render("notebook", cells=cells, title=title, pages=pages, code=code, colours=colours)
+    body, _ = _exporter().from_notebook_node(notebook, {"with_code": code})
+    colours = Markup(HtmlFormatter().get_style_defs(".highlight") if code else "")
+    has_charts = 'class="run-data"' in body
+    return render("page", body=Markup(body), title=title, pages=pages, colours=colours, has_charts=has_charts)
 
 
-def _equation(latex: str, options: dict) -> str:
-    return mathml(latex, xmlns="", display="block" if options["display_mode"] else "inline")
+class _OfflineRenderer(IPythonRenderer):
+    """nbconvert leaves equations to MathJax, which needs the network. Browsers draw MathML themselves."""
+
+    def block_math(self, body: str) -> str:
+        return mathml(body, xmlns="", display="block")
+
+    def inline_math(self, body: str) -> str:
+        return mathml(body, xmlns="")
 
 
-_MARKDOWN = (
-    MarkdownIt()
-    .enable("table")
-    .use(dollarmath_plugin, allow_labels=False, allow_space=False, double_inline=True, renderer=_equation)
-)
-TEMPLATES.filters["markdown"] = lambda text: Markup(_MARKDOWN.render(text))
-TEMPLATES.filters["python"] = lambda text: Markup(pygments.highlight(text, PythonLexer(), HtmlFormatter(nowrap=True)))
+class _OfflineExporter(HTMLExporter):
+    def markdown2html(self, source: str) -> str:  # type: ignore[override]
+        return MarkdownWithMath(renderer=_OfflineRenderer(escape=False, exclude_anchor_links=True)).render(source)
+
+
+@cache
+def _exporter() -> HTMLExporter:
+    return _OfflineExporter(
+        template_name="basic",
+        template_file="cells.html.j2",
+        extra_loaders=[TEMPLATES.loader],
+        exclude_input_prompt=True,
+        exclude_output_prompt=True,
+        optimistic_validation=True,
+    )

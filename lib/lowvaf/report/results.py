@@ -54,6 +54,10 @@ class Results:
     def quality(self) -> pd.DataFrame:
         return self.tables["sample_qc"].set_index("sample")
 
+    @cached_property
+    def survey(self) -> xr.Dataset:
+        return self.fitted.counted.survey()
+
     @property
     def candidates(self) -> pd.DataFrame:
         return self.tables["candidates"]

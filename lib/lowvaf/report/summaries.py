@@ -4,7 +4,7 @@ import pandas as pd
 
 from lowvaf.calling.context import CallingContext
 from lowvaf.calling.power import detection_limits
-from lowvaf.counts import CALL_KEY, SITE_KEY, is_snv
+from lowvaf.counts import CALL_KEY, is_snv
 from lowvaf.models.base import Fit
 
 
@@ -14,14 +14,6 @@ def limits_by_position(profile: Fit, context: CallingContext) -> pd.DataFrame:
         profile = profile.take(is_snv(profile.sites.table))
     limits = pd.DataFrame(detection_limits(profile, context), columns=profile.sites.samples)
     return limits.groupby([profile.sites.table[name] for name in ("chrom", "pos")], sort=False).max(skipna=False).T
-
-
-def known_by_variant(known: pd.DataFrame) -> pd.DataFrame:
-    """For each known variant, how many samples have each status, and the median limit where it is not detected."""
-    counts = {status: known["status"] == status for status in ("detected", "not_detected", "no_coverage")}
-    variants = known.assign(**counts, lod=known["lod"].where(counts["not_detected"]))
-    grouped = variants.groupby(["name", *SITE_KEY, "gene", "protein"], sort=False)
-    return grouped.agg(dict.fromkeys(counts, "sum") | {"lod": "median"}).reset_index()
 
 
 def against_truth(truth: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:

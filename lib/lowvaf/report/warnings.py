@@ -9,8 +9,9 @@ from IPython.display import HTML
 
 from lowvaf.plots.style import percent
 from lowvaf.report.results import Results
-from lowvaf.report.tables import as_text, reads_by_fate
+from lowvaf.report.tables import reads_by_fate
 from lowvaf.report.templating import counted, output
+from lowvaf.report.verdict import by_sample
 
 SHALLOW_RATIO, NOISY_RATIO = 5, 3
 LEAST_CALLABLE, MOST_DROPPED = 0.8, 0.5
@@ -50,26 +51,26 @@ def of_run(results: Results) -> Iterator[Caution]:
 def of_coverage(coverage: pd.DataFrame) -> Iterator[Caution]:
     passing = coverage[coverage["status"] == "pass"]
     depth, share, typical = passing["mean_depth"], passing["callable_share"], passing["mean_depth"].median()
-    yield _caution(
+    yield caution(
         "Failed library",
         coverage["mean_depth"].drop(passing.index),
         "mean depth {:.2g}".format,
         "No position is deep enough to genotype, so an absent call means nothing. Check the file, or sequence again.",
     )
-    yield _caution(
+    yield caution(
         "Shallow library",
         depth[depth < typical / SHALLOW_RATIO].sort_values(),
         "mean depth {:,.0f}".format,
         f"The run's median is {typical:,.0f}. Read an absent call against its detection limit, or sequence deeper.",
     )
-    yield _caution(
+    yield caution(
         "Part of the target not covered",
         share[share < LEAST_CALLABLE].sort_values(),
         lambda value: f"{percent(value)} callable",
-        "Look for the gaps under Detection limits. If all samples share them, check `targets`.",
+        "Each sample's view shows its gaps. If all samples share them, check `targets`.",
     )
     dropped = reads_by_fate(coverage).filter(like="dropped_")
-    yield _caution(
+    yield caution(
         "Most reads dropped",
         pd.Series({name: row for name, row in dropped.iterrows() if row.sum() > MOST_DROPPED}),
         lambda row: f"{percent(row.max())} {row.idxmax().removeprefix('dropped_').replace('_', ' ')}",
@@ -77,7 +78,7 @@ def of_coverage(coverage: pd.DataFrame) -> Iterator[Caution]:
         "Otherwise check the library and its alignment.",
     )
     overlong = coverage.get("overlong_indels", pd.Series())
-    yield _caution(
+    yield caution(
         "Indels too long to count",
         overlong[overlong > 0],
         lambda count: counted(count, "read"),
@@ -86,12 +87,18 @@ def of_coverage(coverage: pd.DataFrame) -> Iterator[Caution]:
 
 
 def of_errors(spectrum: pd.DataFrame, batches: dict[str, xr.Dataset]) -> Iterator[Caution]:
+    unsettled = [name for name, learned in batches.items() if not learned.attrs.get("converged", True)]
+    yield Caution(
+        "The error model did not converge",
+        {f"batch {name}" if name else "the whole run": "its last round still moved" for name in unsettled},
+        "Its qvals and detection limits are less sure. Confirm faint calls, or compare another `model.method`.",
+    )
     ceilings = {
         f"batch {name}" if name else "the whole run": float(learned["jackpot_ceiling"].sel(kind="SNV"))
         for name, learned in batches.items()
         if "jackpot" in learned and learned["jackpot"].any()
     }
-    yield _caution(
+    yield caution(
         "PCR jackpots",
         pd.Series(ceilings),
         lambda ceiling: f"up to about {percent(ceiling)}",
@@ -103,7 +110,7 @@ def of_errors(spectrum: pd.DataFrame, batches: dict[str, xr.Dataset]) -> Iterato
         ("deamination", "C>T and G>A", "treat the DNA with uracil glycosylase"),
     ):
         rows = damaged[damaged["damage"] == damage].set_index("sample")
-        yield _caution(
+        yield caution(
             damage.capitalize(),
             rows["substitution"] + rows["fold"].map(" at {:.1f} times the run's rate".format).astype(str),
             str,
@@ -113,7 +120,7 @@ def of_errors(spectrum: pd.DataFrame, batches: dict[str, xr.Dataset]) -> Iterato
     rates = sums["errors"] / sums["depth"]
     folds = (rates / rates.median())[(sums["errors"] >= FEWEST_ERRORS) & (rates.median() > 0)]
     folds = folds.drop(damaged.loc[damaged["damage"] != "", "sample"], errors="ignore")
-    yield _caution(
+    yield caution(
         "Noisy library",
         folds[folds >= NOISY_RATIO].sort_values(ascending=False),
         "{:.1f} times the run's error rate".format,
@@ -123,36 +130,43 @@ def of_errors(spectrum: pd.DataFrame, batches: dict[str, xr.Dataset]) -> Iterato
 
 def of_calls(results: Results) -> Iterator[Caution]:
     quality, calls = results.quality, results.calls
-    yield _caution(
+    yield Caution(
         "Call in a control",
-        _described(calls[calls["control"]]),
-        str,
+        by_sample(calls[calls["control"]]),
         "A control should be wild type. Unless the allele is its own germline, suspect contamination, a mix-up or an "
         "artefact, and doubt the same allele in other samples.",
     )
     sources = calls["contamination_source"].where(calls["contamination_source"] != "", calls["leak_source"])
-    yield _caution(
+    sources = sources[sources != ""].str.replace(r"^((?:.*?, ){2}).+", r"\1…", regex=True)
+    yield Caution(
         "Possible leak between samples",
-        _described(calls[sources != ""], sources),
-        str,
+        by_sample(calls.loc[sources.index].assign(remark=" from " + sources)),
         "Unless this is a dilution series, check for contamination and index hopping, and confirm in a new library.",
     )
-    yield _caution(
+    yield caution(
         "Implausibly many faint calls",
         (quality["calls"] + quality["filtered"])[quality["overloaded"]],
         lambda count: counted(count, "candidate"),
         "Suspect damaged or contaminated DNA. `calling.filters.overloaded_library` filters such a library's calls.",
     )
-    yield _caution(
+    yield caution(
         "Nothing could have been called",
         quality["mean_depth"][(quality["status"] == "pass") & quality["lod"].isna()],
         "mean depth {:,.0f}".format,
         f"The method `{results.parameters.model.method}` found no power at any site tried. Use another, or add depth.",
     )
+    for given in filter(None, [results.inputs.known_list, *results.inputs.tracked.values()]):
+        left_out = {"with no allele to test": len(given.untested), "left out for a failed FILTER": given.filtered}
+        words = ", ".join(f"{counted(count, 'record')} {why}" for why, count in left_out.items() if count)
+        yield Caution(
+            "Part of a list of variants not used",
+            {given.path.name: words} if words else {},
+            "These are not ruled out in any sample. Give each a plain allele and `PASS` to have it tested.",
+        )
     if results.known is not None:
         uncovered = results.known[results.known["status"] == "no_coverage"]
         uncovered = uncovered[uncovered["sample"].map(quality["status"]) == "pass"]
-        yield _caution(
+        yield caution(
             "Known variant not tested",
             uncovered.groupby("sample", sort=False).size(),
             lambda count: counted(count, "variant"),
@@ -160,16 +174,5 @@ def of_calls(results: Results) -> Iterator[Caution]:
         )
 
 
-def _caution(title: str, values: pd.Series, describe: Callable[..., str], advice: str) -> Caution:
+def caution(title: str, values: pd.Series, describe: Callable[..., str], advice: str) -> Caution:
     return Caution(title, {str(sample): describe(value) for sample, value in values.items()}, advice)
-
-
-def _described(calls: pd.DataFrame, sources: pd.Series | None = None) -> pd.Series:
-    """Each sample's first call in words, and how many more it has."""
-    first = calls.drop_duplicates("sample")
-    text, more = as_text(first), first["sample"].map(calls["sample"].value_counts() - 1)
-    words = text["position"] + " " + text["change"] + " at " + text["vaf"]
-    if sources is not None:
-        words += " from " + sources[first.index].str.replace(r"^((?:.*?, ){2}).+", r"\1…", regex=True)
-    words += more.map(lambda count: f", and {count:,} more" if count else "").astype(str)
-    return words.set_axis(first["sample"])

@@ -1,67 +1,103 @@
-"""Several runs from one command, and the page that lists them."""
+"""Several runs in one folder, and the page that lists them.
 
+The page is written from what lies in the folder: each finished run's report carries its own summary. The page itself
+remembers what no folder shows, which is the runs that are pending or failed, and their parameter files.
+"""
+
+import json
 import os
+import re
 import unicodedata
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from lowvaf.errors import DataError, ParameterError
-from lowvaf.report.overview import verdict
-from lowvaf.report.templating import render
 from lowvaf.runner.cache import write_whole
-from lowvaf.runner.report import INDEX
-from lowvaf.runner.run import Run
+from lowvaf.runner.folder import RECORD
 
+INDEX = "index.html"
 MARKER = '<meta name="lowvaf" content="index of runs">'
 HEAD_BYTES = 1024
+COLUMNS = ["run", "status", "result", "warnings", "file"]
+MEANINGS = {
+    "failed": "It stopped with this error. A report in its folder may be from an earlier try",
+    "pending": "It has not finished: it is waiting or under way, or the command was stopped",
+    "finished": "Its report is complete",
+}
 
 
-@dataclass
-class Entry:
-    source: Path
-    name: str
-    summary: str
-    error: bool
+def holds_batch(folder: Path) -> bool:
+    if not (folder / INDEX).is_file():
+        return False
+    with (folder / INDEX).open("rb") as page:
+        return MARKER.encode() in page.read(HEAD_BYTES)
 
 
 class Batch:
     """Each run goes to `folder/<name>`."""
 
     def __init__(self, folder: Path) -> None:
-        self.index = folder.absolute() / INDEX
-        self._entries: list[Entry] = []
+        self.folder = folder.absolute()
+        self.index = self.folder / INDEX
         self._claimed = {INDEX: "the index of the runs"}
-        self._names: dict[Path, str] = {}
         self._check_index_is_ours()
 
-    def claim(self, source: Path, name: str) -> Path:
-        """The folder for a run, unless another has it. Some file systems tell no case or accent forms apart."""
-        self._names[source] = name
+    def claim(self, source: Path, name: str) -> None:
+        """Refuse a name that another run has. Some file systems tell no case or accent forms apart."""
         holder = self._claimed.setdefault(unicodedata.normalize("NFC", name).casefold(), str(source))
         if holder != str(source):
             raise ParameterError(f"{source}: the name {name!r} is taken by {holder}. Give this run another `name`.")
-        return self.index.parent / name
 
-    def add_finished(self, source: Path, run: Run) -> None:
-        experiment = run.parameters.experiment
-        summary = f"Reproduction: {experiment.notebook}." if experiment else verdict(run.quality())
-        self._add(source, summary + " Simulated data." * run.simulated, error=False)
-
-    def add_failed(self, source: Path, error: Exception) -> None:
-        self._add(source, str(error), error=True)
-
-    def _add(self, source: Path, summary: str, error: bool) -> None:
-        """The index is written after each run, so that a batch that is cut short still has one."""
-        self._entries.append(Entry(source, self._names.get(source, source.stem), summary, error))
+    def note(self, status: str, names: dict[Path, str], error: Exception | None = None) -> None:
+        """Give the runs of these parameter files a status, and write the page anew."""
         self._check_index_is_ours()
-        self.index.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(self.index, render("batch", title="Runs", runs=self._entries, marker=MARKER).encode())
+        notes = _embedded(self.index, "lowvaf-notes") or {}
+        if status == "pending":
+            notes = {file: note for file, note in notes.items() if note["run"] not in names.values()}
+        for source, name in names.items():
+            notes[str(source.resolve())] = {"run": name, "status": status, "result": str(error or "")}
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_whole(self.index, self._page(notes).encode())
+
+    def _page(self, notes: dict[str, dict[str, str]]) -> str:
+        from markupsafe import Markup
+
+        from lowvaf.report.tables import table
+        from lowvaf.report.templating import render
+
+        files = {note["run"]: Path(file).name for file, note in notes.items() if note["status"] == "finished"}
+        rows = [note | {"file": Path(file).name} for file, note in notes.items() if note["status"] != "finished"]
+        unfinished = {row["run"] for row in rows} - set(files)
+        for record in sorted(self.folder.glob(f"*/{RECORD}")):
+            if (name := record.parent.name) not in unfinished:
+                rows.append({"run": name, "status": "finished", "file": files.get(name, "")} | _summary(record.parent))
+        runs = pd.DataFrame(rows, columns=COLUMNS).fillna("")
+        runs = runs.sort_values("status", key=lambda status: status.map(list(MEANINGS).index), kind="stable")
+        runs["page"] = [f"{name}/{INDEX}" * (self.folder / name / INDEX).is_file() for name in runs["run"]]
+        listing = table(runs, "run", COLUMNS, meanings=MEANINGS, role="runs")
+        tally = runs["status"].value_counts().to_dict()
+        return render(
+            "batch", title="Runs", marker=Markup(MARKER), notes=notes, tally=tally, listing=Markup(listing.data)
+        )
 
     def _check_index_is_ours(self) -> None:
-        if os.path.lexists(self.index):
-            with self.index.open("rb") as page:
-                if MARKER.encode() not in page.read(HEAD_BYTES):
-                    raise DataError(
-                        f"{self.index} is not lowvaf's index of runs, and will not be replaced. "
-                        "Move it away, or choose another folder with --out."
-                    )
+        if os.path.lexists(self.index) and not holds_batch(self.folder):
+            raise DataError(
+                f"{self.index} is not lowvaf's index of runs, and will not be replaced. "
+                "Move it away, or choose another folder with --out."
+            )
+
+
+def _summary(folder: Path) -> dict[str, str]:
+    """A reproduction's page has no verdict, and a run of `lowvaf call` no page."""
+    if summary := _embedded(folder / INDEX, "lowvaf-summary"):
+        return {"result": summary["verdict"], "warnings": "; ".join(summary["warnings"])}
+    return {"result": "See its page." if (folder / INDEX).is_file() else "It has result files, and no report."}
+
+
+def _embedded(page: Path, name: str) -> Any:
+    """The JSON that one of our pages holds under this id, if it has any."""
+    found = page.is_file() and re.search(f'<script[^>]* id="{name}"[^>]*>([^<]*)'.encode(), page.read_bytes())
+    return found and json.loads(found[1])

@@ -13,11 +13,11 @@ import nbformat
 from lowvaf.config.parameters import Parameters
 from lowvaf.errors import ParameterError
 from lowvaf.report.pages import notebook_page
+from lowvaf.runner.batch import INDEX, holds_batch
 from lowvaf.runner.notebooks import execute_in_order, parameters_cell, read_notebook
 from lowvaf.runner.run import RESULTS, Run
 from lowvaf.runner.variables import COMMAND, analysis_notebooks, shipped
 
-INDEX = "index.html"
 NUMBERED = re.compile(r"\d\d_\w+")
 
 
@@ -31,6 +31,7 @@ def report_on(run: Run, notebooks: Path | None = None) -> Path:
     parameters = dict.fromkeys(Parameters.model_fields) | given.model_dump(mode="json", exclude_unset=True)
     run.folder.check_free((), sources)
     names = (*RESULTS, INDEX, *pages, *(f"{source.stem}.ipynb" for source in sources))
+    links = pages | ({f"../{INDEX}": "All runs"} if holds_batch(run.out.parent) else {})
     with run.holding(names), _environment(run, sources) as (environment, files):
         staging = run.staging
         shutil.rmtree(run.folder.handed, ignore_errors=True)
@@ -39,10 +40,10 @@ def report_on(run: Run, notebooks: Path | None = None) -> Path:
                 run.progress.say(f"Finished the notebook {source.stem}")
                 nbformat.write(notebook, staging / f"{source.stem}.ipynb")
                 title = f"{given.name}: {_label(source.stem)}"
-                page = notebook_page(notebook, title, {INDEX: "Report"} | pages, code=True)
+                page = notebook_page(notebook, title, {INDEX: "Report"} | links, code=True)
                 (staging / f"{source.stem}.html").write_text(page, "utf-8")
                 if source == standard[-1]:
-                    (staging / INDEX).write_text(notebook_page(notebook, given.name, pages, code=False), "utf-8")
+                    (staging / INDEX).write_text(notebook_page(notebook, given.name, links, code=False), "utf-8")
         run.take_over_from_notebooks()
         return run.publish() / INDEX
 

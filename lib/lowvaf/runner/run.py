@@ -226,10 +226,15 @@ class Run(Workspace):
 
     def evidence(self, sample: str, chrom: str, pos: int, ref: str, alt: str) -> "Figure":
         """The figure that the report shows of a call, for any sample and site."""
-        from lowvaf.report.evidence import figures_of
+        from lowvaf.report.evidence import figure_of
 
-        row = pd.DataFrame([(sample, chrom, pos, ref, alt)], columns=CALL_KEY)
-        return next(figures_of(row, self.fit(row), self.inputs, self.context, self.parameters))
+        fit = self.fit(pd.DataFrame([(sample, chrom, pos, ref, alt)], columns=CALL_KEY))
+        if not fit.sites.depth[:, fit.sites.samples == sample].any():
+            raise DataError(
+                f"The run has no reads of sample {sample!r} at {chrom}:{pos} {ref}>{alt}. "
+                "Give both as candidates.tsv spells them."
+            )
+        return figure_of(sample, fit, self.inputs, self.context, self.parameters)
 
     def summary(self) -> str:
         """The verdict in a sentence, what qualifies it and, for a simulated run, how it compares with the truth."""

@@ -129,7 +129,7 @@ def hand_on_fit(run: Workspace, fitted: Fitted) -> None:
 def learn(run: Workspace, counted: Counted, **model: Any) -> Fitted:
     """The first half of `fit`: what holds run-wide. That is enough for `Fitted.fit_sites`."""
     context, saved, store = calling_context(run, **model), run.saved, counted.store
-    roles = _roles_of(context.samples, saved)
+    roles = roles_of(context.samples, saved)
     if saved is not None:
         saved.check(store.attrs["setup"])
 
@@ -166,7 +166,7 @@ def calling_context(run: Workspace, **model: Any) -> CallingContext:
 
 def check_samples_suffice(run: Workspace) -> None:
     """Raise now what `fit` would raise only after hours of counting."""
-    roles, method = _roles_of(run.inputs.samples, run.saved), calling_context(run).model
+    roles, method = roles_of(run.inputs.samples, run.saved), calling_context(run).model
     for name, columns in batch_columns(roles).items():
         check_enough(method, int(roles["background"].iloc[columns].sum()), name)
 
@@ -177,10 +177,10 @@ def fit_key(counted: Counted, context: CallingContext, saved: SavedModel | None)
 
 def _learning_key(counted: Counted, context: CallingContext, saved: SavedModel | None) -> str:
     options = context.model.options.model_dump(exclude={"saved"})
-    return key_of(counted.path.name, _roles_of(context.samples, saved), options, saved and saved.attrs["key"])
+    return key_of(counted.path.name, roles_of(context.samples, saved), options, saved and saved.attrs["key"])
 
 
-def _roles_of(samples: pd.DataFrame, saved: SavedModel | None) -> pd.DataFrame:
+def roles_of(samples: pd.DataFrame, saved: SavedModel | None) -> pd.DataFrame:
     roles = samples[["control", "batch", "specimen"]].assign(background=saved is None)
     return roles if saved is None else pd.concat([roles, saved.roles])
 

@@ -1,0 +1,149 @@
+"""How each column of a result table is headed, explained and written for people."""
+
+import math
+from collections.abc import Callable
+
+import pandas as pd
+
+from lowvaf.plots.style import percent, significant
+
+LONGEST_ALLELE, LONGEST_NOTE = 8, 60
+HEADINGS = {
+    "alt_count": "Alt. count",
+    "interval": "95% interval",
+    "p_value": "p-value",
+    "lod": "Detection limit",
+    "normal_lod": "Normal's limit",
+    "known_lod": "Limit as known",
+    "lod_basis": "Limit set by",
+    "callable_share": "Callable",
+    "input_ng": "Input (ng)",
+    "file": "Parameter file",
+    "place": "Position",
+    "hgvs_c": "Coding change",
+    "dropped_qc_failed": "Dropped: QC-failed",
+    "dropped_low_mapping_quality": "Dropped: low MAPQ",
+}
+"""Any other heading is the column's name, with these words respelt."""
+SPELLINGS = {"tumor": "tumour", "dropped": "dropped:", "lod": "limit"} | {
+    word: word.upper() for word in ("vaf", "sor", "rvsb", "fs", "umi")
+}
+MEANINGS = {
+    "vaf": "The alternate count over the depth",
+    "error_rate": "The fraction that errors alone would give",
+    "qval": "Evidence against error, allowing for the many tests made: 20 is 1 in 100, and 50 is 1 in 100,000",
+    "p_value": "The chance of this count by error, with no allowance for the search",
+    "lod": "The smallest VAF that would have been found 95% of the time",
+    "known_lod": "The limit of the test as a known variant, which pays no penalty for the search",
+    "callable_share": "The share of the target that is 20 deep or more",
+    "sor": "Strand odds ratio",
+    "rvsb": "Relative strand bias: 0.5 with none, 1 with the allele on one strand",
+    "fs": "Fisher's exact test of strand bias, Phred-scaled",
+    "leak_source": "Specimens that have the allele at 100 times this fraction or more",
+}
+STATUS_COLUMNS = ("status", "filter", "flags", "replicates", "outcome")
+NOTES = {
+    "known": "known: {}",
+    "linked": "linked: {}",
+    "flags": "flag: {}",
+    "contamination_source": "contamination from {}?",
+    "leak_source": "100 times as strong in {}",
+}
+
+
+def _number(value: float, digits: int) -> str:
+    if 0 < abs(value) < 1e-4:
+        return f"{significant(value, 2).normalize():e}"
+    return f"{significant(value, digits).normalize():,f}" if abs(value) < 1000 else FORMATS["count"](value)
+
+
+FORMATS: dict[str, Callable[[float], str]] = {
+    "count": lambda value: f"{math.floor(value + 0.5):,}",
+    "percent": percent,
+    "number": lambda value: _number(value, 3),
+    "probability": lambda value: _number(value, 2),
+    # Rounding must not lift a near miss to the threshold.
+    "qval": lambda value: f"{math.floor(significant(value, 6)):,}",
+}
+"""numbers.js writes the same formats."""
+
+
+def heading_of(name: str) -> str:
+    """A space ends the name of a user's own column, which is then headed as it is."""
+    if name.endswith(" ") or name == "qval":
+        return name.strip()
+    words = " ".join(SPELLINGS.get(word, word) for word in name.split("_"))
+    return HEADINGS.get(name, words[:1].upper() + words[1:])
+
+
+def format_of(name: str, values: pd.Series) -> str:
+    if values.dtype.kind not in "iuf":
+        return "status" if name in STATUS_COLUMNS else "text"
+    words = set(name.split("_"))
+    if name == "interval":
+        return name
+    if values.dtype.kind in "iu" or words & {"depth", "count"}:
+        return "count"
+    if words & {"vaf", "lod", "share", "rate", "dropped", "conversion", "contamination", "specificity"}:
+        return "percent"
+    return "qval" if "qval" in words else "probability" if name.endswith("p_value") else "number"
+
+
+def describe(name: str, values: pd.Series) -> dict[str, str]:
+    """What the page's scripts need to know of a column."""
+    about = {"heading": heading_of(name), "format": format_of(name, values), "meaning": MEANINGS.get(name, "")}
+    return {"name": name} | about
+
+
+def for_people(rows: pd.DataFrame) -> pd.DataFrame:
+    """With every value a number or a text, a site's `position` and `change`, an `interval` and a call's `notes`."""
+    plain = pd.DataFrame({str(name): _plain(values) for name, values in rows.items()}, rows.index)
+    if {"chrom", "pos", "ref", "alt"} <= set(plain):
+        plain.insert(list(plain).index("chrom"), "position", plain["chrom"] + ":" + plain["pos"].astype(str))
+        plain.insert(list(plain).index("chrom"), "change", changes_of(plain))
+    if {"vaf_low", "vaf_high"} <= set(plain):
+        plain["interval"] = plain["vaf_low"]
+    if {"control", "leak_source"} <= set(plain):
+        notes = [[control and "control" for control in plain["control"].tolist()]]
+        for name in (name for name in NOTES if name in plain):
+            notes.append([value and NOTES[name].format(_shortened(value)) for value in plain[name].tolist()])
+        plain["notes"] = ["; ".join(filter(None, row)) for row in zip(*notes, strict=True)]
+    return plain
+
+
+def as_text(plain: pd.DataFrame) -> pd.DataFrame:
+    """Every value of `for_people` as it is shown."""
+    text = {}
+    for name, values in plain.items():
+        write = FORMATS.get(format_of(str(name), values), percent if name == "interval" else str)
+        text[name] = ["" if pd.isna(value) else write(value) for value in values.tolist()]
+    if "interval" in text:
+        text["interval"] = [
+            low and f"{low}–{high}" for low, high in zip(text["vaf_low"], text["vaf_high"], strict=True)
+        ]
+    return pd.DataFrame(text, plain.index, dtype=str)
+
+
+def changes_of(sites: pd.DataFrame) -> list[str]:
+    return [_change(ref, alt) for ref, alt in zip(sites["ref"].tolist(), sites["alt"].tolist(), strict=True)]
+
+
+def _change(ref: str, alt: str) -> str:
+    if max(len(ref), len(alt)) <= LONGEST_ALLELE:
+        return f"{ref}>{alt}"
+    if ref.startswith(alt) or alt.startswith(ref):
+        return f"{abs(len(ref) - len(alt))}-base {'deletion' if len(ref) > len(alt) else 'insertion'}"
+    return f"{len(ref)} bases to {len(alt)}"
+
+
+def _plain(values: pd.Series) -> pd.Series:
+    if values.dtype.kind == "b":
+        return values.map({True: "yes"}).fillna("").astype(str)
+    if values.dtype.kind in "iuf":
+        return values.astype(float).replace([math.inf, -math.inf], math.nan) if values.dtype.kind == "f" else values
+    return values.astype(str).fillna("")
+
+
+def _shortened(text: str) -> str:
+    """The call's evidence has it whole."""
+    return text if len(text) <= LONGEST_NOTE else f"{text[:LONGEST_NOTE]}…"

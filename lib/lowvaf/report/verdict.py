@@ -1,0 +1,129 @@
+"""The news of a run, most pressing first: for its report, the views of its samples, and the list of a batch."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pandas as pd
+
+from lowvaf.calling.filters import PASS
+from lowvaf.counts import SITE_KEY
+from lowvaf.plots.style import percent
+from lowvaf.report.columns import FORMATS, changes_of
+from lowvaf.report.results import Results
+from lowvaf.report.statuses import MEANINGS
+from lowvaf.report.templating import counted
+
+MOST_NAMED, MOST_IN_A_HEADLINE = 3, 8
+
+
+class News(NamedTuple):
+    headline: str
+    """Such as: T790M detected in 2 samples."""
+    samples: dict[str, str]
+    """What was found, for each sample."""
+    label: str = ""
+    """What heads that in the view of one sample, such as: Known variant detected."""
+    is_alarm: bool = False
+    caveat: str = ""
+
+
+def news_of(results: Results) -> list[News]:
+    return [*_of_controls(results), *_of_known(results), *_of_pairs(results)]
+
+
+def _of_controls(results: Results) -> Iterator[News]:
+    controls = results.inputs.samples.query("control").index
+    found = {"call": results.calls, "known variant": _detected(results)}
+    found = {noun: rows[rows["sample"].isin(controls)] for noun, rows in found.items() if rows is not None}
+    if what := " and ".join(counted(len(rows), noun) for noun, rows in found.items() if len(rows)):
+        samples = by_sample(pd.concat(found.values()).drop_duplicates(["sample", *SITE_KEY]))
+        yield News(f"{what} in {counted(len(samples), 'control')}", samples, "Found in this control", is_alarm=True)
+
+
+def _detected(results: Results) -> pd.DataFrame | None:
+    """Known variants, the strongest first. One that is too weak for a call is given with its p-value."""
+    if results.known is None:
+        return None
+    rows = results.known[results.known["status"] == "detected"].sort_values("p_value", kind="stable")
+    p_values = " with p = " + rows["p_value"].map(FORMATS["probability"]).astype(str)
+    return rows.assign(known=rows["name"], remark=p_values.where(rows["qval"] < results.context.min_qval, ""))
+
+
+def _of_known(results: Results) -> Iterator[News]:
+    known, detected = results.known, _detected(results)
+    if known is None or detected is None:
+        return
+    tests = known["status"].isin(["detected", "not_detected"]).sum()
+    carriers = detected["sample"].groupby(variant_names(detected), sort=False).nunique()
+    parts = [
+        f"{name}{' detected' * (place == 0)} in {counted(count, 'sample')}"
+        for place, (name, count) in enumerate(carriers.items())
+    ]
+    if parts:
+        chance = f"Of {tests:,} tests, up to {round(tests / 100):,} would detect by chance." * int(tests >= 100)
+        yield News(_first_few(parts, MOST_IN_A_HEADLINE), by_sample(detected), "Known variant detected", caveat=chance)
+    else:
+        others = f"; {len(known) - tests:,} more gave no answer" * int(tests < len(known))
+        yield News(f"No known variant detected, in {counted(tests, 'test')}{others}", {})
+    undetermined = known[known["status"] == "undetermined"].rename(columns={"name": "known"})
+    if len(undetermined):
+        names = _first_few(list(dict.fromkeys(variant_names(undetermined))), MOST_IN_A_HEADLINE)
+        caveat = f"{MEANINGS['undetermined']}. Add controls, or a saved model."
+        yield News(f"Undetermined: {names}", by_sample(undetermined), "Undetermined", caveat=caveat)
+
+
+def _of_pairs(results: Results) -> Iterator[News]:
+    if results.pairs is not None:
+        somatic = results.pairs.query("status == 'SOMATIC' and filter == @PASS", local_dict={"PASS": PASS})
+        somatic = somatic.rename(columns={"tumor": "sample", "tumor_vaf": "vaf"}).drop_duplicates(["sample", *SITE_KEY])
+        where = f"{counted(len(somatic), 'somatic call')} in {counted(somatic['sample'].nunique(), 'tumour')}"
+        yield News(where if len(somatic) else "No somatic calls", by_sample(somatic), "Somatic")
+
+
+def run_verdict(results: Results) -> str:
+    quality = results.quality
+    passing, limit = (quality["status"] == "pass").sum(), quality["lod"].median()
+    calls = counted(len(results.calls), "call") if len(results.calls) else "no calls"
+    if results.known is not None and not len(results.calls) and (results.known["status"] == "detected").any():
+        calls = "nothing else strong enough to call"
+    verb = "passes" if passing == 1 else "pass"
+    return f"{passing:,} of {counted(len(quality), 'sample')} {verb}, with {calls}; {_limit_in_words(limit)}."
+
+
+def sample_verdicts(results: Results) -> list[str]:
+    quality = results.quality
+    return [
+        f"The sample passes, with {counted(calls, 'call') if calls else 'no calls'}; {_limit_in_words(limit)}."
+        if status == "pass"
+        else "The sample failed, so an absent call means nothing."
+        for status, calls, limit in zip(quality["status"], quality["calls"], quality["lod"], strict=True)
+    ]
+
+
+def _limit_in_words(limit: float) -> str:
+    return "no detection limit could be set" if pd.isna(limit) else f"the typical detection limit is {percent(limit)}"
+
+
+def variant_names(rows: pd.DataFrame) -> pd.Series:
+    """Each row's name as a known variant, else its gene and protein change, else its position and change."""
+    names = (
+        rows["chrom"].astype(str) + ":" + rows["pos"].astype(str) + " " + pd.Series(changes_of(rows), rows.index, str)
+    )
+    text = rows.reindex(columns=["gene", "protein", "known"]).astype(str).fillna("")
+    names = names.mask(text["protein"] != "", text["gene"] + " " + text["protein"])
+    return names.mask(text["known"] != "", text["known"])
+
+
+def by_sample(rows: pd.DataFrame) -> dict[str, str]:
+    """Each sample's first few variants in words, each with its `remark` if it has one, and how many more there are."""
+    first, totals = rows.reset_index(drop=True).groupby("sample").head(MOST_NAMED), rows["sample"].value_counts()
+    text = first.reindex(columns=["remark", "filter"]).astype(str).fillna("")
+    doubts = (" but fails " + text["filter"]).where(~text["filter"].isin([PASS, ""]), "")
+    words = variant_names(first) + " at " + first["vaf"].map(percent).astype(str) + text["remark"] + doubts
+    by_name = words.groupby(first["sample"], sort=False)
+    return {str(name): _first_few(own.tolist(), MOST_NAMED, totals[name]) for name, own in by_name}
+
+
+def _first_few(parts: list[str], most: int, total: int | None = None) -> str:
+    more = int(total or len(parts)) - most
+    return ", ".join(parts[:most]) + f", and {more:,} more" * (more > 0)
