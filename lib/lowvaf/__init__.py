@@ -12,7 +12,7 @@ _HOMES = {
     "call_variants": "api",
     "count_reads": "api",
     "fit_errors": "api",
-    "open_counts": "outputs.stores",
+    "open_counts": "stores",
     "read_counts": "api",
 }
 __all__ = list(_HOMES)

@@ -72,7 +72,7 @@ def test_awkward_reads_equal_the_slow_counter(tmp_path, monkeypatch, seed):
         monkeypatch.setattr(panel, "REGION_SIZE", 256)
         monkeypatch.setattr(counter, "FIRST_WAITING_WORDS", 64)
         monkeypatch.setattr(counter, "RESERVED_WAITING_WORDS", 64)
-        monkeypatch.setattr("lowvaf.outputs.stores.MOST_POSITIONS", 256)
+        monkeypatch.setattr("lowvaf.stores.MOST_POSITIONS", 256)
     merge = seed < 3
     counts = count_reads(bams, genome.fasta, genome.bed(targets), workers=1, mates="merge" if merge else "separate")
     assert counts.sizes["allele"] > 100

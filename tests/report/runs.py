@@ -15,11 +15,11 @@ from traitlets.config import Config
 
 from lowvaf.config.simulation import Simulation
 from lowvaf.outputs.export import export_counts
-from lowvaf.outputs.stores import write_counts
 from lowvaf.runner.notebooks import execute_in_order, read_notebook
 from lowvaf.runner.variables import shipped
 from lowvaf.simulate.counts import simulate_counts
 from lowvaf.simulate.reads import write_run
+from lowvaf.stores import write_counts
 
 AWKWARD = ["007", "NA", "1e5", "Zoë 2", "<b>x", "=1+1", "$x$", '"><script>alert(1)</script>', "a_$\\frac$", "{{ 7*7 }}"]
 LIBRARIES = [*AWKWARD, "rep1", "rep2", "tumour", "normal", "control", "damaged", "empty"]

@@ -13,9 +13,8 @@ from pathlib import Path
 import psutil
 import yaml
 
-from lowvaf import Run, cli, open_counts
+from lowvaf import Run, cli, open_counts, stores
 from lowvaf.config.simulation import Simulation
-from lowvaf.outputs import stores
 from lowvaf.outputs.tables import read_table
 from lowvaf.pileup import panel
 from lowvaf.simulate.reads import write_run

@@ -175,6 +175,6 @@ def _explained(details: ErrorDetails) -> str:
         return f"{key}: expected text, got {shown}. Put it in quotes, which keep a name such as '007' as it is."
     if kind == "model_type":
         return f"{key}: expected a section of indented `key: value` lines, got {shown}."
-    if kind == "path_type" or key == "samples":
+    if kind == "path_type" or key in ("samples", "counts"):
         return f"{key}: expected a path, got {shown}."
     return f"{key}: {details['msg'].removeprefix('Input ').split(', unable')[0]}; got {shown}."

@@ -63,8 +63,8 @@ class Parameters(Section):
     """The FASTA file that the reads were aligned to, plain or bgzip."""
     targets: str | None = None
     """A BED file, or a region such as `17:7572815-7579962`. Left out: wherever reads align."""
-    counts: InputPath | None = None
-    """In place of alignments: a count table, or a multi-sample VCF with AD."""
+    counts: InputPath | Annotated[list[InputPath], Field(min_length=1)] | None = None
+    """In place of alignments: a count table, a multi-sample VCF with AD, or one `counts.zarr` or a list of them."""
     simulate: Simulation | None = None
     """In place of alignments: a simulated run with known truth."""
     experiment: Experiment | None = None
@@ -76,6 +76,9 @@ class Parameters(Section):
     calling: CallingOptions = CallingOptions()
     cluster: ClusterOptions | None = None
     """Start workers on a batch system."""
+
+    def count_files(self) -> list[Path]:
+        return _paths_in(self.counts)
 
     def input_files(self) -> list[Path]:
         """Every file, folder or glob that any key names."""

@@ -80,12 +80,23 @@ def damaged(path: Path, cause: object) -> DataError:
     return DataError(f"{path} is truncated or corrupt ({cause}). Copy it again from its source.")
 
 
+def is_store(path: Path) -> bool:
+    return (path / ".zgroup").is_file()
+
+
+def is_one_input(path: Path) -> bool:
+    """A file or a store, as opposed to a glob or a folder of reads."""
+    return path.is_file() or is_store(path)
+
+
 def fingerprint(path: Path) -> str:
     """A short text that changes whenever the file does.
 
     A small file is hashed whole. For a large one, its two ends stand in with the time of its last
     change of any kind, which, unlike the modification time, no program can set back.
     """
+    if path.is_dir():
+        return joint_fingerprint(*(fingerprint(file) for file in sorted(path.rglob("*")) if file.is_file()))
     status = path.stat()
     digest = hashlib.sha256()
     with path.open("rb") as file:

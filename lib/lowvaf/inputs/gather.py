@@ -22,7 +22,9 @@ from lowvaf.inputs.lanes import merge_lanes
 from lowvaf.inputs.reference import Genome, ListedBases, Reference, open_reference
 from lowvaf.inputs.samples import sheet_of_reads
 from lowvaf.inputs.sheet import default_sheet, lanes_of, located, read_sheet, with_pairs
+from lowvaf.inputs.stores import read_stores
 from lowvaf.inputs.tables import CountFormat, read_count_file
+from lowvaf.stores import CountsReader, reader_of
 
 T = TypeVar("T")
 
@@ -38,7 +40,7 @@ class Inputs:
     """One for each sample, or none if there are `counts`."""
     primers: pd.DataFrame | None
     """chrom, start, end and strand, which is empty if not known."""
-    counts: xr.Dataset | None
+    counts: xr.Dataset | CountsReader | None
     count_format: CountFormat | None
     contigs: dict[str, int | None]
     """Names in order, with their lengths where known."""
@@ -94,10 +96,14 @@ def gather_inputs(parameters: Parameters, work: Path, workers: int = 1) -> Input
         if parameters.counts is not None:
             sheet = attempt(read_sheet, parameters.samples, problems, with_paths=False)
             names = None if sheet is None else sheet.index.tolist()
-            counted = attempt(read_count_file, parameters.counts, reference, parameters.targets, names)
+            paths = parameters.count_files()
+            if len(paths) > 1 or paths[0].is_dir():
+                counted = attempt(read_stores, paths, reference, parameters.targets, names)
+            else:
+                counted = attempt(read_count_file, paths[0], reference, parameters.targets, names)
         if counted is not None:
             genome, targets = counted.genome, counted.targets
-            sheet = default_sheet(counted.counts["sample"].to_numpy().tolist()) if sheet is None else sheet
+            sheet = default_sheet(reader_of(counted.counts).samples) if sheet is None else sheet
         else:
             targets = attempt(read_targets, parameters.targets, genome)
         if parameters.counts is None:

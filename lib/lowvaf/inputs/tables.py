@@ -27,8 +27,9 @@ from lowvaf.inputs.delimited import Table, canonical, read_chunks
 from lowvaf.inputs.intervals import genome_order, overlaps, read_targets
 from lowvaf.inputs.reference import Genome, Reference
 from lowvaf.limits import MAX_DEPTH, MAX_POSITION, MAX_SAMPLES, MAX_TABLE_CELLS
+from lowvaf.stores import CountsReader
 
-CountFormat = Literal["bases", "alleles", "vcf"]
+CountFormat = Literal["bases", "alleles", "vcf", "stores"]
 
 BASE_COLUMNS = [f"{base}_{evidence}" for evidence in EVIDENCE for base in OBSERVATIONS]
 COLUMNS = {
@@ -43,7 +44,7 @@ AMBIGUOUS_BASES = "NRYKMSWBDHV"
 
 @dataclass(frozen=True)
 class CountFile:
-    counts: xr.Dataset
+    counts: xr.Dataset | CountsReader
     format: CountFormat
     genome: Genome
     targets: pd.DataFrame | None

@@ -14,7 +14,7 @@ from lowvaf.compiled import kernel
 from lowvaf.counts import BASES, EVIDENCE, OBSERVATIONS, rows_of
 from lowvaf.errors import DataError
 from lowvaf.inputs.files import drafting, read_bytes
-from lowvaf.outputs.stores import CountsStore, chunks_of, open_store
+from lowvaf.stores import CountsStore, chunks_of, open_store
 
 _CELLS = [(evidence, base) for evidence in range(len(EVIDENCE)) for base in range(len(BASES))]
 _CELLS += [(evidence, len(BASES)) for evidence in range(len(EVIDENCE))]

@@ -11,9 +11,9 @@ from typing import Any
 import pandas as pd
 
 from lowvaf.config.parameters import Parameters
-from lowvaf.inputs.files import fingerprint
+from lowvaf.inputs.files import fingerprint, is_one_input
+from lowvaf.stores import FORMAT_VERSION
 
-FORMAT_VERSION = 1
 LIBRARIES = ("lowvaf", "numpy", "scipy", "pandas", "numba", "pysam", "xarray", "zarr")
 
 
@@ -33,7 +33,7 @@ def run_record(
         **facts,
         "versions": versions(),
         "parameters": parameters.model_dump(mode="json"),
-        "inputs": {str(path): fingerprint(path) for path in inputs if path.is_file()},
+        "inputs": {str(path): fingerprint(path) for path in inputs if is_one_input(path)},
         "keys": keys,
         "samples": {} if quality is None else json.loads(quality.to_json(orient="index", double_precision=15)),
     }

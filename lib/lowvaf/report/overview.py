@@ -35,7 +35,11 @@ FILES = {
 def heading(results: Results) -> HTML:
     """The name, the verdict and the warnings. A page that has them also has a view of each sample."""
     given, calls = results.parameters, results.calls
-    panel = Path(given.targets or given.counts or ("simulated" if results.simulated else "wherever reads align")).name
+    panel = Path(
+        given.targets
+        or next(iter(given.count_files()), "")
+        or ("simulated" if results.simulated else "wherever reads align")
+    ).name
     facts = {
         "Date": f"{datetime.now():%Y-%m-%d %H:%M}",
         "Panel": f"{panel}, {counted(results.positions, 'position')}",

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import zarr
 
+from lowvaf import stores
 from lowvaf.config.parameters import PileupOptions
 from lowvaf.counts import ALLELE_COLUMNS, OBSERVATIONS, POSITION_COLUMNS, SITE_KEY, length_change, make_counts
 from lowvaf.errors import DataError
@@ -16,7 +16,6 @@ from lowvaf.inputs.alleles import normalised
 from lowvaf.inputs.gather import Inputs
 from lowvaf.inputs.intervals import united
 from lowvaf.inputs.reference import Reference
-from lowvaf.outputs import stores
 from lowvaf.pileup.assemble import dense_rows, sparse_rows
 from lowvaf.pileup.counter import TALLIES, Piece, count_region, kinds_in
 from lowvaf.pileup.coverage import CONTIG_SHIFT, depth_steps, least_target_depth
@@ -26,6 +25,7 @@ from lowvaf.runner.folder import prune
 from lowvaf.runner.saved import SavedModel, counting_setup
 from lowvaf.runner.workers import Workers
 
+BASE_DIMENSIONS, ALLELE_DIMENSIONS = ("sample", "position", "evidence", "base"), ("sample", "allele", "evidence")
 MOST_SAMPLES_IN_A_TASK = 16
 """Enough to make light of reading the region's reference, which each task does once."""
 
@@ -113,17 +113,20 @@ class ReadCounter:
         no_contigs = np.array(list(self._reference.lengths))[:0]
         no_positions = dict.fromkeys(POSITION_COLUMNS, np.zeros(0)) | {"chrom": no_contigs}
         like = make_counts(samples, no_positions, no_bases, evidence=self._kinds).assign_attrs(attributes)
-        store, tallies, rows = stores.create_counts(path, like, starts[-1]), 0, [0]
-        find = partial(_find_alleles, path, self._reference, known_indels(self._inputs))
-        found = self._workers.map("Gathering indels", find, list(zip(regions, files, starts, strict=False)))
-        for start, (alleles, links, tally) in zip(starts, found, strict=False):
+        stores.create_counts(path, like, starts[-1])
+        tallies, rows, links_stored = 0, [0], 0
+        find = partial(_find_alleles, self._reference, known_indels(self._inputs))
+        found = self._workers.map("Gathering indels", find, list(zip(regions, files, strict=True)))
+        for start, (positions, alleles, links, tally) in zip(starts, found, strict=False):
+            labels = {name: ("position", positions[name]) for name in POSITION_COLUMNS}
             for dimension, table in (("allele", alleles), ("link", links)):
                 for name, column in table.assign(position=table["position"] + start).items():
-                    stores.write_rows(store, f"{dimension}_{name}", None, column)
-            tallies += tally
+                    labels[f"{dimension}_{name}"] = dimension, np.asarray(column, like[f"{dimension}_{name}"].dtype)
+            stores.resize(path, allele=rows[-1] + len(alleles), link=links_stored + len(links))
+            stores.write_region(path, labels, position=start, allele=rows[-1], link=links_stored)
+            tallies, links_stored = tallies + tally, links_stored + len(links)
             rows.append(rows[-1] + len(alleles))
-        for name in ("allele_count", "allele_depth"):
-            store[name].resize((len(samples), rows[-1], len(self._kinds)))  # type: ignore[union-attr]
+        stores.seal(path)
         step = stores.SAMPLES_IN_A_CHUNK
         tasks = [
             (intervals, of_region[first : first + step], start, slice(*rows[number : number + 2]), first)
@@ -131,10 +134,11 @@ class ReadCounter:
             for first in range(0, len(samples), step)
         ]
         # Regions share chunks of alleles, so those are written from here.
-        stored = self._workers.map("Storing counts", partial(_store_bases, path, self._reference), tasks)
+        store_bases = partial(_store_bases, path, stores.CountsStore(path), self._reference)
+        stored = self._workers.map("Storing counts", store_bases, tasks)
         for (count, depth), (*_, at, first) in zip(stored, tasks, strict=True):
-            stores.write_rows(store, "allele_count", at.start, count, first)
-            stores.write_rows(store, "allele_depth", at.start, depth, first)
+            numbers = {"allele_count": (ALLELE_DIMENSIONS, count), "allele_depth": (ALLELE_DIMENSIONS, depth)}
+            stores.write_region(path, numbers, sample=first, allele=at.start)
         stores.seal(path)
         return np.asarray(tallies)
 
@@ -174,27 +178,31 @@ def _count(
 
 
 def _find_alleles(
-    path: Path, reference: Reference, known: pd.DataFrame | None, intervals: pd.DataFrame, files: list[Path], start: int
-) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
+    reference: Reference, known: pd.DataFrame | None, intervals: pd.DataFrame, files: list[Path]
+) -> tuple[dict[str, np.ndarray], pd.DataFrame, pd.DataFrame, np.ndarray]:
     region, tallies = load_region(intervals, reference), []
-    positions, store = region.positions(), zarr.open_group(path, mode="r+", zarr_format=2)
-    for name in POSITION_COLUMNS:
-        stores.write_rows(store, name, start, positions[name])
+    positions = region.positions()
 
     def pieces() -> Iterator[Piece]:
         for file in files:
             yield (piece := Piece(**load_arrays(file)))
             tallies.append(piece.tallies)
 
-    return *sparse_rows(region, positions, pieces(), known), np.array(tallies)
+    return positions, *sparse_rows(region, positions, pieces(), known), np.array(tallies)
 
 
 def _store_bases(
-    path: Path, reference: Reference, intervals: pd.DataFrame, files: list[Path], start: int, rows: slice, first: int
+    path: Path,
+    store: stores.CountsStore,
+    reference: Reference,
+    intervals: pd.DataFrame,
+    files: list[Path],
+    start: int,
+    rows: slice,
+    first: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    store = zarr.open_group(path, mode="r+", zarr_format=2)
-    alleles = pd.DataFrame({name: stores.read_rows(store, f"allele_{name}", rows) for name in ALLELE_COLUMNS})
+    alleles = pd.DataFrame({name: store.column(f"allele_{name}", rows.start, rows.stop) for name in ALLELE_COLUMNS})
     positions, pieces = load_region(intervals, reference).positions(), [Piece(**load_arrays(file)) for file in files]
     bases, count, depth = dense_rows(positions, alleles.assign(position=alleles["position"] - start), pieces)
-    stores.write_rows(store, "bases", start, bases, first)
+    stores.write_region(path, {"bases": (BASE_DIMENSIONS, bases)}, sample=first, position=start)
     return count, depth

@@ -13,12 +13,13 @@ import pandas as pd
 import xarray as xr
 
 from lowvaf.config.parameters import PileupOptions
-from lowvaf.counts import ALLELE_COLUMNS, POSITION_COLUMNS, SITE_KEY, depth_of, make_counts, rows_of
+from lowvaf.counts import SITE_KEY
 from lowvaf.errors import DataError
 from lowvaf.evidence import are_molecules
 from lowvaf.inputs.reference import Reference
-from lowvaf.outputs.stores import CountsStore, open_store
+from lowvaf.inputs.stores import difference, join_samples, unlike
 from lowvaf.runner.cache import key_of
+from lowvaf.stores import CountsStore, open_store
 
 BACKGROUND = "background"
 """The counts store inside a model store."""
@@ -63,16 +64,12 @@ class SavedModel:
                 raise self._refusal("another reference")
 
     def check(self, setup: dict[str, Any]) -> None:
-        saved = self.store.attrs["setup"]
-        if saved["counting"].keys() != setup["counting"].keys():
-            raise self._refusal("another kind of input (reads, a per-base table, a per-allele table or a VCF)")
-        for name, value in setup["counting"].items():
-            if saved["counting"][name] != value:
-                values = "" if name == "primers" else f" ({saved['counting'][name]} there, {value} here)"
-                raise self._refusal(f"another counting set-up: pileup.{name} differs{values}")
-        for name, what in (("reference", "another reference"), ("panel", "another panel of targets")):
-            if saved[name] != setup[name]:
-                raise self._refusal(what)
+        if why := difference(self.store.attrs["setup"], setup):
+            raise self._refusal(why)
+
+    def check_store(self, store: CountsStore) -> None:
+        if why := unlike(self.store, store):
+            raise self._refusal(why)
 
     def _refusal(self, what: str) -> DataError:
         return DataError(
@@ -81,25 +78,7 @@ class SavedModel:
         )
 
     def join(self, new: xr.Dataset, saved: xr.Dataset) -> xr.Dataset:
-        """The new samples and then the saved ones, at the same positions. An allele that only one side lists has
-        no reads on the other, at the depth of its position."""
+        """The new samples and then the saved ones, at the same positions."""
         if not np.array_equal(new["ref"], saved["ref"]):
             raise self._refusal("another reference")
-        tables = [rows_of(side, "allele") for side in (new, saved)]
-        key = ["position", "pos", "ref", "alt"]
-        alleles = pd.concat(tables).drop_duplicates(key).sort_values(key, ignore_index=True)
-        counts, depths = [], []
-        for side, table in zip((new, saved), tables, strict=True):
-            rows = pd.MultiIndex.from_frame(alleles[key]).get_indexer(pd.MultiIndex.from_frame(table[key]))
-            depths.append(depth_of(side)[:, alleles["position"]])
-            counts.append(np.zeros_like(depths[-1]))
-            counts[-1][:, rows], depths[-1][:, rows] = side["allele_count"], side["allele_depth"]
-        return make_counts(
-            [*new["sample"].to_numpy(), *self.roles.index],
-            {name: new[name].to_numpy() for name in POSITION_COLUMNS},
-            np.concatenate([new["bases"], saved["bases"]]) if "bases" in new else None,
-            alleles[list(ALLELE_COLUMNS)],
-            np.concatenate(counts),
-            np.concatenate(depths),
-            evidence=self.store.evidence,
-        ).assign_attrs(new.attrs)
+        return join_samples([new, saved.assign_coords(sample=self.roles.index.to_numpy())])

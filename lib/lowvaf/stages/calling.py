@@ -106,7 +106,7 @@ def _call_chunk(
     links = None
     if store.attrs.get("from_reads"):
         start, stop = chunks[number]
-        links = links_of(store.read(max(start - MARGIN, 0), min(stop + MARGIN, store.size), cells=False))
+        links = links_of(store.read(max(start - MARGIN, 0), min(stop + MARGIN, store.size), numbers=False))
     calls = call_sites(Fit.concat([*before, own, *after]), context, links, owned)
     sites = calls.fit.sites.table[calls.reported].assign(linked="")
     names = names_of([sites, calls.candidates, calls.known, calls.pairs], genes, inputs.reference)

@@ -12,12 +12,12 @@ import xarray as xr
 from lowvaf.errors import DataError
 from lowvaf.inputs.files import fingerprint
 from lowvaf.models.batches import spread
-from lowvaf.outputs.stores import CountsInMemory, CountsStore, open_counts, write_counts
 from lowvaf.runner.cache import code_key, key_of, load, save
 from lowvaf.runner.counting import ReadCounter, known_indels
 from lowvaf.runner.saved import counting_setup
 from lowvaf.runner.workspace import Workspace
 from lowvaf.stages.survey import survey_store
+from lowvaf.stores import CountsStore, chunks_of, open_counts, write_counts
 
 STORE = "counts.zarr"
 
@@ -25,7 +25,7 @@ STORE = "counts.zarr"
 @dataclass(frozen=True)
 class Counted:
     path: Path
-    store: CountsStore | CountsInMemory = field(compare=False, repr=False)
+    store: CountsStore = field(compare=False, repr=False)
 
     @classmethod
     def open(cls, path: Path) -> "Counted":
@@ -54,7 +54,7 @@ def count(run: Workspace, counts: xr.Dataset | None = None) -> Counted:
     if counts is None:
         counted = Counted.open(run.cached("counts", key, partial(_count, run)))
     elif run.in_memory:
-        store = CountsInMemory(counts)
+        store = CountsStore(counts.compute())
         counted = Counted(run.cached("counts", key, partial(_survey, run, store, None)), store)
     else:
         original = count(run)
@@ -67,7 +67,7 @@ def count(run: Workspace, counts: xr.Dataset | None = None) -> Counted:
 
 
 def counts_key(run: Workspace) -> str:
-    inputs, table = run.inputs, run.parameters.counts
+    inputs, files = run.inputs, run.parameters.count_files()
     if run.in_memory:
         return key_of()
     reads = [alignment.fingerprint for alignment in inputs.alignments]
@@ -76,8 +76,8 @@ def counts_key(run: Workspace) -> str:
         inputs.reference and inputs.reference.fingerprint,
         inputs.targets if inputs.targets is not None else run.saved and run.saved.attrs["key"],
         inputs.samples.index.tolist(),
-        fingerprint(table) if table else (reads, counting_setup(run.parameters.pileup, inputs.primers)),
-        None if table else known_indels(inputs),
+        [*map(fingerprint, files)] or (reads, counting_setup(run.parameters.pileup, inputs.primers)),
+        None if files else known_indels(inputs),
     )
 
 
@@ -85,10 +85,13 @@ def _count(run: Workspace, folder: Path) -> None:
     inputs, path, reads = run.inputs, folder / STORE, None
     if inputs.counts is None:
         reads = ReadCounter(inputs, run.parameters.pileup, run.folder.work, run.workers).write_store(path, run.saved)
-    else:
+    elif isinstance(inputs.counts, xr.Dataset):
         panel = key_of(pd.DataFrame({name: inputs.counts[name].to_numpy() for name in ("chrom", "pos")}))
         setup = {"reference": None, "panel": panel, "counting": {str(inputs.count_format): True}}
         write_counts(inputs.counts.assign_attrs(setup=setup), path)
+    else:
+        chunks = chunks_of(inputs.counts.size, len(inputs.counts.samples))
+        write_counts(run.workers.map("Joining counts", inputs.counts.read, chunks), path, inputs.counts.size)
     _survey(run, CountsStore(path), reads, folder)
 
 
@@ -112,7 +115,7 @@ def _store_changed(run: Workspace, counts: xr.Dataset, reads: xr.DataArray | Non
     _survey(run, CountsStore(folder / STORE), None if reads is None else pd.DataFrame(reads.to_pandas()), folder)
 
 
-def _survey(run: Workspace, store: CountsStore | CountsInMemory, reads: pd.DataFrame | None, folder: Path) -> None:
+def _survey(run: Workspace, store: CountsStore, reads: pd.DataFrame | None, folder: Path) -> None:
     """`reads` says what became of each sample's reads."""
     survey, totals = survey_store(store, spread(store.size, len(store.samples)), run.workers)
     if not totals["depth"].any():

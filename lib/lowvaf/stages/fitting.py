@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from lowvaf import stores
 from lowvaf.calling.calls import worth_calling
 from lowvaf.calling.context import CallingContext
 from lowvaf.calling.damage import hidden_by_damage
@@ -23,7 +24,6 @@ from lowvaf.models import make_model
 from lowvaf.models.base import Fit
 from lowvaf.models.batches import RunModel, batch_columns, check_enough, spread
 from lowvaf.models.sites import Sites, sites_from_counts
-from lowvaf.outputs import stores
 from lowvaf.runner.cache import key_of, load, save
 from lowvaf.runner.folder import link_store
 from lowvaf.runner.saved import BACKGROUND, SavedModel
@@ -33,6 +33,7 @@ from lowvaf.stages.survey import survey_store
 
 PROFILE_OBSERVATIONS = 20_000
 """Samples times positions whose every site is kept, to show error rates and detection limits along the target."""
+SITES_IN_A_CHUNK = 1 << 15
 HIGHEST_ERROR_RATE, FEWEST_CARRYING = 0.1, 3
 """An allele above this fraction, in so many fragments, is a variant whether or not the method calls it."""
 
@@ -131,7 +132,7 @@ def learn(run: Workspace, counted: Counted, **model: Any) -> Fitted:
     context, saved, store = calling_context(run, **model), run.saved, counted.store
     roles = roles_of(context.samples, saved)
     if saved is not None:
-        saved.check(store.attrs["setup"])
+        saved.check_store(store)
 
     def from_survey(folder: Path) -> None:
         if saved is None:
@@ -214,16 +215,20 @@ def model_store(run: Workspace, fitted: Fitted) -> Path:
             "background": run_model.roles.loc[run_model.roles["background"], ["control", "batch"]].to_dict("list"),
             "batches": list(run_model.batches),
         }
+        start = 0
         for number in range(len(fitted.chunks)):
             table = load(fitted.path / f"sites{number}")[0]
-            sites = xr.Dataset({name: ("site", column.to_numpy()) for name, column in table.items()}, attrs=attributes)
-            if not number:
-                store = stores.create_store(path, sites.set_coords(SITE_KEY), "model", {"site": 0}, {"site": 1 << 15})
-            for name, variable in sites.variables.items():
-                stores.write_rows(store, str(name), None, variable.to_numpy())
+            sites = {name: ("site", column.to_numpy()) for name, column in table.items()}
+            if number:
+                stores.resize(path, site=start + len(table))
+                stores.write_region(path, sites, site=start)
+            else:
+                like = xr.Dataset(sites, attrs=attributes).set_coords(SITE_KEY)
+                stores.create_store(path, like, "model", {"site": SITES_IN_A_CHUNK})
+            start += len(table)
         for number, batch in enumerate(run_model.batches.values()):
-            stores.create_store(path / f"batch{number}", batch.learned, "batch", {}, {})
-        link_store(fitted.saved.store.path if fitted.saved else fitted.counted.path / STORE, path / BACKGROUND)
+            stores.create_store(path / f"batch{number}", batch.learned, "batch", {})
+        link_store(fitted.saved.path / BACKGROUND if fitted.saved else fitted.counted.path / STORE, path / BACKGROUND)
         stores.seal(path)
 
     return run.cached("model", fitted.path.name.removeprefix("fitted-"), write_store) / "model.zarr"

@@ -7,16 +7,14 @@ import xarray as xr
 
 from lowvaf.counts import BASES, depth_of, join_positions, take_positions
 from lowvaf.models.sites import total
-from lowvaf.outputs.stores import CountsInMemory, CountsStore, chunks_of
 from lowvaf.runner.workers import Workers
+from lowvaf.stores import CountsStore, chunks_of
 
 CALLABLE_DEPTH = 20
 """Fragments at which a germline variant shows."""
 
 
-def survey_store(
-    store: CountsStore | CountsInMemory, index: np.ndarray, workers: Workers
-) -> tuple[xr.Dataset, xr.Dataset]:
+def survey_store(store: CountsStore, index: np.ndarray, workers: Workers) -> tuple[xr.Dataset, xr.Dataset]:
     """The Counts at the positions of `index`, and the totals."""
     chunks = chunks_of(store.size, len(store.samples))
     tasks = [(start, stop, index[slice(*np.searchsorted(index, [start, stop]))] - start) for start, stop in chunks]
@@ -28,9 +26,7 @@ def survey_store(
     return join_positions(parts), totals
 
 
-def _survey_chunk(
-    store: CountsStore | CountsInMemory, start: int, stop: int, index: np.ndarray
-) -> tuple[xr.Dataset, xr.Dataset]:
+def _survey_chunk(store: CountsStore, start: int, stop: int, index: np.ndarray) -> tuple[xr.Dataset, xr.Dataset]:
     counts = store.read(start, stop)
     depth, shown = total(depth_of(counts)), np.zeros((len(store.samples), len(BASES), len(BASES)), np.int64)
     if "bases" in counts:

@@ -68,7 +68,7 @@ def _write(run: Workspace, fitted: Fitted, source: Path, called: Called, table: 
         inputs.contigs,
         inputs.reference,
         inputs.known,
-        source_vcf=run.parameters.counts if inputs.count_format == "vcf" else None,
+        source_vcf=run.parameters.count_files()[0] if inputs.count_format == "vcf" else None,
         simulated=run.simulated,
         genes=run.genes,
         untested=inputs.known_list.untested if inputs.known_list else None,
