@@ -7,6 +7,7 @@ import lowvaf
 from lowvaf import cli
 from lowvaf.calling import artefacts
 from lowvaf.counts import rows_of
+from lowvaf.outputs.tables import NAMES as NAMED
 from lowvaf.outputs.tables import read_table
 from tests.pileup.reads import Genome
 from tests.runner.lab import KEY, METHODS, Lab, cells, small_chunks
@@ -27,7 +28,7 @@ def lab(tmp_path_factory):
 def assert_same_rows(in_memory, path):
     written = read_table(path)
     assert (written["filter"] == "PASS").sum() >= 5
-    assert set(written) - set(in_memory) == {"gene", "consequence", "protein"}
+    assert set(written) - set(in_memory) == set(NAMED)
     assert in_memory[artefacts.COLUMNS].isna().all(axis=None)  # Counts have no reads.
     in_memory = in_memory.drop(columns=artefacts.COLUMNS)
     # Files hold six digits.

@@ -142,7 +142,7 @@ def test_a_read_only_out(lab, tmp_path):
 def test_a_store_from_a_newer_version_is_refused_by_name(lab, out, store):
     for path in (out / store / ".zattrs", out / store / ".zmetadata"):
         path.write_text(path.read_text().replace('"format_version": 2', '"format_version": 3'))
-    with pytest.raises(DataError, match=f"{store} has format version 2, .* Upgrade lowvaf"):
+    with pytest.raises(DataError, match=f"{store} has format version 3, .* Upgrade lowvaf"):
         open_counts(out / store) if store == "counts.zarr" else lab.call("new", model={"saved": out / store})
 
 

@@ -22,10 +22,10 @@ ALLELE_KEY = ["position", "pos", "ref", "alt"]
 
 def difference(first: dict[str, Any], second: dict[str, Any]) -> str | None:
     """In words, how the `setup` of one store differs from another's. Keys that only later versions have are skipped."""
-    shared = first["counting"].keys() & second["counting"].keys()
+    shared = [name for name in second["counting"] if name in first["counting"]]
     if not shared:
         return "another kind of input (reads, a per-base table, a per-allele table or a VCF)"
-    for name in sorted(shared):
+    for name in shared:
         if (there := first["counting"][name]) != (here := second["counting"][name]):
             values = "" if name == "primers" else f" ({there} there, {here} here)"
             return f"another counting set-up: pileup.{name} differs{values}"
