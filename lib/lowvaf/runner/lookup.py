@@ -20,13 +20,13 @@ from lowvaf.inputs.contigs import ContigNames, some
 from lowvaf.inputs.genes import read_genes
 from lowvaf.models import make_model
 from lowvaf.models.batches import Batch, RunModel, batch_columns
-from lowvaf.outputs.stores import open_store
 from lowvaf.outputs.tables import read_table
 from lowvaf.report.limits import gene_spans
 from lowvaf.runner.folder import RunFolder
 from lowvaf.runner.saved import SavedModel
 from lowvaf.stages.counting import STORE, Counted
 from lowvaf.stages.fitting import Fitted, roles_of
+from lowvaf.stores import open_store
 
 PLACE = re.compile(r"(?:(.+):)?(\d[\d,]*)(?:[-–](\d[\d,]*))?")
 
