@@ -81,7 +81,7 @@ def call_sites(
         joined = named.groupby("site")["name"].agg(", ".join)
         names[joined.index] = joined
     reported = owned & (has_call | listed | fit.shared_by_all.any(axis=1) | context.options.all_sites)
-    whole_sites = reported | (owned & called.any(axis=1))
+    whole_sites = (reported & (not context.scores_only)) | (owned & called.any(axis=1))
     power = power_of(fit, context, whole_sites[:, None] | (fit.qval >= CANDIDATE_QVAL))
     genotype = genotypes_of(fit, called, ref_qval >= context.min_qval, power)
 

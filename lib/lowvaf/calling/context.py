@@ -7,6 +7,7 @@ import pandas as pd
 
 from lowvaf.config.calling import CallingOptions
 from lowvaf.inputs.reference import Genome
+from lowvaf.inputs.tracks import Track
 from lowvaf.models.base import Fit, Model
 from lowvaf.models.sites import total
 from lowvaf.traits.reads import Reads
@@ -36,6 +37,9 @@ class CallingContext:
     """The sequence around the sites, as far as it is known."""
     reads: Reads | None = None
     """None if the input is counts."""
+    blocklist: Track | None = None
+    scores_only: bool = False
+    """Whether a VCF that was the input is to be written back. It keeps its own genotypes, so few need their power."""
 
     @property
     def min_qval(self) -> float:

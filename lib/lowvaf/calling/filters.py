@@ -90,6 +90,11 @@ FILTERS = (
         lambda rows, run: rows["replicates"] == "discordant",
     ),
     Filter(
+        "blocklist",
+        "The allele is in the run's blocklist",
+        lambda rows, run: run.blocklist.holds(rows) if run.blocklist else np.zeros(len(rows), bool),
+    ),
+    Filter(
         "overloaded_library",
         f"The library has over {OVERLOAD_RATIO} times the faint calls of the median library",
         lambda rows, run: rows["sample"].isin(run.overloaded),

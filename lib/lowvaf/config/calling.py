@@ -1,8 +1,8 @@
 """The `calling` section: from scores to calls."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from lowvaf.config.section import Fraction, InputPath, Section
 
@@ -35,12 +35,27 @@ class Filters(Section):
     """The allele looks like oxidation or deamination of one original strand."""
     discordant_replicates: bool = True
     """Another library of the specimen had the power to show the allele and does not."""
+    blocklist: bool = True
+    """The allele is in `calling.blocklist`."""
     overloaded_library: bool = False
     """The library has many times the faint calls of a typical one."""
     contamination: bool = True
     """The sample holds another person's DNA, which accounts for the allele."""
     likely_germline: bool = False
     """The allele is in half of the fragments or in nearly all, and the sample has no normal."""
+
+
+class TrackFile(Section):
+    """A VCF or BED file to annotate with. Its path alone will do."""
+
+    file: InputPath
+    field: str | None = None
+    """The INFO field of a VCF. Left out: AF if the file has it, else the ID."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_path(cls, given: Any) -> Any:
+        return given if isinstance(given, dict | TrackFile) else {"file": given}
 
 
 class CallingOptions(Section):
@@ -54,6 +69,12 @@ class CallingOptions(Section):
     """The allele fraction that a `0/0` must have had the power to show, except in a normal. Left out: germline."""
     all_sites: bool = False
     """Write every site to the VCF, called or not."""
+    sample_vcfs: bool = False
+    """Also write a VCF for each sample, with its own calls only."""
+    annotate: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")], TrackFile] = Field(default_factory=dict)
+    """Columns to add to the calls, each with its VCF or BED file."""
+    blocklist: InputPath | None = None
+    """A VCF of alleles, or a BED file of regions, whose calls fail."""
     nearby_rule: Literal["indel", "paper"] = "indel"
     """`paper`: as in Delhomme et al., `nearby_variant` fails a call beside any much stronger variant."""
     filters: Filters = Filters()

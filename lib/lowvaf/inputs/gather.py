@@ -24,6 +24,7 @@ from lowvaf.inputs.samples import sheet_of_reads
 from lowvaf.inputs.sheet import default_sheet, lanes_of, located, read_sheet, with_pairs
 from lowvaf.inputs.stores import read_stores
 from lowvaf.inputs.tables import CountFormat, read_count_file
+from lowvaf.inputs.tracks import read_track
 from lowvaf.stores import CountsReader, reader_of
 
 T = TypeVar("T")
@@ -125,6 +126,11 @@ def gather_inputs(parameters: Parameters, work: Path, workers: int = 1) -> Input
         }
         for listed in tracked.values() if targets is not None else ():
             attempt(check_on_target, listed, targets)
+        # Their records are read once the candidates are known. What can be wrong with them shows without.
+        nowhere = pd.DataFrame({"chrom": [], "start": [], "end": []})
+        for track in parameters.calling.annotate.values():
+            attempt(read_track, track.file, track.field, genome.lengths, reference, nowhere)
+        attempt(read_track, parameters.calling.blocklist, None, genome.lengths, reference, nowhere)
         attempt(files.first_bytes, parameters.annotation, "annotation")
         if parameters.model.saved is not None and not parameters.model.saved.exists():
             problems.add(f"The saved model {parameters.model.saved} does not exist. Give a finished run's model.zarr.")

@@ -31,7 +31,7 @@ Interval = tuple[str, int, int]
 def read_targets(targets: str, genome: Genome) -> pd.DataFrame:
     """A BED file (given by its absolute path) or a region, as merged intervals in the genome's order."""
     if Path(targets).is_absolute():
-        intervals = [interval for interval, _ in _bed_rows(Path(targets), "target file", genome)]
+        intervals = [interval for interval, _ in bed_rows(Path(targets), "target file", genome)]
     else:
         intervals = [_region(targets, genome)]
     table = _in_genome_order(pd.DataFrame(intervals, columns=["chrom", "start", "end"]), genome)
@@ -56,7 +56,7 @@ def united(intervals: np.ndarray) -> np.ndarray:
 def read_primers(path: Path, genome: Genome) -> pd.DataFrame:
     """Primers with their strands. A line holds one primer, both of an amplicon, or an amplicon and its insert."""
     primers = []
-    for (chrom, start, end), cells in _bed_rows(path, "primer file", genome):
+    for (chrom, start, end), cells in bed_rows(path, "primer file", genome):
         insert = [whole_number(cell) for cell in cells[INSERT_COLUMNS]]
         if len(cells) >= 6 and cells[3] == cells[0] and 0 <= whole_number(cells[4]) < whole_number(cells[5]):
             left, right = sorted([(chrom, start, end), _interval(cells[3:6], genome, str(path))])
@@ -144,7 +144,7 @@ def _cells(line: str) -> list[str]:
     return line.split()
 
 
-def _bed_rows(path: Path, what: str, genome: Genome) -> Iterator[tuple[Interval, list[str]]]:
+def bed_rows(path: Path, what: str, genome: Genome) -> Iterator[tuple[Interval, list[str]]]:
     """Each interval with the cells of its line."""
     problems, order, found, counts_from_one = Problems(), [0, 1, 2], False, False
     for number, line in read_lines(path, what, MAX_INTERVALS):

@@ -35,8 +35,8 @@ class Depths:
     contigs: dict[str, int | None]
 
 
-def is_vcf(path: Path) -> bool:
-    return files.read_bytes(path, "count file", 64).startswith((b"##fileformat=VCF", b"BCF\2"))
+def is_vcf(path: Path, what: str = "count file") -> bool:
+    return files.read_bytes(path, what, 64).startswith((b"##fileformat=VCF", b"BCF\2"))
 
 
 def read_depths(path: Path) -> Depths:
@@ -58,7 +58,7 @@ def read_depths(path: Path) -> Depths:
 
 def depth_blocks(path: Path) -> Iterator[Depths]:
     """The depths of a few megabytes of records at a time, in the file's order."""
-    samples, contigs, keys = _read_header(path)
+    samples, contigs, keys = _layout(path)
     record_count = allele_count = 0
     for records in record_blocks(path, len(samples)):
         block = _Block(path, records, len(samples), keys)
@@ -74,7 +74,8 @@ def depth_blocks(path: Path) -> Iterator[Depths]:
         raise DataError(f"{path} lists no ALT allele that is spelt in bases, so there is nothing to score.")
 
 
-def _read_header(path: Path) -> tuple[list[str], dict[str, int | None], set[str]]:
+def read_header(path: Path) -> tuple[pysam.VariantHeader, list[str]]:
+    """The contigs and fields that a file declares, and its samples."""
     try:
         with files.quiet_htslib():
             # bcftools, unlike pysam's own reader, takes plain gzip.
@@ -89,10 +90,14 @@ def _read_header(path: Path) -> tuple[list[str], dict[str, int | None], set[str]
             raise files.damaged(path, error) from None
     header = pysam.VariantHeader()
     for line in lines:
-        if line.startswith(("##contig=", "##FORMAT=")):
+        if line.startswith(("##contig=", "##FORMAT=", "##INFO=")):
             header.add_line(line)
+    return header, lines[-1].split("\t")[9:]
+
+
+def _layout(path: Path) -> tuple[list[str], dict[str, int | None], set[str]]:
+    header, samples = read_header(path)
     keys = {str(key) for key, field in header.formats.items() if key != "SB" or field.number == 4}
-    samples = lines[-1].split("\t")[9:]
     if not keys & {"AD", "LAD", "ADF"} or not samples:
         raise DataError(
             f"{path} has no per-sample allele depths. It needs the FORMAT field AD, declared in its header, "
@@ -138,7 +143,10 @@ class _Block:
         stranded = True
         if (summed == listed).all(axis=0)[known].all():
             alt_forward = forward[1] * known
-            counted = np.where(joined > own, _depth(*forward, place), _depth(*forward, self.row)) * known
+            counted = (
+                np.where(joined > own, _depth(forward[0], forward[1], place), _depth(forward[0], forward[1], self.row))
+                * known
+            )
             share = counted.sum(axis=1, keepdims=True) / np.maximum((joined * known).sum(axis=1, keepdims=True), 1)
             depth_forward = counted + np.rint((depth - joined * known) * share)
         elif ((table := self.numbers("SB")).sizes[self.row] == 4)[depth > 0].all():

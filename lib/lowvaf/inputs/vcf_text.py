@@ -153,7 +153,7 @@ def _numbers(
                 if letter == COMMA:
                     values[count], count, value = value, count + 1, MISSING
                 elif ZERO <= letter <= ZERO + 9 and value != NOT_A_NUMBER:
-                    value = min(10 * max(value, 0) + np.int64(letter) - ZERO, LARGEST)
+                    value = min(10 * max(value, 0) + int(letter) - ZERO, LARGEST)
                 elif letter != DOT or value != MISSING:
                     value = NOT_A_NUMBER
             if count > first or value != MISSING:

@@ -35,4 +35,4 @@ class OutputContext:
     added_filters: list[str] = field(default_factory=list)
     """Filters of the user's own."""
     added_columns: dict[str, Any] = field(default_factory=dict)
-    """Columns of the user's own, with their types."""
+    """Columns of the user's own, from a notebook or from `calling.annotate`, with their types."""

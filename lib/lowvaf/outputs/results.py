@@ -1,19 +1,23 @@
 """The result tables of a run, joined from its chunks, and the files that they are written to."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
 
+from lowvaf.bgzf import bgzf
 from lowvaf.calling.calls import Calls
-from lowvaf.calling.filters import FAILS, FLAGS, PASS, reaching_threshold
+from lowvaf.calling.filters import PASS, reaching_threshold
 from lowvaf.calling.known import uncovered_table, untested_table
-from lowvaf.outputs import vcf
+from lowvaf.outputs import multiqc, vcf
 from lowvaf.outputs.context import SIMULATED_NOTE, OutputContext
+from lowvaf.outputs.maf import maf_table
 from lowvaf.outputs.names import names_of, site_names, with_names
 from lowvaf.outputs.source_vcf import Scores, write_back
-from lowvaf.outputs.tables import CALL_COLUMNS, COLUMNS, TEXT_COLUMNS, as_shown, write_table
+from lowvaf.outputs.tables import COLUMNS, TEXT_COLUMNS, as_shown, own_columns, verdict_columns, write_table
 
 SHEETS = {"known": "known variants", "sample_qc": "samples"}
 """Titles that are not simply the table's name."""
@@ -28,20 +32,23 @@ class Part:
     """Which rows of the list of known variants it reports."""
     records: Path | Scores
     """Its blocks of the VCF or, if a source VCF is to be written back, its scores."""
+    own_records: list[bytes]
+    """With `calling.sample_vcfs`: for each passing call, its record in its sample's own VCF."""
 
 
 def part_of(calls: Calls, names: pd.DataFrame | None, path: Path, context: OutputContext) -> Part:
     """The VCF's records go to a file at `path`, since all sites of all samples would not fit in memory."""
     optional = {"known": calls.known, "specimen_calls": calls.specimens, "pairs": calls.pairs}
     tables = {name: with_names(rows, names)[COLUMNS[name]] for name, rows in optional.items() if rows is not None}
-    verdicts = [name for name in calls.candidates.columns if name.startswith((FAILS, FLAGS))]
-    tables["candidates"] = calls.candidates[[*CALL_COLUMNS, *context.added_columns, *verdicts]]
+    rows = calls.candidates
+    tables["candidates"] = rows[[*own_columns(rows), *context.added_columns, *verdict_columns(rows)]]
     known = np.array([] if calls.known is None else calls.known["variant"].unique(), np.int64)
+    own = vcf.own_records(calls, context) if context.parameters.calling.sample_vcfs else []
     if context.source_vcf is not None:
-        return Part(tables, known, Scores.of(calls))
+        return Part(tables, known, Scores.of(calls), own)
     with path.open("wb") as file:
         file.writelines(vcf.records(calls, site_names(calls, names), context))
-    return Part(tables, known, path)
+    return Part(tables, known, path, own)
 
 
 def result_tables(parts: list[Part], context: OutputContext) -> dict[str, pd.DataFrame]:
@@ -72,8 +79,24 @@ def write_results(folder: Path, tables: dict[str, pd.DataFrame], parts: list[Par
         write_back(folder / "calls.vcf.gz", context.source_vcf, context.vcf_alleles, scores, context)
     else:
         blocks = (part.records.read_bytes() for part in parts if isinstance(part.records, Path))
-        vcf.write_vcf(folder / "calls.vcf.gz", vcf.header(context), blocks)
+        vcf.write_vcf(folder / "calls.vcf.gz", vcf.header(context, context.samples.index), blocks)
+    if context.parameters.calling.sample_vcfs:
+        _write_sample_vcfs(
+            folder, tables["calls"]["sample"], [line for part in parts for line in part.own_records], context
+        )
+    maf = maf_table(tables["calls"], tables.get("pairs"), context.contigs, annotated=context.genes is not None)
+    write_table(as_shown(maf, context.simulated), folder / "calls.maf")
+    multiqc.write_summary(folder / multiqc.FILE, tables["sample_qc"], context.simulated)
     _write_workbook(folder / "calls.xlsx", tables, context)
+
+
+def _write_sample_vcfs(folder: Path, owners: pd.Series, lines: list[bytes], context: OutputContext) -> None:
+    """A library that failed gets none, since an empty file would say that it has no variant."""
+    rows_of = owners.groupby(owners).indices
+    for sample in context.samples.index[context.qc["status"].ne("failed") | context.samples.index.isin(owners)]:
+        name = re.sub(r'[\\/:*?"<>|%]', lambda match: quote(match[0], safe=""), sample)
+        block = b"".join(lines[row] for row in rows_of.get(sample, ()))
+        vcf.write_vcf(folder / f"calls.{name}.vcf.gz", vcf.header(context, [sample]), [bgzf(block)] * bool(block))
 
 
 def _joined(pieces: list[pd.DataFrame]) -> pd.DataFrame:
@@ -118,7 +141,6 @@ def _write_workbook(path: Path, tables: dict[str, pd.DataFrame], context: Output
             too_many_rows(len(table), f"{name}.tsv") if len(table) > MOST_ROWS else as_shown(table, context.simulated)
         )
         for name, table in tables.items()
-        if name != "candidates"
     }
     if context.simulated:
         sheets["simulated"] = pd.DataFrame({"note": [SIMULATED_NOTE]})

@@ -7,6 +7,7 @@ import pandas as pd
 from lowvaf.calling import artefacts
 from lowvaf.calling.filters import FAILS, FLAGS
 from lowvaf.counts import SITE_KEY
+from lowvaf.evidence import SUPPORTS
 
 NAMES = ["gene", "consequence", "protein", "transcript", "hgvs_c"]
 CALL_COLUMNS = [
@@ -17,6 +18,8 @@ CALL_COLUMNS = [
     *("specimen", "control", "replicates", "status", "normal_lod", "contamination_source", "leak_source"),
     *("linked", "known", *NAMES),
 ]
+OPTIONAL_COLUMNS = [f"{count}_{support}" for count in ("alt", "depth") for support in SUPPORTS]
+"""Of the calls, in runs that have them."""
 COLUMNS = {
     "calls": CALL_COLUMNS,
     "candidates": CALL_COLUMNS,
@@ -61,15 +64,28 @@ TEXT_COLUMNS = {
 }
 
 
+def own_columns(candidates: pd.DataFrame) -> list[str]:
+    return [*CALL_COLUMNS, *(name for name in OPTIONAL_COLUMNS if name in candidates)]
+
+
+def verdict_columns(candidates: pd.DataFrame) -> list[str]:
+    return [name for name in candidates.columns if name.startswith((FAILS, FLAGS))]
+
+
+def is_reserved(name: str) -> bool:
+    """Whether a column of the user's cannot have this name."""
+    return name in (*CALL_COLUMNS, *OPTIONAL_COLUMNS, "site", "column", "simulated") or name.startswith((FAILS, FLAGS))
+
+
 def added_columns(candidates: pd.DataFrame) -> list[str]:
     """The columns that a user has added to the table of candidates."""
-    return [name for name in candidates.columns if name not in CALL_COLUMNS and not name.startswith((FAILS, FLAGS))]
+    return [name for name in candidates.columns if not is_reserved(name)]
 
 
 def as_shown(table: pd.DataFrame, simulated: bool) -> pd.DataFrame:
     """A table with the columns of its file. Simulated data says so in every row, where it survives any filtering."""
     if "fails_low_qval" in table:
-        table = table[[*CALL_COLUMNS, *added_columns(table)]]
+        table = table[[*own_columns(table), *added_columns(table)]]
     return table.assign(simulated=True) if simulated else table
 
 

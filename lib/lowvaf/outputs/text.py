@@ -23,7 +23,7 @@ DOT, ZERO = ord("."), ord("0")
 class Field:
     prefix: str
     values: np.ndarray
-    """By line, or by line and cell: numbers that are not negative, or indices into `texts`."""
+    """By line, or by line and observation: numbers that are not negative, or indices into `texts`."""
     texts: Sequence[str] | np.ndarray | None = None
     digits: int = DIGITS
 
@@ -35,7 +35,7 @@ class Field:
 
 
 def render(fields: Sequence[Field]) -> list[bytes]:
-    """The text of each line: for each of its cells in turn, every field."""
+    """The text of each line: for each of its observations in turn, every field."""
     line_count = len(fields[0].values)
     values = np.stack([field.values.reshape(line_count, -1) for field in fields], dtype=np.float64)
     words, first_text = [field.prefix.encode() for field in fields], np.full(len(fields), -1)
@@ -66,9 +66,9 @@ def _write(
 ) -> None:
     at = 0
     for line in range(values.shape[1]):
-        for cell in range(values.shape[2]):
+        for observation in range(values.shape[2]):
             for field in range(values.shape[0]):
-                value = values[field, line, cell]
+                value = values[field, line, observation]
                 if value == OMITTED:
                     continue
                 for letter in range(bounds[field], bounds[field + 1]):

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
-from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from lowvaf.bgzf import bgzf
 from lowvaf.calling.calls import Calls
 from lowvaf.calling.filters import PASS, REASONS, failures, reaching_threshold, spelled_out
 from lowvaf.calling.genotypes import GENOTYPES, HET
-from lowvaf.calling.observations import fraction
+from lowvaf.calling.observations import fraction, indices_of
 from lowvaf.calling.origins import status_by_observation
 from lowvaf.calling.strands import by_strand, strand_bias
 from lowvaf.inputs.files import quiet_htslib
@@ -25,19 +25,20 @@ from lowvaf.outputs.context import SIMULATED_NOTE, OutputContext
 from lowvaf.outputs.tables import NAMES
 from lowvaf.outputs.text import OMITTED, Field, render
 
-CELLS_AT_ONCE = 50_000
+OBSERVATIONS_AT_ONCE = 50_000
 STRAND_BIAS = {
     "SOR": ("1", "Float", "Strand odds ratio, as GATK defines it"),
     "RVSB": ("1", "Float", "Relative variant strand bias, from 0.5 (none) to 1"),
     "FS": ("1", "Float", "Phred-scaled p-value of Fisher's exact test of strand bias"),
 }
 INFO = {
-    "TYPE": ("A", "String", "snv, ins, del or complex"),
+    "TYPE": ("A", "String", "snv, mnv, ins, del or complex"),
     "NS": ("1", "Integer", "Samples with any depth"),
     "DP": ("1", "Integer", "Fragments of all samples"),
     "RO": ("1", "Integer", "Reference fragments of all samples"),
     "AO": ("A", "Integer", "Alternate fragments of all samples"),
-    "AF": ("A", "Float", "Share of the samples with any depth that carry the allele"),
+    "AF": ("A", "Float", "Allele frequency among the fragments of all samples: AO / DP"),
+    "CARRIERS": ("A", "Integer", "Samples whose genotype has the allele"),
     **STRAND_BIAS,
     "ERR": ("A", "Float", "Error rate: the mean of the samples, weighted by depth"),
     "SIG": ("A", "Float", "Dispersion of the errors: sigma in variance = mean + sigma * mean^2"),
@@ -79,19 +80,49 @@ FORMAT = {
     "QVAL_INV": ("1", "Float", "QVAL of the reference allele, where the alleles swapped roles"),
 }
 
-
+RARE_FORMAT = ("LINKED", "QVAL_INV", "QVAL_UNDAMAGED", *READ_EVIDENCE)
+"""Left out of the records in which no sample has them."""
+RESERVED_INFO = [
+    "AA",
+    "AC",
+    "AD",
+    "ADF",
+    "ADR",
+    "AN",
+    "BQ",
+    "CIGAR",
+    "DB",
+    "END",
+    "H2",
+    "H3",
+    "MQ",
+    "MQ0",
+    "SB",
+    "SOMATIC",
+    "VALIDATED",
+    "FILTER",
+]
+RESERVED_FORMAT = ["ADF", "ADR", "EC", "GL", "GP", "GQ", "HQ", "MQ", "PL", "PP", "PQ", "PS"]
 ADDED_TYPES = {"i": "Integer", "u": "Integer", "f": "Float"}
 
 
-def _added_keys(context: OutputContext) -> dict[str, str]:
-    """The FORMAT key of each column that a user added: its name in capitals, changed only if VCF cannot take that."""
-    keys: dict[str, str] = {}
+def _added_keys(context: OutputContext) -> tuple[dict[str, str], dict[str, str]]:
+    """The user's columns by key: in INFO those of `calling.annotate`, and in FORMAT those that a notebook added.
+
+    A key is the column's name in capitals, changed only if VCF cannot take that.
+    """
+    of_sites: dict[str, str] = {}
+    of_samples: dict[str, str] = {}
     for name in context.added_columns:
+        is_annotation = name in context.parameters.calling.annotate
+        keys, taken = (
+            (of_sites, {*INFO, *RESERVED_INFO}) if is_annotation else (of_samples, {*FORMAT, *RESERVED_FORMAT})
+        )
         key = re.sub(r"[^A-Z0-9_]", "_", name.upper())
-        while key in FORMAT or key in keys or not key[:1].isalpha():
+        while key in taken or key in keys or not key[:1].isalpha():
             key = f"X_{key}"
         keys[key] = name
-    return keys
+    return of_sites, of_samples
 
 
 def declarations(kind: str, fields: dict[str, tuple[str, str, str]]) -> list[str]:
@@ -103,6 +134,9 @@ def declarations(kind: str, fields: dict[str, tuple[str, str, str]]) -> list[str
 
 def provenance(context: OutputContext) -> list[str]:
     lines = [f"##source=lowvaf {version('lowvaf')}", f"##lowvaf_method={context.parameters.model.method}"]
+    if context.reference is not None:
+        source = context.reference.source
+        lines.append(f"##reference={source.name if context.simulated else source.absolute().as_uri()}")
     return lines + [f"##simulated={SIMULATED_NOTE}"] * context.simulated
 
 
@@ -110,21 +144,26 @@ def contig_line(name: str, length: int | None) -> str:
     return f"##contig=<ID={name}" + (f",length={length}>" if length else ">")
 
 
-def header(context: OutputContext) -> list[str]:
+def header(context: OutputContext, samples: Iterable[str]) -> list[str]:
     filters = {PASS: "Some sample has a call that passes every filter", **REASONS}
     filters |= dict.fromkeys(context.added_filters, "A filter that was added in a notebook")
-    added = {
-        key: ("1", ADDED_TYPES.get(context.added_columns[name].kind, "String"), "A column that was added in a notebook")
-        for key, name in _added_keys(context).items()
-    }
+    annotations, added = (
+        {
+            key: (number, ADDED_TYPES.get(context.added_columns[name].kind, "String"), meaning)
+            for key, name in keys.items()
+        }
+        for keys, number, meaning in zip(
+            _added_keys(context), "A1", ("From calling.annotate", "A column that was added in a notebook"), strict=True
+        )
+    )
     return [
-        "##fileformat=VCFv4.2",
+        "##fileformat=VCFv4.3",
         *(f'##FILTER=<ID={name},Description="{reason}">' for name, reason in filters.items()),
         *provenance(context),
         *(contig_line(name, length) for name, length in context.contigs.items()),
-        *declarations("INFO", INFO),
+        *declarations("INFO", INFO | annotations),
         *declarations("FORMAT", FORMAT | added),
-        "\t".join(["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *context.samples.index]),
+        "\t".join(["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *samples]),
     ]
 
 
@@ -141,39 +180,66 @@ def write_vcf(path: Path, head: list[str], blocks: Iterable[bytes]) -> None:
 
 def records(calls: Calls, names: pd.DataFrame, context: OutputContext) -> Iterator[bytes]:
     """The reported sites as BGZF blocks. `names` has the gene, consequence and protein of each."""
-    reported, sample_count = np.flatnonzero(calls.reported), len(calls.fit.sites.samples)
-    labels = {"FT": _label(calls, calls.candidates, "filter")}
-    if calls.pairs is not None:
-        labels["STATUS"] = _label(calls, status_by_observation(calls.pairs), "status")
-    for key, name in _added_keys(context).items():
-        given = calls.candidates[calls.candidates[name].notna()]
-        texts = given[name].map("{:.6g}".format if given[name].dtype.kind == "f" else lambda value: quote(str(value)))
-        labels[key] = _label(calls, given.assign(**{name: texts.replace("", ".")}), name)
-    optional = {"LINKED": _label(calls, calls.candidates[calls.candidates["linked"] != ""], "linked")}
-    optional["QVAL_INV"] = Field(":", calls.ref_qval)
-    optional["QVAL_UNDAMAGED"] = Field(":", _by_site(calls, calls.candidates["undamaged_qval"].round(2)))
-    sites = names[NAMES].assign(known=calls.names[reported], filter=_site_filters(calls)[reported])
-    step = max(1, CELLS_AT_ONCE // sample_count)
+    reported = np.flatnonzero(calls.reported)
+    of_candidates = calls.candidates.drop_duplicates("site").set_index("site").reindex(reported)
+    named = of_candidates.assign(**names[NAMES].set_axis(reported), known=calls.names[reported])
+    sites = _site_labels(named, context).assign(FILTER=_site_filters(calls)[reported])
+    labels, step = _sample_labels(calls, context), max(1, OBSERVATIONS_AT_ONCE // len(calls.fit.sites.samples))
     for start in range(0, len(reported), step):
         rows = reported[start : start + step]
-        fit = calls.fit.take(rows)
-        keys, cells = _sample_fields(fit, calls.genotype[rows])
-        layout = np.full(len(rows), ":".join([*keys, *labels]), dtype=object)
-        cells += [Field(":", field.values[rows], field.texts) for field in labels.values()]
-        for key, field in optional.items():
-            used = ~np.isnan(field.values[rows]).all(axis=1)
-            if used.any():
-                layout[used] += f":{key}"
-                cells.append(Field(":", np.where(used[:, None], field.values[rows], OMITTED), field.texts))
-        evidence, is_measured = _read_evidence(calls, rows)
-        layout[is_measured] += "".join(f":{key}" for key in READ_EVIDENCE)
-        cells += evidence
-        start_of_line = [
-            *_site_fields(fit, calls.genotype[rows], sites[start : start + step]),
-            Field.of_text("\t", layout),
-        ]
-        lines = zip(render(start_of_line), render(cells), [b"\n"] * len(rows), strict=True)
-        yield bgzf(b"".join(chain.from_iterable(lines)))
+        fields = {key: replace(field, values=field.values[rows]) for key, field in labels.items()}
+        yield bgzf(b"".join(_lines(calls.fit.take(rows), calls.genotype[rows], sites[start : start + step], fields)))
+
+
+def own_records(calls: Calls, context: OutputContext) -> list[bytes]:
+    """For each passing call, a record that knows of no other sample."""
+    if (passing := calls.passing).empty:
+        return []
+    site, column = (index[:, None] for index in indices_of(passing))
+    fit, counts = calls.fit, {name: getattr(calls.fit.sites, name)[site, column] for name in ("alt", "ref", "depth")}
+    sites = replace(fit.sites, table=fit.sites.table.iloc[site[:, 0]], **counts)
+    fit = Fit(sites, *(getattr(fit, name)[site, column] for name in Fit.ARRAYS))
+    fields = {
+        key: replace(field, values=field.values[site, column]) for key, field in _sample_labels(calls, context).items()
+    }
+    return _lines(fit, calls.genotype[site, column], _site_labels(passing, context).assign(FILTER=PASS), fields)
+
+
+def _site_labels(rows: pd.DataFrame, context: OutputContext) -> pd.DataFrame:
+    """The INFO values that are text, by key. Commas part the names of overlapping genes, and nothing else."""
+    labels = {"KNOWN": _as_text(rows["known"])}
+    labels |= {name.upper(): _as_text(rows[name]).str.replace("%2C", ",") for name in NAMES}
+    return pd.DataFrame(labels | {key: _as_text(rows[name]) for key, name in _added_keys(context)[0].items()})
+
+
+def _sample_labels(calls: Calls, context: OutputContext) -> dict[str, Field]:
+    """The FORMAT fields that only some observations have, by key."""
+    rows = calls.candidates
+    labels = {"FT": _label(calls, rows, rows["filter"])}
+    if calls.pairs is not None:
+        statuses = status_by_observation(calls.pairs)
+        labels["STATUS"] = _label(calls, statuses, statuses["status"])
+    labels |= {key: _label(calls, rows, _as_text(rows[name])) for key, name in _added_keys(context)[1].items()}
+    labels["LINKED"] = _label(calls, rows, rows["linked"].str.replace(":", "_"))
+    labels["QVAL_INV"] = Field(":", calls.ref_qval)
+    labels["QVAL_UNDAMAGED"] = _label(calls, rows, _as_text(rows["undamaged_qval"].round(2)))
+    measured = rows[rows["alt_fragment_ends"].notna()]
+    for key, (name, _) in READ_EVIDENCE.items():
+        ref, alt = (_as_text(measured[f"{allele}_{name}"]).replace("", ".") for allele in ("ref", "alt"))
+        labels[key] = _label(calls, measured, ref + "," + alt)
+    return labels
+
+
+def _lines(fit: Fit, genotype: np.ndarray, sites: pd.DataFrame, labels: dict[str, Field]) -> list[bytes]:
+    keys, fields = _sample_fields(fit, genotype)
+    layout = np.full(len(sites), ":".join(keys), dtype=object)
+    for key, field in labels.items():
+        used = ~np.isnan(field.values).all(axis=1) | (key not in RARE_FORMAT)
+        if used.any():
+            layout[used] += f":{key}"
+            fields.append(replace(field, values=np.where(used[:, None], field.values, OMITTED)))
+    starts = render([*_site_fields(fit, genotype, sites), Field.of_text("\t", layout)])
+    return [b"%b%b\n" % parts for parts in zip(starts, render(fields), strict=True)]
 
 
 def site_means(fit: Fit) -> dict[str, np.ndarray]:
@@ -184,15 +250,21 @@ def site_means(fit: Fit) -> dict[str, np.ndarray]:
 def _site_fields(fit: Fit, genotype: np.ndarray, labels: pd.DataFrame) -> list[Field]:
     table = fit.sites.table
     alt, ref, depth = (
-        np.einsum("sie->se", cells, dtype=np.int64) for cells in (fit.sites.alt, fit.sites.ref, fit.sites.depth)
+        np.einsum("sie->se", counts, dtype=np.int64) for counts in (fit.sites.alt, fit.sites.ref, fit.sites.depth)
     )
-    long_ref, long_alt = (table[name].str.len().to_numpy() > 1 for name in ("ref", "alt"))
+    ref_length, alt_length = (table[name].str.len().to_numpy() for name in ("ref", "alt"))
+    anchored = (table["ref"].str[:1] == table["alt"].str[:1]).to_numpy()
+    same = ref_length == alt_length
+    kind = np.select(
+        [same & (ref_length == 1), same, anchored & (ref_length == 1), anchored & (alt_length == 1)], range(4), 4
+    )
     covered = (fit.sites.depth_total > 0).sum(axis=1)
     numbers = {
         "NS": covered,
         # A VCF integer has 32 bits.
         **{key: np.minimum(total(counts), 2**31 - 1) for key, counts in (("DP", depth), ("RO", ref), ("AO", alt))},
-        "AF": fraction((genotype >= HET).sum(axis=1), covered),
+        "AF": fraction(total(alt), total(depth)),
+        "CARRIERS": (genotype >= HET).sum(axis=1),
         **{name.upper(): values for name, values in strand_bias(alt, ref, depth).items()},
         **site_means(fit),
     }
@@ -202,11 +274,11 @@ def _site_fields(fit: Fit, genotype: np.ndarray, labels: pd.DataFrame) -> list[F
         Field.of_text("\t.\t", table["ref"]),
         Field.of_text("\t", table["alt"]),
         Field("\t", fit.qval.max(axis=1).round(2)),
-        Field.of_text("\t", labels["filter"]),
-        Field("\tTYPE=", long_alt + 2 * long_ref, ["snv", "ins", "del", "complex"]),
+        Field.of_text("\t", labels["FILTER"]),
+        Field("\tTYPE=", kind, ["snv", "mnv", "ins", "del", "complex"]),
         *(Field(f";{key}=", np.where(np.isnan(values), OMITTED, values)) for key, values in numbers.items()),
         Field(";WARN=", np.where(fit.inverted.any(axis=1), 0, OMITTED), ["INV_REF"]),
-        *(_escaped(Field.of_text(f";{name.upper()}=", labels[name])) for name in ("known", *NAMES)),
+        *(Field.of_text(f";{key}=", labels[key]) for key in labels.columns.drop("FILTER")),
     ]
 
 
@@ -230,32 +302,12 @@ def _sample_fields(fit: Fit, genotype: np.ndarray) -> tuple[list[str], list[Fiel
     return list(fields), list(chain.from_iterable(fields.values()))
 
 
-def _read_evidence(calls: Calls, sites: np.ndarray) -> tuple[list[Field], np.ndarray]:
-    """The fields of some ascending sites, and which of them have a candidate whose reads were looked at."""
-    rows = calls.candidates[calls.candidates["site"].isin(sites) & calls.candidates["alt_fragment_ends"].notna()]
-    site, column = sites.searchsorted(rows["site"]), rows["column"].to_numpy()
-    is_measured, fields = np.isin(np.arange(len(sites)), site), []
-    for name, _ in READ_EVIDENCE.values() if len(rows) else ():
-        ref, alt = np.full((2, len(sites), len(calls.fit.sites.samples)), OMITTED)
-        ref[is_measured] = np.nan
-        ref[site, column], alt[site, column] = rows[f"ref_{name}"], rows[f"alt_{name}"]
-        fields += [Field(":", ref), Field(",", alt)]
-    return fields, is_measured
-
-
-def _by_site(calls: Calls, values: pd.Series) -> np.ndarray:
-    """A column of the candidates, by site and sample."""
-    spread = np.full(calls.genotype.shape, np.nan)
-    spread[calls.candidates["site"], calls.candidates["column"]] = values
-    return spread
-
-
-def _label(calls: Calls, cells: pd.DataFrame, name: str) -> Field:
-    """A text column of some cells, by site and sample."""
-    codes, texts = pd.factorize(cells[name])
+def _label(calls: Calls, rows: pd.DataFrame, labels: pd.Series) -> Field:
+    """The texts of some observations, by site and sample. An empty one is missing."""
+    rows, (codes, texts) = rows[labels != ""], pd.factorize(labels[labels != ""])
     values = np.full(calls.genotype.shape, np.nan, np.float32)
-    values[cells["site"], cells["column"]] = codes
-    return Field(":", values, [text.replace(":", "_") for text in texts])
+    values[indices_of(rows)] = codes
+    return Field(":", values, np.asarray(texts))
 
 
 def _site_filters(calls: Calls) -> np.ndarray:
@@ -268,7 +320,12 @@ def _site_filters(calls: Calls) -> np.ndarray:
     return filters
 
 
-def _escaped(field: Field) -> Field:
-    """Percent-encode what an INFO value cannot hold."""
-    texts = [re.sub(r"[%;=\s]", lambda match: f"%{ord(match[0]):02X}", text) for text in np.asarray(field.texts)]
-    return Field(field.prefix, field.values, texts)
+def _as_text(values: pd.Series) -> pd.Series:
+    """With what a value cannot hold percent-encoded, as VCF 4.3 has it. A missing value is empty."""
+
+    def text(value: object) -> str:
+        spelt = f"{value:.6g}" if isinstance(value, float) else str(value)
+        return re.sub(r"[%:;=,\s]", lambda match: f"%{ord(match[0]):02X}", spelt, flags=re.ASCII)
+
+    codes, distinct = pd.factorize(values)
+    return pd.Series(np.array([*map(text, distinct.tolist()), ""], dtype=object)[codes], values.index, str)

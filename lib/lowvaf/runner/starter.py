@@ -21,6 +21,7 @@ INTRODUCTION = f"""\
 # Run this with: lowvaf run {PARAMS}
 # Relative paths start at this file's folder. To change a key, remove the # before it and give it a value."""
 EXAMPLES = {
+    "annotate": None,
     "samples": "samples.csv",
     "reference": "genome.fa",
     "targets": "panel.bed",

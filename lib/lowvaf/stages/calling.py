@@ -9,14 +9,17 @@ import pandas as pd
 
 from lowvaf.calling.calls import call_sites
 from lowvaf.calling.context import CallingContext
-from lowvaf.calling.filters import FAILS, FLAGS, call_load, overloaded_samples
+from lowvaf.calling.filters import call_load, overloaded_samples
 from lowvaf.config.parameters import Parameters
 from lowvaf.counts import links_of
+from lowvaf.errors import ParameterError
 from lowvaf.inputs.files import fingerprint
 from lowvaf.inputs.gather import Inputs
+from lowvaf.inputs.reference import ListedBases
+from lowvaf.inputs.tracks import read_track, regions_of
 from lowvaf.models.base import Fit
 from lowvaf.outputs.names import names_of, with_names
-from lowvaf.outputs.tables import CALL_COLUMNS, COLUMNS
+from lowvaf.outputs.tables import COLUMNS, is_reserved, own_columns, verdict_columns
 from lowvaf.runner.cache import key_of, load, save
 from lowvaf.runner.workspace import Workspace
 from lowvaf.stages.fitting import Fitted
@@ -64,9 +67,18 @@ def _call_run(run: Workspace, fitted: Fitted, folder: Path) -> None:
     context = replace(context, contamination=contamination[contamination["status"] == "contaminated"])
     context = replace(context, reads=_reads_of(run, folder))
     inputs = replace(run.inputs, counts=None, vcf_alleles=None)
+    if (blocklist := context.options.blocklist) is not None:
+        context = replace(
+            context, blocklist=read_track(blocklist, None, inputs.contigs, inputs.reference, inputs.targets)
+        )
+    if taken := [name for name in context.options.annotate if is_reserved(name)]:
+        raise ParameterError(f"calling.annotate: lowvaf has its own use for the name `{taken[0]}`. Choose another.")
     call_chunk = partial(_call_chunk, folder, fitted, context, run.parameters, inputs, run.genes)
     parts = list(run.workers.map("Calling", call_chunk, tasks))
     candidates = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
+    for name, given in context.options.annotate.items():
+        track = read_track(given.file, given.field, inputs.contigs, inputs.reference, regions_of(candidates))
+        candidates[name] = track.values_at(candidates)
     tables = {"identity": identity, "contamination": contamination.reset_index()[COLUMNS["contamination"]]}
     save(folder / "called", Called(candidates, np.cumsum([0, *map(len, parts)]), context.overloaded, tables))
 
@@ -103,10 +115,11 @@ def _call_chunk(
     before = [_near(fitted.chunk(number - 1), own.sites.table)] if number else []
     after = [_near(fitted.chunk(number + 1), own.sites.table)] if number + 1 < len(chunks) else []
     owned = np.concatenate([np.full(len(part.sites), part is own) for part in (*before, own, *after)])
-    links = None
-    if store.attrs.get("from_reads"):
-        start, stop = chunks[number]
-        links = links_of(store.read(max(start - MARGIN, 0), min(stop + MARGIN, store.size), numbers=False))
+    start, stop = chunks[number]
+    around = store.read(max(start - MARGIN, 0), min(stop + MARGIN, store.size), numbers=False)
+    links = links_of(around) if store.attrs.get("from_reads") else None
+    listed = pd.DataFrame({name: around[name].to_numpy() for name in ("chrom", "pos", "ref")})
+    context = replace(context, genome=inputs.reference or ListedBases(listed))
     calls = call_sites(Fit.concat([*before, own, *after]), context, links, owned)
     sites = calls.fit.sites.table[calls.reported].assign(linked="")
     names = names_of([sites, calls.candidates, calls.known, calls.pairs], genes, inputs.reference)
@@ -114,7 +127,7 @@ def _call_chunk(
     # Users do arithmetic on these columns, which 32 bits could overflow.
     wide = dict.fromkeys(calls.candidates.select_dtypes(np.int32), np.int64)
     table = with_names(calls.candidates.astype(wide), names)
-    return table[[*CALL_COLUMNS, *(name for name in table.columns if name.startswith((FAILS, FLAGS)))]]
+    return table[[*own_columns(table), *verdict_columns(table)]]
 
 
 def _near(neighbour: Fit, own: pd.DataFrame) -> Fit:

@@ -162,7 +162,9 @@ def calling_context(run: Workspace, **model: Any) -> CallingContext:
         # Every record is written back with its scores.
         calling = calling.model_copy(update={"all_sites": True})
     method = make_model(ModelOptions.model_validate(options))
-    return CallingContext(method, run.inputs.samples, calling, run.inputs.known)
+    return CallingContext(
+        method, run.inputs.samples, calling, run.inputs.known, scores_only=run.inputs.count_format == "vcf"
+    )
 
 
 def check_samples_suffice(run: Workspace) -> None:
