@@ -118,6 +118,7 @@ def test_na_as_a_normal_is_a_sample_if_one_has_that_name(tmp_path):
         ("sample,path,day\na,a,01/02/2024\n", "'01/02/2024'.*ambiguous"),
         ("sample,path,day\na,a,13/02/2024\nb,b,02/13/2024\n", "line 3.*2024-03-01"),
         ("sample,path,patient,day\na,a,p,3\nb,b,p,2024-03-01\n", "line 3.*mix numbers and dates"),
+        ("sample,path,patient\na,a,P1\nb,b,p1\n", "line 3.*another case"),
         ("sample,path,tracked_variants\na,a,x.vcf\n", "in a column `patient`"),
         (
             "sample,path,patient,tracked_variants\na,a,p,x.vcf\nb,b,p,y.vcf\n",
@@ -235,7 +236,7 @@ def test_a_patients_list_serves_all_their_samples(tmp_path):
 
 
 def test_sareks_status_pairs_the_samples_of_a_patient(tmp_path):
-    text = "patient,status,sample\np,1,T1\np,0,N\np,1,T2\nq,1,lone tumour\nr,0,lone normal\n"
+    text = "patient,status,sample\np,1,T1\np,0.0,N\np,1,T2\nq,1,lone tumour\nr,0,lone normal\n"
     sheet = read(write(tmp_path / "sheet.csv", text), with_paths=False)
     assert sheet["normal"].tolist() == ["N", "", "N", "", "lone normal"]
     assert set(read(write(tmp_path / "sheet.csv", text + "r,alive,x\n"), with_paths=False)["normal"]) == {""}

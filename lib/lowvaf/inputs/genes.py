@@ -70,7 +70,7 @@ def _read_genes(path: Path, fingerprint: str, contigs: tuple[tuple[str, int | No
 def _chunks(path: Path) -> Iterator[pd.DataFrame]:
     packed = files.first_bytes(path, "annotation").startswith(files.GZIP_MAGIC)
     try:
-        for lines in pd.read_csv(
+        with pd.read_csv(
             path,
             sep="\t",
             names=FIELDS,
@@ -81,11 +81,12 @@ def _chunks(path: Path) -> Iterator[pd.DataFrame]:
             compression="gzip" if packed else None,
             encoding_errors="replace",
             chunksize=LINES_AT_ONCE,
-        ):
-            parents = [kind for kind in lines["type"].unique() if kind.endswith(("gene", "mRNA", "transcript"))]
-            wanted = lines["type"].isin([*parents, *PIECES, "region", "chromosome"])
-            lines = lines[wanted & ~lines["chrom"].str.startswith("#")].astype({"start": int, "end": int})
-            yield lines.assign(start=lines["start"] - 1)
+        ) as reader:
+            for lines in reader:
+                parents = [kind for kind in lines["type"].unique() if kind.endswith(("gene", "mRNA", "transcript"))]
+                wanted = lines["type"].isin([*parents, *PIECES, "region", "chromosome"])
+                lines = lines[wanted & ~lines["chrom"].str.startswith("#")].astype({"start": int, "end": int})
+                yield lines.assign(start=lines["start"] - 1)
     except files.GZIP_ERRORS as error:
         raise files.damaged(path, error) from None
     except ValueError as error:

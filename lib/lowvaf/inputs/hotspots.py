@@ -12,8 +12,9 @@ from lowvaf.counts import SITE_KEY
 from lowvaf.errors import DataError, Problems
 from lowvaf.genes.transcripts import Change, Transcript
 from lowvaf.genes.typed import changes_named, parse_name
-from lowvaf.inputs.delimited import NO_VALUE, NoHeaderError, read_lines, read_table, whole_number
+from lowvaf.inputs.delimited import NO_VALUE, NoHeaderError, canonical, read_lines, read_table, whole_number
 from lowvaf.inputs.genes import read_genes
+from lowvaf.inputs.intervals import bed_cells
 from lowvaf.inputs.reference import Genome, Reference
 
 WHAT = "list of variants"
@@ -77,7 +78,7 @@ def _rows_of(transcript: Transcript, name: str, label: str) -> list[tuple]:
 
 
 def _ion_row(line: str, place: str) -> tuple:
-    cells, alleles = [cell.strip() for cell in line.split("\t" if "\t" in line else None)], ION_ALLELES.search(line)
+    cells, alleles = bed_cells(canonical(line)), ION_ALLELES.search(line)
     if not alleles or len(cells) < 5 or (start := whole_number(cells[1])) < 0 or alleles[1] == alleles[2]:
         raise DataError(f"{place}: expected a contig, a start, an end, a name and REF=;OBS=, found {line[:80]!r}.")
     ref, alt = alleles[1].upper(), alleles[2].upper()

@@ -132,7 +132,7 @@ def _interval(cells: list[str], genome: Genome, place: str) -> Interval:
     return chrom, start, end
 
 
-def _cells(line: str) -> list[str]:
+def bed_cells(line: str) -> list[str]:
     """Tabs are the standard, but hand-made files mix in spaces and spreadsheets export commas or semicolons."""
     for separator in "\t;,|":
         cells = line.split(separator) if '"' not in line else next(csv.reader([line[:10_000]], delimiter=separator))
@@ -153,7 +153,7 @@ def bed_rows(path: Path, what: str, genome: Genome) -> Iterator[tuple[Interval, 
         if _NOT_AN_INTERVAL.match(line):
             continue
         is_comment = _COMMENT.match(line)
-        cells = _cells(line.lstrip("# "))
+        cells = bed_cells(line.lstrip("# "))
         if len(cells) < 3 or not (cells[1].isdigit() and cells[2].isdigit()):
             keys = [column_key(cell) for cell in cells]
             named = [keys.index(key) for spellings in HEADINGS for key in spellings if key in keys]

@@ -14,7 +14,7 @@ from lowvaf.counts import SITE_KEY
 from lowvaf.errors import DataError
 from lowvaf.inputs import files, hotspots, tumor_fractions
 from lowvaf.inputs.alleles import BASES_ONLY, SITE_COLUMNS, check_ref, in_genome, normalised
-from lowvaf.inputs.delimited import NO_VALUE, NoHeaderError, Table, read_table
+from lowvaf.inputs.delimited import NO_VALUE, NoHeaderError, Table, canonical, read_table
 from lowvaf.inputs.intervals import genome_order
 from lowvaf.inputs.reference import Genome
 from lowvaf.limits import MAX_POSITION
@@ -133,7 +133,7 @@ def _from_table(table: Table, tracked: bool) -> tuple[pd.DataFrame, int]:
 def _names(table: Table) -> np.ndarray:
     """The list's own name for each record or, as in a MAF, its gene and change."""
     name, gene, protein, coding = (
-        table.convert(column, lambda text: "" if text.lower() in NO_VALUE else " ".join(text.split()))
+        table.convert(column, lambda text: "" if text.lower() in NO_VALUE else " ".join(canonical(text).split()))
         for column in ("name", "gene", "protein", "hgvs_c")
     )
     by_gene = pd.Series(gene + " " + np.where(protein == "", coding, protein)).str.strip()

@@ -167,6 +167,8 @@ def _read_input_ng(table: Table, sheet: pd.DataFrame) -> None:
 def _read_patients(table: Table, sheet: pd.DataFrame) -> None:
     patient, lists = _optional(table, "patient"), _optional(table, "tracked_variants")
     sheet["patient"] = pd.array(patient, str)
+    respelt = ~pd.Index(patient).duplicated() & pd.Index(patient, dtype=str).str.casefold().duplicated()
+    table.refuse(respelt, "patient", "An earlier row spells that in another case. Spell each patient in one way.")
     sheet["day"] = pd.array(read_days(table, patient), str)
     listed = lists != ""
     table.refuse(listed & (patient == ""), "tracked_variants", "Say whose variants these are, in a column `patient`.")
@@ -191,7 +193,7 @@ def _are_alike(one: Path, other: Path) -> bool:
 def _pair_by_status(table: Table, sheet: pd.DataFrame) -> None:
     """Without a column `normal`, each tumour gets its patient's normal, if `status` tells the two apart."""
     column = _column(table, "status")
-    status = pd.Series(table.convert(column, str.lower), sheet.index)
+    status = pd.Series(table.convert(column, lambda text: text.lower().removesuffix(".0")), sheet.index)
     if "normal" in table or not status.isin([*IS_TUMOR, *NO_VALUE]).all():
         return
     is_tumor, patient = status.map(IS_TUMOR).where(sheet["patient"] != ""), sheet["patient"]

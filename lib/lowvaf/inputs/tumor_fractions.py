@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from lowvaf.inputs.delimited import NO_VALUE, Table
+from lowvaf.inputs.delimited import NO_VALUE, Table, whole_number
 
 COLUMNS = {
     "t_alt_count": (),
@@ -21,20 +21,24 @@ NUMBER = re.compile(r"([0-9]*[.,]?[0-9]+(?:e[-+]?[0-9]+)?)\s*(%?)", re.IGNORECAS
 def read_fractions(table: Table, record: np.ndarray) -> np.ndarray:
     """For each ALT, given by its row of the table. NaN where the list does not say."""
     if "t_alt_count" in table:  # In a MAF, a column AF is the frequency in a population.
-        alt, ref, depth = (_numbers(table, column) for column in ("t_alt_count", "t_ref_count", "t_depth"))
+        alt, ref, depth = (_counts(table, column) for column in ("t_alt_count", "t_ref_count", "t_depth"))
         depth = np.fmax(depth, alt + ref)
         table.refuse(alt > depth, "t_alt_count", "It cannot exceed `t_depth`.")
         return (alt / np.where(depth > 0, depth, np.nan))[record]
     if "tumor_vaf" in table and not ("info" in table or "tumor_seq_allele1" in table):
-        fractions = _numbers(table, "tumor_vaf")
+        table.require(
+            "tumor_vaf", lambda text: text.lower() in NO_VALUE or NUMBER.fullmatch(text), "Expected a number."
+        )
+        fractions = table.convert("tumor_vaf", _number, float)
         table.refuse(fractions > 100, "tumor_vaf", "Expected a fraction, or a percentage.")
         return (fractions / 100 if (fractions > 1).any() else fractions)[record]
     return _from_vcf(table, record)
 
 
-def _numbers(table: Table, column: str) -> np.ndarray:
-    table.require(column, lambda text: text.lower() in NO_VALUE or NUMBER.fullmatch(text), "Expected a number.")
-    return table.convert(column, _number, float)
+def _counts(table: Table, column: str) -> np.ndarray:
+    table.require(column, lambda text: text.lower() in NO_VALUE or whole_number(text) >= 0, "Expected a whole number.")
+    counts = table.convert(column, whole_number, float)
+    return np.where(counts < 0, np.nan, counts)
 
 
 def _number(text: str) -> float:
