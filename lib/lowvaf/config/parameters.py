@@ -70,7 +70,7 @@ class Parameters(Section):
     experiment: Experiment | None = None
     """Reproduce a published analysis."""
     annotation: InputPath | None = None
-    """A GFF3 file, for gene and protein names."""
+    """A GFF3 or GTF file, for gene and protein names."""
     pileup: PileupOptions = PileupOptions()
     model: ModelOptions = ModelOptions()
     calling: CallingOptions = CallingOptions()
