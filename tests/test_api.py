@@ -9,6 +9,7 @@ from lowvaf.calling import artefacts
 from lowvaf.counts import rows_of
 from lowvaf.outputs.tables import NAMES as NAMED
 from lowvaf.outputs.tables import read_table
+from tests.calling.cohort import Cohort
 from tests.pileup.reads import Genome
 from tests.runner.lab import KEY, METHODS, Lab, cells, small_chunks
 
@@ -94,6 +95,25 @@ def test_export_replaces_nothing(lab, tmp_path):
         with pytest.raises(lowvaf.DataError, match="already exists"):
             cli.export(lab.pileup() / "counts.zarr", tmp_path / name)
     assert (tmp_path / "mine.tsv").read_text() == "mine"
+
+
+def test_indels_do_not_replace_a_per_base_export(lab, tmp_path):
+    cli.export(store := lab.pileup() / "counts.zarr", table := tmp_path / "counts.tsv")
+    before = table.read_bytes()
+    with pytest.raises(lowvaf.DataError, match="already exists"):
+        cli.export(store, table, alleles=True)
+    assert table.read_bytes() == before
+
+
+def test_a_fit_whose_samples_are_in_another_order_than_the_counts():
+    cohort = Cohort(8)
+    for pos in range(5, 155, 6):
+        cohort.plant("s0", pos, 0.02)
+    counts = cohort.plant("s7", 8, 0.02).counts()
+    fit = lowvaf.fit_errors(counts, method="backtrack").isel(sample=slice(None, None, -1))
+    rows = lowvaf.call_variants(fit, counts, filters={"overloaded_library": True})
+    assert set(rows.loc[rows["filter"] == "overloaded_library", "sample"]) == {"s0"}
+    assert rows.loc[rows["filter"] == "PASS", "sample"].tolist() == ["s7"]
 
 
 def test_mistakes_are_named(lab):

@@ -129,7 +129,7 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" f
         ("counts: a\npileup: {primers: b}", "`counts` has none"),
         ("counts: a\nannotation: b", "`annotation` needs the FASTA"),
         ("counts: a\nmodel: backtrack", "model: expected a section"),
-        ("counts: [a, b]", "counts: expected a path"),
+        ("counts: {a: b}", "counts: expected a path"),
         ("counts: a\ncalling: {min_qval: nan}", "finite"),
         ("counts: a\npileup: {min_base_quality: 20.5}", "min_base_quality: should be a valid integer"),
         ("simulate: {samples: -1}", "simulate.samples: should be greater than or equal to 0; got '-1'.$"),

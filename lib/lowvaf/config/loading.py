@@ -29,7 +29,7 @@ def load_parameters(path: str | Path) -> Parameters:
         given["simulate"] = {}
     if given.get("name") is None:
         given["name"] = path.stem
-    return _validated(given, path.parent, str(path), problems)
+    return _validated(given, path, problems)
 
 
 def parameters_from(mapping: Mapping[str, Any]) -> Parameters:
@@ -37,7 +37,7 @@ def parameters_from(mapping: Mapping[str, Any]) -> Parameters:
     given = dict(mapping)
     if isinstance(given.get("targets"), Path):
         given["targets"] = str(given["targets"].absolute())
-    return _validated(given, Path.cwd(), "Parameters", [])
+    return _validated(given, None, [])
 
 
 def _read_yaml(path: Path, problems: list[str]) -> Any:
@@ -86,19 +86,20 @@ def _as_text(node: yaml.Node, problems: list[str], values_seen: Iterator[int]) -
     return inherited | own
 
 
-def _validated(given: dict[str, Any], folder: Path, source: str, problems: list[str]) -> Parameters:
+def _validated(given: dict[str, Any], file: Path | None, problems: list[str]) -> Parameters:
+    """With no `file` the values came from Python, and advice is given in its terms."""
     try:
-        parameters = Parameters.model_validate(given, context={"folder": folder})
+        parameters = Parameters.model_validate(given, context={"folder": file.parent if file else Path.cwd()})
     except ValidationError as error:
         # A value that fits no branch of a union fails each. The branch of its own type has the most to say.
         by_value: dict[tuple[str, int], str] = {}
         for details in sorted(error.errors(), key=lambda details: details["type"].endswith("_type")):
-            message = _explained(details)
+            message = _explained(details, in_python=file is None)
             by_value.setdefault((message.partition(":")[0], id(details["input"])), message)
         problems += by_value.values()
     problems = list(dict.fromkeys([*problems, *_conflicts(given)]))
     if problems:
-        raise ParameterError("\n  ".join([f"{source}:", *problems[: Problems.MOST_SHOWN]]))
+        raise ParameterError("\n  ".join([f"{file or 'Parameters'}:", *problems[: Problems.MOST_SHOWN]]))
     return parameters
 
 
@@ -143,20 +144,28 @@ def _nearest(word: Any, choices: list[str], cutoff: float = 0.6) -> list[str]:
     return difflib.get_close_matches(str(word).lower(), choices, n=1, cutoff=cutoff)
 
 
-def _suggestion(section: str, unknown: str) -> str:
+def _suggestion(section: str, unknown: str, in_python: bool) -> str:
     places = [key.rpartition(".") for key in keys_of()]
     siblings = [name for parent, _, name in places if parent == section]
     elsewhere = [parent for parent, _, name in places if name == unknown]
     if elsewhere and not _nearest(unknown, siblings, cutoff=0.85):
-        return (
-            f"It belongs under `{elsewhere[0]}:`, indented." if elsewhere[0] else "It belongs at the top, unindented."
-        )
+        if not (parent := elsewhere[0]):
+            return "It belongs at the top" + ("." if in_python else ", unindented.")
+        return f"Write {_example(parent, unknown)}." if in_python else f"It belongs under `{parent}:`, indented."
     if near := _nearest(unknown, siblings):
         return f"Did you mean `{near[0]}`?"
     return f"The keys here are {', '.join(siblings)}."
 
 
-def _explained(details: ErrorDetails) -> str:
+def _example(section: str, key: str) -> str:
+    """A key of a section, as a notebook assigns it."""
+    (top, *inner), value = section.split("."), "..."
+    for name in reversed([*inner, key]):
+        value = f'{{"{name}": {value}}}'
+    return f"{top} = {value}"
+
+
+def _explained(details: ErrorDetails, in_python: bool) -> str:
     known, kind, value = keys_of(), details["type"], details["input"]
     # A location also names list indexes and the branches of unions, which mean nothing to the user.
     key = ""
@@ -165,7 +174,7 @@ def _explained(details: ErrorDetails) -> str:
             key = deeper
     if kind == "extra_forbidden":
         unknown = str(details["loc"][-1])
-        return f"{key}{'.' if key else ''}{unknown}: unknown key. {_suggestion(key, unknown)}"
+        return f"{key}{'.' if key else ''}{unknown}: unknown key. {_suggestion(key, unknown, in_python)}"
     if kind == "missing":
         return f"{key}: missing."
     if kind == "value_error":
@@ -173,6 +182,9 @@ def _explained(details: ErrorDetails) -> str:
     shown = repr(value)[:80]
     if kind == "string_type" and not isinstance(value, list | dict):
         return f"{key}: expected text, got {shown}. Put it in quotes, which keep a name such as '007' as it is."
+    if kind == "model_type" and in_python:
+        first = next(name for name in known if name.startswith(f"{key}.")).rpartition(".")[2]
+        return f"{key}: expected a dict, such as {_example(key, first)}; got {shown}."
     if kind == "model_type":
         return f"{key}: expected a section of indented `key: value` lines, got {shown}."
     if kind == "path_type" or key in ("samples", "counts"):

@@ -1,7 +1,9 @@
 """The whole parameter file. Its top-level keys are the notebooks' parameters."""
 
+import json
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -37,6 +39,15 @@ class PileupOptions(Section):
         return self.primers is not None if self.keep_duplicates is None else self.keep_duplicates
 
 
+def _as_json(value: Any) -> Any:
+    """For values whose type no field declares: `2` and `true` are not text, and `007` is."""
+    if isinstance(value, dict):
+        return {key: _as_json(item) for key, item in value.items()}
+    with suppress(ValueError, TypeError):
+        return json.loads(str(value).lower() if str(value).lower() in ("true", "false") else value)
+    return value
+
+
 class ClusterOptions(Section):
     queue_system: Literal["slurm", "sge", "lsf", "pbs"]
     """The batch system that starts the workers."""
@@ -50,7 +61,7 @@ class ClusterOptions(Section):
     """Time limit of each job."""
     queue: str | None = None
     """The queue or partition."""
-    options: dict[str, Any] = Field(default_factory=dict)
+    options: dict[str, Annotated[Any, AfterValidator(_as_json)]] = Field(default_factory=dict)
     """Further arguments of the dask-jobqueue cluster, such as `account` or `interface`."""
 
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
-NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
-THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
+WHOLE_NUMBER = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+|[1-9](\.[0-9]+)?[eE]\+?[0-9]")
+"""As people write large ones, and pydantic does not take them: 10,000 or 1e6."""
 
 
 def anchored(path: Path, info: ValidationInfo) -> Path:
@@ -35,22 +35,14 @@ def leaf_types(annotation: Any) -> list[Any]:
     return [leaf for part in parts for leaf in leaf_types(part)]
 
 
-def _typed(value: Any, wanted: list[Any]) -> Any:
-    """Text as the field means it: `1e-4` is a number where one is wanted, and `007` is text where text is."""
-    if isinstance(value, list):
-        return [_typed(item, wanted) for item in value]
-    if isinstance(value, dict) and not any(isinstance(leaf, type) and issubclass(leaf, Section) for leaf in wanted):
-        return {key: _typed(item, wanted) for key, item in value.items()}
-    if not isinstance(value, str) or str in wanted or Path in wanted:
+def _tidied(value: Any, wanted: list[Any]) -> Any:
+    """pydantic turns text into what a field wants. This adds large whole numbers, and choices in any case."""
+    if not isinstance(value, str) or str in wanted:
         return value
-    text = value.strip()
-    if Any in wanted and text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    if int in wanted and THOUSANDS.fullmatch(text):
-        return int(text.replace(",", ""))
-    if any(kind in wanted for kind in (int, float, Any)) and NUMBER.fullmatch(text):
-        return int(text) if text.lstrip("+-").isdigit() else float(text)
-    return text.lower() if text.lower() in wanted else text
+    text = value.strip().lower()
+    if int in wanted and WHOLE_NUMBER.fullmatch(text):
+        return float(text.replace(",", ""))
+    return text if text in wanted else value
 
 
 class Section(BaseModel):
@@ -64,7 +56,7 @@ class Section(BaseModel):
             return given
         fields = cls.model_fields
         return {
-            key: _typed(value, leaf_types(fields[key].annotation)) if key in fields else value
+            key: _tidied(value, leaf_types(fields[key].annotation)) if key in fields else value
             for key, value in given.items()
             if key not in fields or not (value is None or (isinstance(value, str) and not value.strip()))
         }

@@ -157,12 +157,19 @@ def gunzip(source: Path, destination: Path) -> None:
 
 @contextmanager
 def quiet_htslib() -> Iterator[None]:
-    """htslib writes to the terminal about faults that lowvaf mends, or reports in its own words."""
-    previous = pysam.set_verbosity(0)
+    """Keep htslib from writing to the terminal about faults that lowvaf reports in its own words, and from asking a
+    server for a CRAM's sequence that the FASTA file lacks."""
+    verbosity, paths = pysam.set_verbosity(0), {name: os.environ.get(name) for name in ("REF_PATH", "REF_CACHE")}
+    os.environ.update(dict.fromkeys(paths, os.devnull))
     try:
         yield
     finally:
-        pysam.set_verbosity(previous)
+        pysam.set_verbosity(verbosity)
+        for name, value in paths.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 def complaint(error: pysam.SamtoolsError) -> str:

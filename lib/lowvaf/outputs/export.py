@@ -11,14 +11,21 @@ import pandas as pd
 import xarray as xr
 
 from lowvaf.compiled import kernel
-from lowvaf.counts import BASES, EVIDENCE, OBSERVATIONS, rows_of
+from lowvaf.counts import BASES, OBSERVATIONS, kinds_of, rows_of
 from lowvaf.errors import DataError
+from lowvaf.evidence import READ_KINDS, sum_by_strand
 from lowvaf.inputs.files import drafting, read_bytes
 from lowvaf.stores import CountsStore, chunks_of, open_store
 
-_CELLS = [(evidence, base) for evidence in range(len(EVIDENCE)) for base in range(len(BASES))]
-_CELLS += [(evidence, len(BASES)) for evidence in range(len(EVIDENCE))]
-BASE_HEADER = ["sample", "chrom", "pos", "ref", *(f"{OBSERVATIONS[base]}_{EVIDENCE[kind]}" for kind, base in _CELLS)]
+_COLUMNS = [(evidence, base) for evidence in range(len(READ_KINDS)) for base in range(len(BASES))]
+_COLUMNS += [(evidence, len(BASES)) for evidence in range(len(READ_KINDS))]
+BASE_HEADER = [
+    "sample",
+    "chrom",
+    "pos",
+    "ref",
+    *(f"{OBSERVATIONS[base]}_{READ_KINDS[kind]}" for kind, base in _COLUMNS),
+]
 ALLELE_HEADER = ["sample", "chrom", "pos", "ref", "alt", "depth", "alt_count"]
 
 
@@ -36,23 +43,24 @@ def export_counts(store_path: Path, table_path: Path, *, alleles: bool = False) 
             file.write("\t".join(header).encode() + b"\n")
             for chunk in chunks_of(store.size, len(store.samples)):
                 file.writelines(_lines(store.read(*chunk), header is BASE_HEADER))
-        if os.path.lexists(table_path) and not _loses_nothing(table_path, draft):
+        if os.path.lexists(table_path) and not _loses_nothing(table_path, draft, header is BASE_HEADER):
             raise DataError(f"{table_path} already exists, with other contents. Remove it, or name another file.")
 
 
-def _loses_nothing(old: Path, new: Path) -> bool:
-    """Whether the old file is empty, the same, or an earlier export: no other table has the `del` columns."""
+def _loses_nothing(old: Path, new: Path, per_base: bool) -> bool:
+    """Whether the old file is empty or the same, or both are per-base exports, which alone have the `del` columns."""
     if not old.is_file() or old.is_symlink():
         return False
     if old.stat().st_size == 0 or filecmp.cmp(old, new, shallow=False):
         return True
-    return read_bytes(old, "table", 1024).startswith("\t".join(BASE_HEADER).encode() + b"\n")
+    return per_base and read_bytes(old, "table", 1024).startswith("\t".join(BASE_HEADER).encode() + b"\n")
 
 
 def _lines(counts: xr.Dataset, per_base: bool) -> Iterator[bytes]:
     if per_base:
         labels = pd.DataFrame({name: counts[name].to_numpy() for name in BASE_HEADER[1:4]})
-        numbers = counts["bases"].to_numpy()[:, :, *np.transpose(_CELLS)]
+        by_strand = sum_by_strand(counts["bases"].to_numpy().swapaxes(2, 3), kinds_of(counts)).swapaxes(2, 3)
+        numbers = by_strand[:, :, *np.transpose(_COLUMNS)]
     else:
         labels = rows_of(counts, "allele")[ALLELE_HEADER[1:5]]
         numbers = np.stack([counts[name].to_numpy().sum(axis=2) for name in ("allele_depth", "allele_count")], axis=2)

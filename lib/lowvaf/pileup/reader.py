@@ -16,7 +16,7 @@ import pysam
 from lowvaf.config.parameters import PileupOptions
 from lowvaf.errors import DataError
 from lowvaf.inputs.alignments import Alignment
-from lowvaf.inputs.files import PARTIAL, complaint, damaged, quiet_htslib
+from lowvaf.inputs.files import PARTIAL, complaint, quiet_htslib
 from lowvaf.inputs.index import Index
 from lowvaf.pileup import records, tags
 
@@ -146,7 +146,6 @@ def _decode_cram(alignment: Alignment, intervals: pd.DataFrame | None, bam: Path
 
 
 def _view_cram(alignment: Alignment, options: list, *regions: str) -> str:
-    _forbid_look_ups()
     arguments = [*options, "--input-fmt-option", "decode_md=0", "-T", alignment.cram_reference]
     arguments += ["-X", alignment.path, alignment.index, *regions]
     try:
@@ -157,20 +156,3 @@ def _view_cram(alignment: Alignment, options: list, *regions: str) -> str:
             f"{alignment.source} could not be decoded. It is damaged, or was made with another reference, "
             f"or the disk is full ({complaint(error)})."
         ) from None
-
-
-def open_with_htslib(alignment: Alignment) -> pysam.AlignmentFile:
-    """For a header or a few reads."""
-    _forbid_look_ups()
-    reference = str(alignment.cram_reference) if alignment.is_cram else None
-    try:
-        return pysam.AlignmentFile(
-            str(alignment.path), index_filename=str(alignment.index), reference_filename=reference
-        )
-    except (OSError, ValueError) as error:
-        raise damaged(alignment.source, error) from None
-
-
-def _forbid_look_ups() -> None:
-    """Were a CRAM's sequence missing from the FASTA, htslib would otherwise ask a server for it."""
-    os.environ["REF_PATH"] = os.environ["REF_CACHE"] = os.devnull

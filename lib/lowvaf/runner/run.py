@@ -155,7 +155,7 @@ class Run(Workspace):
         return self.counted().counts()
 
     def survey(self) -> xr.Dataset:
-        """The Counts in memory: all of a small run, and positions from all along a large one."""
+        """The Counts in memory: all of a small run, and evenly spread positions of a large one."""
         return self.counted().survey()
 
     def coverage(self) -> pd.DataFrame:

@@ -11,7 +11,6 @@ import xarray as xr
 
 from lowvaf.errors import DataError
 from lowvaf.inputs.files import fingerprint
-from lowvaf.models.batches import spread
 from lowvaf.runner.cache import code_key, key_of, load, save
 from lowvaf.runner.counting import ReadCounter, known_indels
 from lowvaf.runner.saved import counting_setup
@@ -36,8 +35,12 @@ class Counted:
         return open_counts(self.path / STORE)
 
     def survey(self) -> xr.Dataset:
-        """The Counts in memory: all of a small run, and positions from all along a large one."""
+        """The Counts in memory: all of a small run, and evenly spread positions of a large one."""
         return load(self.path / "survey")
+
+    def depth(self) -> np.ndarray:
+        """Of each position, in all samples together."""
+        return load(self.path / "depth")
 
     def totals(self) -> xr.Dataset:
         """Each sample's sums over the whole target."""
@@ -117,7 +120,8 @@ def _store_changed(run: Workspace, counts: xr.Dataset, reads: xr.DataArray | Non
 
 def _survey(run: Workspace, store: CountsStore, reads: pd.DataFrame | None, folder: Path) -> None:
     """`reads` says what became of each sample's reads."""
-    survey, totals = survey_store(store, spread(store.size, len(store.samples)), run.workers)
+    survey = survey_store(store, len(store.samples), run.workers)
+    totals = survey.totals
     if not totals["depth"].any():
         fates = () if reads is None else reads.sum().items()
         dropped = ", ".join(f"{count:,} {fate}" for fate, count in fates if count)
@@ -127,5 +131,6 @@ def _survey(run: Workspace, store: CountsStore, reads: pd.DataFrame | None, fold
         )
     if reads is not None:
         totals = totals.assign(reads=(("sample", "fate"), reads.to_numpy())).assign_coords(fate=list(reads))
-    save(folder / "survey", survey)
+    save(folder / "survey", survey.counts)
+    save(folder / "depth", survey.depth)
     save(folder / "totals", totals.assign_coords(sample=store.samples))

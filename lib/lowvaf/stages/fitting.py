@@ -29,7 +29,7 @@ from lowvaf.runner.folder import link_store
 from lowvaf.runner.saved import BACKGROUND, SavedModel
 from lowvaf.runner.workspace import Workspace
 from lowvaf.stages.counting import STORE, Counted, counts_key
-from lowvaf.stages.survey import survey_store
+from lowvaf.stages.survey import counts_at, positions_to_learn_from, survey_store
 
 PROFILE_OBSERVATIONS = 20_000
 """Samples times positions whose every site is kept, to show error rates and detection limits along the target."""
@@ -135,15 +135,18 @@ def learn(run: Workspace, counted: Counted, **model: Any) -> Fitted:
         saved.check_store(store)
 
     def from_survey(folder: Path) -> None:
+        even = spread(store.size, len(roles))
         if saved is None:
-            survey = counted.survey()
+            survey, depth = counted.survey(), counted.depth()
         else:
-            index = spread(store.size, len(roles))
-            survey = saved.join(*(survey_store(side, index, run.workers)[0] for side in (store, saved.store)))
+            background = survey_store(saved.store, len(roles), run.workers)
+            survey, depth = saved.join(counts_at(store, even, run.workers), background.counts), background.depth
+        save(folder / "profile_counts", take_positions(survey, spread(len(even), len(roles), PROFILE_OBSERVATIONS)))
+        if not np.array_equal(index := positions_to_learn_from(depth, len(roles)), even):
+            survey = counts_at(store, index, run.workers)
+            survey = survey if saved is None else saved.join(survey, counts_at(saved.store, index, run.workers))
         with run.progress.step("Learning errors"):
             save(folder / "model", RunModel.learn(context.model, sites_from_counts(survey), roles))
-        profile = take_positions(survey, spread(survey.sizes["position"], len(roles), PROFILE_OBSERVATIONS))
-        save(folder / "profile_counts", profile)
 
     learnt = run.cached("learnt", _learning_key(counted, context, saved), from_survey)
     path = run.folder.work / f"fitted-{fit_key(counted, context, saved)}"

@@ -6,12 +6,12 @@ from scipy import special
 
 from lowvaf.calling.power import detection_limits
 from lowvaf.counts import BASES, SITE_KEY, SUBSTITUTIONS, base_codes, depth_of, is_snv
-from lowvaf.models.batches import spread
 from lowvaf.models.sites import Sites, sites_from_counts, total
 from lowvaf.stages.counting import Counted
 from lowvaf.stages.fitting import Fitted
 
-TYPICAL_LIMIT_CELLS, FEWEST_LIMIT_SITES = 4_000, 45
+LIMIT_OBSERVATIONS, FEWEST_LIMIT_SITES = 4_000, 180
+"""A sample's limits are medians over a random choice of sites: enough for some 15 of each substitution."""
 DAMAGE = {"G>T": "oxidation", "C>A": "oxidation", "C>T": "deamination", "G>A": "deamination"}
 DAMAGE_FOLD, DAMAGE_P, WORST_SITES = 2.5, 1e-6, 3
 STEADYING_ERRORS = 5
@@ -106,14 +106,24 @@ def notes(fitted: Fitted) -> list[str]:
 
 
 def sample_quality(fitted: Fitted) -> pd.DataFrame:
-    """Coverage, with `error_rate`, the share of bases that are wrong, and `lod`, the median over sites."""
+    """Coverage, with `error_rate`, the share of bases that are wrong, and the detection limits."""
     table, spectrum = coverage(fitted.counted), error_spectrum(fitted).groupby("sample")
-    profile, context = fitted.profile(), fitted.context
     table["error_rate"] = spectrum["errors"].sum() / (spectrum["depth"].sum() / (len(BASES) - 1))
-    sites = profile.sites.table
+    return table.join(typical_limits(fitted))
+
+
+def typical_limits(fitted: Fitted) -> pd.DataFrame:
+    """Each sample's `lod`, the median over sites, and the same for each substitution, such as `lod_C>T`.
+
+    A site where nothing could be called counts as the worst. So a sample that is mostly such sites has no limit.
+    """
+    profile = fitted.profile()
+    sites, samples = profile.sites.table, profile.sites.samples
     rows = np.flatnonzero(is_snv(sites)) if profile.sites.complete else sites.index
-    cells = max(TYPICAL_LIMIT_CELLS, FEWEST_LIMIT_SITES * len(table))
     # An even step could keep to one of a position's three substitutions.
-    rows = np.random.default_rng(0).permutation(rows)[spread(len(rows), len(table), cells)]
-    table["lod"] = pd.DataFrame(detection_limits(profile.take(np.sort(rows)), context)).median().to_numpy()
-    return table
+    rows = np.random.default_rng(0).permutation(rows)[: max(LIMIT_OBSERVATIONS // len(samples), FEWEST_LIMIT_SITES)]
+    chosen = profile.take(np.sort(rows))
+    limits = pd.DataFrame(detection_limits(chosen, fitted.context), columns=samples).fillna(np.inf)
+    changes = chosen.sites.table["ref"] + ">" + chosen.sites.table["alt"]
+    medians = {"lod": limits} | {f"lod_{change}": limits[changes == change] for change in SUBSTITUTIONS}
+    return pd.DataFrame({name: of_sites.median() for name, of_sites in medians.items()}).replace(np.inf, np.nan)

@@ -1,32 +1,80 @@
-"""One pass over a counts store: each sample's totals, and the evenly spread positions that stand for the rest."""
+"""A pass over a counts store: each sample's totals, and the positions that stand for the rest."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import xarray as xr
 
 from lowvaf.counts import BASES, depth_of, join_positions, take_positions
+from lowvaf.models.batches import spread
 from lowvaf.models.sites import total
 from lowvaf.runner.workers import Workers
 from lowvaf.stores import CountsStore, chunks_of
 
 CALLABLE_DEPTH = 20
 """Fragments at which a germline variant shows."""
+WORTH_ANOTHER_PASS = 2
+"""Positions chosen by depth are read only if they hold this many times the fragments of evenly spread ones."""
 
 
-def survey_store(store: CountsStore, index: np.ndarray, workers: Workers) -> tuple[xr.Dataset, xr.Dataset]:
-    """The Counts at the positions of `index`, and the totals."""
-    chunks = chunks_of(store.size, len(store.samples))
-    tasks = [(start, stop, index[slice(*np.searchsorted(index, [start, stop]))] - start) for start, stop in chunks]
-    parts, totals = [], None
-    for part, more in workers.map("Surveying", partial(_survey_chunk, store), tasks):
+@dataclass(frozen=True)
+class Survey:
+    counts: xr.Dataset
+    """At evenly spread positions."""
+    totals: xr.Dataset
+    depth: np.ndarray
+    """Of each position of the store, in all samples together."""
+
+
+def survey_store(store: CountsStore, samples: int, workers: Workers) -> Survey:
+    """`samples` is how many will be learnt from, which sets the number of positions."""
+    parts, depths, totals = [], [], None
+    tasks = _tasks(store, spread(store.size, samples))
+    for part, more, depth in workers.map("Surveying", partial(_survey_chunk, store), tasks):
         parts.append(part)
+        depths.append(depth)
         totals = more if totals is None else totals + more
     assert totals is not None
-    return join_positions(parts), totals
+    return Survey(join_positions(parts), totals, np.concatenate(depths))
 
 
-def _survey_chunk(store: CountsStore, start: int, stop: int, index: np.ndarray) -> tuple[xr.Dataset, xr.Dataset]:
+def positions_to_learn_from(depth: np.ndarray, samples: int) -> np.ndarray:
+    """Evenly spread positions or, if most of the fragments lie elsewhere, as many chosen by their depth.
+
+    Position i is then taken with the chance min(1, c * depth[i]), where c makes the chances add up to that number.
+    """
+    even = spread(len(depth), samples)
+    if np.count_nonzero(depth) <= len(even):
+        deep = np.flatnonzero(depth)
+    else:
+        falling = np.sort(depth)[::-1].astype(np.float64)
+        # With the k deepest taken for certain, the rest share the other places. The right k gives the largest c.
+        rest = np.cumsum(falling[::-1])[::-1][: len(even)]
+        c = np.max((len(even) - np.arange(len(even))) / rest)
+        deep = np.flatnonzero(
+            np.diff(np.floor(np.cumsum(np.minimum(1, c * depth.astype(np.float64))) + 0.5), prepend=0)
+        )
+    return deep if depth[deep].sum() > WORTH_ANOTHER_PASS * depth[even].sum() else even
+
+
+def counts_at(store: CountsStore, index: np.ndarray, workers: Workers) -> xr.Dataset:
+    tasks = [task for task in _tasks(store, index) if len(task[-1])]
+    return join_positions(list(workers.map("Sampling positions", partial(_take, store), tasks)))
+
+
+def _tasks(store: CountsStore, index: np.ndarray) -> list[tuple[int, int, np.ndarray]]:
+    chunks = chunks_of(store.size, len(store.samples))
+    return [(start, stop, index[slice(*np.searchsorted(index, [start, stop]))] - start) for start, stop in chunks]
+
+
+def _take(store: CountsStore, start: int, stop: int, index: np.ndarray) -> xr.Dataset:
+    return take_positions(store.read(start, stop), index)
+
+
+def _survey_chunk(
+    store: CountsStore, start: int, stop: int, index: np.ndarray
+) -> tuple[xr.Dataset, xr.Dataset, np.ndarray]:
     counts = store.read(start, stop)
     depth, shown = total(depth_of(counts)), np.zeros((len(store.samples), len(BASES), len(BASES)), np.int64)
     if "bases" in counts:
@@ -38,4 +86,4 @@ def _survey_chunk(store: CountsStore, start: int, stop: int, index: np.ndarray) 
         "callable": ("sample", (depth >= CALLABLE_DEPTH).sum(axis=1)),
         "shown": (("sample", "ref", "base"), shown),
     }
-    return take_positions(counts, index), xr.Dataset(totals)
+    return take_positions(counts, index), xr.Dataset(totals), depth.sum(axis=0, dtype=np.float32)
