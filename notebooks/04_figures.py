@@ -38,6 +38,11 @@ results, profile = run.results(), run.profile()
 # %%
 report.heading(results)
 
+# %%
+if "residual" in results.tables:
+    text = "Each patient's variants are tested together. Specificity is how the same list fares in everybody else."
+    display(Markdown(f"## Residual disease\n{text}"), report.residual_table(results.tables["residual"]))
+
 # %% [markdown]
 # ## Calls
 
@@ -51,16 +56,21 @@ report.calls_table(results.calls)
 # in 100, and 50 is 1 in 100,000.
 #
 # In `index.html`, a heading sorts its table, a position opens that row's evidence, and a name opens the view of that
-# sample or specimen. A table is printed whole, as you have filtered it.
+# sample, specimen or patient. A table is printed whole, as you have filtered it.
 
 # %% [markdown] tags=["notebook-only"]
-# The next sections appear only if the run has known variants, replicates or pairs.
+# The next sections appear only if the run has known variants, patients, replicates or pairs.
 
 # %%
 if results.known is not None:
     text = "Each is tested in each sample, with no penalty for the search. *Not detected* comes with its limit."
     display(Markdown(f"## Known variants\n{text}"), report.known_table(results.known))
     display(Markdown("### By variant"), report.known_summary(results.known))
+
+# %%
+if "courses" in results.tables:
+    text = "Each of a patient's variants is tested at each visit, as a known variant. A patient's view draws them."
+    display(Markdown(f"## Variants over time\n{text}"), report.courses_table(results.tables["courses"]))
 
 # %%
 if results.specimen_calls is not None:
@@ -98,6 +108,16 @@ report.samples_table(results)
 # wrong, variants apart. **Detection limit** is the smallest VAF that would have been called 95% of the time, as a
 # median over sites: for any one allele, look it up below. Without `input_ng` in the sample sheet it is read-limited:
 # scarce DNA would raise it. **Reads** were counted. The columns after it give the share dropped for each reason.
+
+# %% [markdown]
+# ## Identity and contamination
+
+# %%
+identity = results.tables["identity"]
+display(report.identity_table(results))
+if (identity["status"] != "undetermined").any():
+    plots.show(plots.concordance_figure(identity, run.samples.index), simulated=run.simulated)
+display(report.contamination_table(results))
 
 # %% [markdown]
 # ## Could it have been seen?

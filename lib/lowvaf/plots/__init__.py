@@ -6,7 +6,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     __name__,
     submodules=["learned"],
     submod_attrs={
-        "calls": ["candidates_figure", "pairs_figure"],
+        "calls": ["candidates_figure", "concordance_figure", "pairs_figure"],
         "display": ["show"],
         "errors": ["context_figure", "site_rates_figure", "spectrum_figure"],
         "style": ["BLUE", "GREEN", "GREY", "INK", "ORANGE", "PURPLE", "VERMILION", "new_figure", "styled"],

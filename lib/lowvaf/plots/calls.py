@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from lowvaf.calling.filters import PASS
 from lowvaf.plots.style import (
@@ -20,6 +21,7 @@ from lowvaf.plots.style import (
     percent,
     styled,
 )
+from lowvaf.plots.targets import name_samples
 
 MOST_POINTS = 20_000
 
@@ -70,3 +72,19 @@ def _scatter(axis: Axes, x: pd.Series, y: pd.Series, group: np.ndarray, colours:
         order = [name for name in colours if name in group]
         groups = {"hue": group, "style": group, "hue_order": order, "style_order": order}
         sns.scatterplot(x=x.to_numpy(), y=y.to_numpy(), palette=colours, s=22, linewidth=0, ax=axis, **groups)
+
+
+@styled
+def concordance_figure(identity: pd.DataFrame, samples: pd.Index) -> Figure:
+    """From the table `identity`."""
+    import seaborn as sns
+
+    alt = "The share of equal genotypes in each two samples, as a heat map."
+    figure, axis = new_figure(alt, height=min(2.5 + 0.12 * len(samples), 8.5))
+    one_way = identity.pivot(index="sample", columns="other", values="concordance").reindex(samples, columns=samples)
+    bar = {"label": "Concordance", "format": PercentFormatter(1), "shrink": 0.7}
+    options = {"cmap": "viridis_r", "square": True, "xticklabels": False, "yticklabels": False, "rasterized": True}
+    sns.heatmap(one_way.fillna(one_way.T).to_numpy(), vmin=0, vmax=1, cbar_kws=bar, ax=axis, **options)
+    for which in "xy":
+        name_samples(axis, which, samples, shift=0.5)
+    return figure

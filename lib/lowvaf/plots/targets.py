@@ -61,13 +61,13 @@ def limit_map(limits: pd.DataFrame, panel_size: int) -> Figure:
     return _along_target(limits, panel_size, "Detection limit (VAF)", "nothing could be called", True)
 
 
-def name_samples(axis: Axes, which: str, names: pd.Index) -> None:
+def name_samples(axis: Axes, which: str, names: pd.Index, shift: float = 0) -> None:
     """Put names along the `x` or `y` axis, if there is room."""
     side = getattr(axis, f"{which}axis")
     if len(names) > MOST_NAMES:
         side.set(ticks=[], label_text=f"{len(names):,} samples")
         return
-    side.set_ticks(range(len(names)), [name_label(name) for name in names])
+    side.set_ticks(np.arange(len(names)) + shift, [name_label(name) for name in names])
     side.set_tick_params(length=0, labelsize=8 if len(names) <= 40 else 6, labelrotation=90 * (which == "x"))
 
 

@@ -8,6 +8,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "evidence": ["evidence_section"],
         "limits": ["limit_lookup"],
         "overview": ["files", "filters_table", "heading", "methods", "truth_table"],
+        "patients": ["contamination_table", "courses_table", "identity_table", "residual_table"],
         "summaries": ["limits_by_position"],
         "tables": [
             "calls_table",

@@ -20,13 +20,20 @@ HEADINGS = {
     "input_ng": "Input (ng)",
     "file": "Parameter file",
     "place": "Position",
+    "variants": "Variants used",
+    "p_without_strongest": "p-value without strongest",
+    "other": "Other sample",
+    "expected": "The sheet says",
+    "contamination_low": "95% lower bound",
+    "contamination_high": "95% upper bound",
+    "undamaged_qval": "qval of undamaged strand",
     "hgvs_c": "Coding change",
     "dropped_qc_failed": "Dropped: QC-failed",
     "dropped_low_mapping_quality": "Dropped: low MAPQ",
 }
 """Any other heading is the column's name, with these words respelt."""
 SPELLINGS = {"tumor": "tumour", "dropped": "dropped:", "lod": "limit"} | {
-    word: word.upper() for word in ("vaf", "sor", "rvsb", "fs", "umi")
+    word: word.upper() for word in ("vaf", "sor", "rvsb", "fs", "umi", "f1r2", "f2r1")
 }
 MEANINGS = {
     "vaf": "The alternate count over the depth",
@@ -39,9 +46,19 @@ MEANINGS = {
     "sor": "Strand odds ratio",
     "rvsb": "Relative strand bias: 0.5 with none, 1 with the allele on one strand",
     "fs": "Fisher's exact test of strand bias, Phred-scaled",
+    "alt_end_distance": "The median distance from the nearer end of the read, in bases",
+    "alt_clip_distance": "The median distance from a soft clip, in bases",
+    "alt_base_quality": "The median",
+    "alt_mapping_quality": "The median",
+    "alt_mismatches": "The median number of other rare mismatches on the same fragment",
+    "alt_fragment_ends": "The number of distinct pairs of ends",
+    "alt_f1r2": "Fragments that copy the top strand",
+    "alt_f2r1": "Fragments that copy the bottom strand",
+    "specificity": "The share of the other samples that this patient's list leaves negative",
+    "concordance": "The share of equal genotypes, at the sites where either carries the allele",
     "leak_source": "Specimens that have the allele at 100 times this fraction or more",
 }
-STATUS_COLUMNS = ("status", "filter", "flags", "replicates", "outcome")
+STATUS_COLUMNS = ("status", "filter", "flags", "replicates", "outcome", "trend", "left_out")
 NOTES = {
     "known": "known: {}",
     "linked": "linked: {}",
@@ -84,9 +101,9 @@ def format_of(name: str, values: pd.Series) -> str:
         return name
     if values.dtype.kind in "iu" or words & {"depth", "count"}:
         return "count"
-    if words & {"vaf", "lod", "share", "rate", "dropped", "conversion", "contamination", "specificity"}:
+    if words & {"vaf", "lod", "share", "rate", "dropped", "conversion", "contamination", "specificity", "concordance"}:
         return "percent"
-    return "qval" if "qval" in words else "probability" if name.endswith("p_value") else "number"
+    return "qval" if "qval" in words else "probability" if "p" in words else "number"
 
 
 def describe(name: str, values: pd.Series) -> dict[str, str]:

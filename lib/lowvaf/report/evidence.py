@@ -20,6 +20,7 @@ from lowvaf.models.base import Fit
 from lowvaf.models.sites import total
 from lowvaf.plots.evidence import evidence_figure
 from lowvaf.plots.style import mark_simulated
+from lowvaf.report.patients import courses_first
 from lowvaf.report.reads import pictures_of
 from lowvaf.report.results import Results, most_interesting
 from lowvaf.report.tables import MOST_ROWS, known_first, rejected_first
@@ -76,6 +77,8 @@ def _observations(results: Results) -> pd.DataFrame:
     tables = [results.calls, rejected_first(results.candidates), results.truth]
     if results.known is not None:
         tables.append(known_first(results.known))
+    if "courses" in results.tables:
+        tables.append(courses_first(results.tables["courses"]))
     tables = [table.head(MOST_ROWS) for table in tables if table is not None]
     if results.specimen_calls is not None:
         libraries = results.inputs.samples["specimen"].rename_axis("sample").reset_index()

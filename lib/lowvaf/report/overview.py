@@ -1,5 +1,6 @@
 """The parts of a report that are words: its heading and verdict, its files and its methods paragraph."""
 
+import math
 from datetime import datetime
 from pathlib import Path
 
@@ -7,9 +8,11 @@ import pandas as pd
 import yaml
 from IPython.display import HTML
 
+from lowvaf.calling import artefacts
 from lowvaf.calling.filters import FILTERS, PASS, REASONS, failures, flagged
 from lowvaf.counts import SITE_KEY
 from lowvaf.evidence import are_molecules
+from lowvaf.inputs.days import elapsed_days
 from lowvaf.report.results import Results, looks_inherited
 from lowvaf.report.summaries import against_truth
 from lowvaf.report.tables import table
@@ -20,12 +23,18 @@ from lowvaf.report.warnings import Caution, of_run
 FILES = {
     "calls.vcf.gz": "Every sample's genotype at each called site",
     "calls.tsv": "A row for each call",
-    "calls.xlsx": "Calls, known variants and samples, for a spreadsheet",
+    "calls.xlsx": "The tables, for a spreadsheet",
+    "calls.maf": "The calls, for maftools and cBioPortal",
+    "lowvaf_mqc.json": "A summary for MultiQC",
     "candidates.tsv": "The calls, the filtered ones and the near misses",
     "known.tsv": "Each known variant in each sample",
     "specimen_calls.tsv": "Each allele of each specimen, over its replicates",
     "specimens.tsv": "A row for each specimen",
     "pairs.tsv": "Each allele in a tumour and its normal",
+    "residual.tsv": "Residual disease in each sample of a tracked patient",
+    "courses.tsv": "Each of a patient's variants at each visit",
+    "identity.tsv": "The concordance of each two samples",
+    "contamination.tsv": "Each sample's contamination, and its source",
     "sample_qc.tsv": "A row for each sample",
     "truth.tsv": "The variants that the simulation planted",
     "run.json": "Resolved parameters, versions and the inputs' fingerprints",
@@ -69,7 +78,9 @@ def heading(results: Results) -> HTML:
 def _for_scripts(results: Results, news: list[News], cautions: list[Caution]) -> dict:
     """What run.js holds."""
     samples = results.inputs.samples.filter(["specimen", "patient"]).assign(verdict=sample_verdicts(results))
-    remarks = [(line.label, line.samples, "") for line in news] + cautions
+    samples["elapsed_days"] = elapsed_days(results.inputs.samples).astype(object).replace({math.nan: None})
+    remarks = [{"label": line.label, "is_alarm": line.is_alarm, "samples": [*line.samples.items()]} for line in news]
+    remarks += [{"label": title, "advice": advice, "samples": [*own.items()]} for title, own, advice in cautions]
     return {
         "name": results.parameters.name,
         "simulated": results.simulated,
@@ -77,7 +88,7 @@ def _for_scripts(results: Results, news: list[News], cautions: list[Caution]) ->
         "min_qval": results.context.min_qval,
         "unit": "molecule" if are_molecules(results.survey["evidence"].to_numpy()) else "fragment",
         "samples": samples.rename_axis("sample").reset_index().to_dict("records"),
-        "remarks": [{"label": label, "samples": [*own.items()], "advice": advice} for label, own, advice in remarks],
+        "remarks": remarks,
     }
 
 
@@ -103,7 +114,14 @@ def files(results: Results) -> HTML:
 
 def methods(results: Results) -> HTML:
     """A paragraph to paste into a paper, true to this run's parameters."""
-    filters = {name: REASONS[name] for name, is_on in results.parameters.calling.filters if is_on}
-    if results.specimen_calls is None:
-        filters.pop("discordant_replicates", None)
-    return output("methods", run=results, given=results.parameters, filters=filters, sheet=results.inputs.samples)
+    unused = [*artefacts.REASONS] * (not results.inputs.alignments)
+    unused += ["discordant_replicates"] * (results.specimen_calls is None)
+    filters = [name for name, is_on in results.parameters.calling.filters if is_on and name not in unused]
+    return output(
+        "methods",
+        run=results,
+        given=results.parameters,
+        filters=filters,
+        sheet=results.inputs.samples,
+        are_molecules=are_molecules(results.survey["evidence"].to_numpy()),
+    )

@@ -6,9 +6,9 @@ from lowvaf.calling.filters import PASS, REASONS
 
 TONES = {
     **dict.fromkeys(("pass", PASS, "confirmed", "finished"), "good"),
-    **dict.fromkeys(("detected", "SOMATIC"), "found"),
+    **dict.fromkeys(("detected", "SOMATIC", "new", "rising"), "found"),
     **dict.fromkeys(("undetermined", "untested", "no_coverage", "underpowered", "UNKNOWN", "pending"), "unsure"),
-    **dict.fromkeys(("failed", "missed", "discordant", "POSSIBLE_CONTAMINATION"), "bad"),
+    **dict.fromkeys(("failed", "missed", "discordant", "POSSIBLE_CONTAMINATION", "contaminated"), "bad"),
 }
 MEANINGS = {
     # Samples
@@ -17,7 +17,7 @@ MEANINGS = {
     # Known variants
     "detected": "More than errors explain, at p < 0.01: up to one test in a hundred does this by chance",
     "not_detected": "Errors explain the count. A variant under the detection limit is not ruled out",
-    "undetermined": "Every sample shows the allele alike, and nothing says whether it is error",
+    "undetermined": "The allele is there, but could be error, as where every sample shows it alike; the note says why",
     "no_coverage": "It could not be tested here, so it is not ruled out",
     "untested": "The list gives no allele that can be tested; the note says why",
     # Replicates

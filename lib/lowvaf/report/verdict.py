@@ -1,7 +1,7 @@
 """The news of a run, most pressing first: for its report, the views of its samples, and the list of a batch."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -10,10 +10,15 @@ from lowvaf.counts import SITE_KEY
 from lowvaf.plots.style import percent
 from lowvaf.report.columns import FORMATS, changes_of
 from lowvaf.report.results import Results
-from lowvaf.report.statuses import MEANINGS
 from lowvaf.report.templating import counted
 
 MOST_NAMED, MOST_IN_A_HEADLINE = 3, 8
+RESIDUAL_LABELS = {
+    "detected": "Residual disease detected",
+    "undetermined": "Residual disease undetermined",
+    "not_detected": "Residual disease not detected",
+    "no_coverage": "Residual disease not tested",
+}
 
 
 class News(NamedTuple):
@@ -28,7 +33,52 @@ class News(NamedTuple):
 
 
 def news_of(results: Results) -> list[News]:
-    return [*_of_controls(results), *_of_known(results), *_of_pairs(results)]
+    sources = (_of_identity, _of_controls, _of_residual, _of_known, _of_pairs)
+    return [news for source in sources for news in source(results)]
+
+
+def _of_identity(results: Results) -> Iterator[News]:
+    conflicts = results.tables["identity"].query("conflict")
+    if len(conflicts):
+        both = pd.concat([conflicts, conflicts.rename(columns={"sample": "other", "other": "sample"})])
+        # A swapped sample conflicts with more samples than any of those does, and so comes first.
+        by_name = sorted(both.groupby("sample", sort=False), key=lambda group: -len(group[1]))
+        samples = {str(name): _conflicts_in_words(own) for name, own in by_name}
+        caveat = "The sample sheet says otherwise. Check it and the tubes before trusting these samples' results."
+        yield News(f"Possible swap, among {counted(len(samples), 'sample')}", samples, "Possible swap", True, caveat)
+    mixed = results.tables["contamination"].query("status == 'contaminated'")
+    if len(mixed):
+        samples = {
+            row.sample: f"{percent(row.contamination)} from {row.source or 'someone outside the run'}"
+            for row in mixed.itertuples()
+        }
+        caveat = "The calls that this explains are filtered. If it is on purpose, say so under mixture in the sheet."
+        yield News(f"{counted(len(mixed), 'sample')} contaminated", samples, "Contaminated", True, caveat)
+
+
+def _conflicts_in_words(pairs: pd.DataFrame) -> str:
+    verbs = {"same": "matches", "different": "differs from"}
+    by_status = pairs.groupby("status")["other"]
+    return "; ".join(f"{verbs[str(status)]} {_first_few(own.tolist(), MOST_NAMED)}" for status, own in by_status)
+
+
+def _of_residual(results: Results) -> Iterator[News]:
+    if (visits := results.tables.get("residual")) is None:
+        return
+    for status, label in RESIDUAL_LABELS.items():
+        if len(rows := visits[visits["status"] == status]):
+            headline = f"{label} in {counted(len(rows), 'sample')} of {counted(rows['patient'].nunique(), 'patient')}"
+            yield News(headline, {row.sample: _visit_in_words(row) for row in rows.itertuples()}, label)
+    if len(new := results.tables["courses"].query("trend == 'new' and not tracked").rename(columns={"name": "known"})):
+        headline = f"{counted(len(new.drop_duplicates(['patient', *SITE_KEY])), 'new variant')} on no patient's list"
+        yield News(headline, by_sample(new), "New since the visit before")
+
+
+def _visit_in_words(row: Any) -> str:
+    found = row.note
+    if row.status in ("detected", "not_detected"):
+        found = f"VAF {percent(row.vaf)}" if row.status == "detected" else f"limit {percent(row.lod)}"
+    return ", ".join(filter(None, [row.patient, row.day and f"day {row.day}", found, row.trend]))
 
 
 def _of_controls(results: Results) -> Iterator[News]:
@@ -68,7 +118,7 @@ def _of_known(results: Results) -> Iterator[News]:
     undetermined = known[known["status"] == "undetermined"].rename(columns={"name": "known"})
     if len(undetermined):
         names = _first_few(list(dict.fromkeys(variant_names(undetermined))), MOST_IN_A_HEADLINE)
-        caveat = f"{MEANINGS['undetermined']}. Add controls, or a saved model."
+        caveat = "It is neither detected nor ruled out: see the notes under Known variants."
         yield News(f"Undetermined: {names}", by_sample(undetermined), "Undetermined", caveat=caveat)
 
 

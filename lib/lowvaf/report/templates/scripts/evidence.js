@@ -1,24 +1,8 @@
 // The evidence for a sample at a site, from the blocks that evidence.py packs.
 
 /** The figures that a card's first lines and charts give, which its list of figures need not repeat. */
-const SAID_ABOVE = [
-  "sample",
-  "chrom",
-  "pos",
-  "ref",
-  "alt",
-  "position",
-  "change",
-  "gene",
-  "protein",
-  "notes",
-  "vaf",
-  "vaf_low",
-  "vaf_high",
-  "interval",
-  "alt_count",
-  "depth",
-];
+const IN_THE_TITLE = ["sample", "chrom", "pos", "ref", "alt", "position", "change", "gene", "protein", "notes"];
+const IN_THE_COUNTS = ["vaf", "vaf_low", "vaf_high", "interval", "alt_count", "depth"];
 
 /** Every row of the page's tables at a site, with its table. */
 function rowsAt(key) {
@@ -96,6 +80,29 @@ function panelsOf(sample, { about, points, covered }, details) {
   ];
 }
 
+/** The measures that come in pairs, such as alt_base_quality and ref_base_quality, side by side. */
+function readMeasures(table, row) {
+  const pairs = [...table.columns.values()]
+    .filter(({ name }) => name.startsWith("alt_") && table.columns.has(name.replace("alt_", "ref_")))
+    .map((column) => [column, table.columns.get(column.name.replace("alt_", "ref_"))]);
+  const given = pairs.filter((pair) => pair.some(({ name }) => !isMissing(row[name])));
+  const heading = ([{ heading, meaning }]) =>
+    element("th", { title: meaning }, capitalised(heading.replace(/^Alt /, "")));
+  const line = (label, side) =>
+    element(
+      "tr",
+      {},
+      element("th", {}, label),
+      given.map((pair) => element("td", {}, textOf(pair[side], row))),
+    );
+  const head = element("thead", {}, element("tr", {}, element("th", {}, "The reads"), given.map(heading)));
+  const body = element("tbody", {}, line("With the allele", 0), line("With the reference", 1));
+  return {
+    names: pairs.flat().map(({ name }) => name),
+    node: given.length > 0 && element("div", { className: "scroller measures" }, element("table", {}, head, body)),
+  };
+}
+
 function countsInWords(details) {
   const [alternate, depth] = [d3.sum(details.count), d3.sum(details.depth)];
   const needed = details.to_call[details.depths.indexOf(depth)];
@@ -120,15 +127,17 @@ async function evidenceCard(key, sample) {
   const title = site ? [site.position, site.change, site.gene, site.protein].filter(Boolean).join(" ") : key;
   const isUncovered = found.length > 0 && !counts?.points.some((point) => point.sample === sample);
   const kindColumns = (counts?.about.kind_names ?? []).flatMap((kind) => [`alt_${kind}`, `depth_${kind}`]);
-  const figures = ({ table, row }) => [
-    element("h4", {}, table.title),
-    figuresOf(table, row, [
-      ...(row.sample && details ? SAID_ABOVE : SAID_ABOVE.slice(0, 10)),
-      ...kindColumns,
-      row.specimen === sample && "specimen",
-    ]),
-    statusKey(table, [row]),
-  ];
+  const figures = ({ table, row }) => {
+    const measures = readMeasures(table, row);
+    const said = [...IN_THE_TITLE, ...measures.names, row.specimen === sample && "specimen"];
+    const drawn = row.sample && details ? [...IN_THE_COUNTS, ...kindColumns] : [];
+    return [
+      element("h4", {}, table.title),
+      figuresOf(table, row, [...said, ...drawn]),
+      statusKey(table, [row]),
+      measures.node,
+    ];
+  };
   return element(
     "section",
     { className: "card" },

@@ -37,6 +37,12 @@ function fillMenu() {
   }
 }
 
+/** What is drawn above a table, if anything. */
+function pictureOf(table) {
+  if (table.role === "known") return knownGrid(table);
+  return table.role === "residual" && run.groups && firstCourses(table);
+}
+
 async function loadTables() {
   let title = "";
   for (const node of whole.querySelectorAll("h2, .table-data")) {
@@ -46,7 +52,7 @@ async function loadTables() {
     }
     const table = { ...makeTable(await unpack(node.querySelector("script"))), title };
     run.tables.push(table);
-    node.replaceWith(element("div", {}, table.role === "known" && knownGrid(table), listing(table)));
+    node.replaceWith(element("div", {}, pictureOf(table), listing(table)));
   }
 }
 

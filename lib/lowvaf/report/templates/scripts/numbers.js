@@ -19,6 +19,8 @@ function percent(fraction) {
 const interval = (low, high) => `${percent(low)}–${percent(high)}`;
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
+
 const FORMATS = {
   count,
   percent,

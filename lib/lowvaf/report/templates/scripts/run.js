@@ -15,6 +15,8 @@ const VIEW_KINDS = new Map([
   ["sample", "sample"],
   ["tumor", "sample"],
   ["normal", "sample"],
+  ["other", "sample"],
+  ["source", "sample"],
   ["specimen", "specimen"],
   ["patient", "patient"],
 ]);
@@ -38,7 +40,7 @@ const viewLink = (kind, name) => (membersOf(kind, name).length ? link([[kind, na
 
 /** The samples that a row of any table speaks of. */
 function samplesOf(row) {
-  if (row.sample) return [row.sample];
+  if (row.sample) return row.other ? [row.sample, row.other] : [row.sample];
   if (row.tumor || row.normal) return [row.tumor, row.normal].filter(Boolean);
   return row.specimen ? membersOf("specimen", row.specimen) : [];
 }

@@ -2,34 +2,27 @@
 
 const NOT_OF_QUALITY = ["sample"];
 
+/** The verdict's lines or the warnings that name any of these samples, each with what it says of them. */
 function remarksOn(samples, isWarning) {
+  const words = ([name, text]) => (samples.length > 1 ? [viewLink("sample", name), ` (${text})`] : text);
   return run.remarks
     .filter((remark) => Boolean(remark.advice) === isWarning)
-    .flatMap((remark) =>
-      remark.samples.filter(([name]) => samples.includes(name)).map(([name, text]) => ({ ...remark, name, text })),
-    );
+    .map((remark) => ({ ...remark, own: remark.samples.filter(([name]) => samples.includes(name)) }))
+    .filter(({ own }) => own.length)
+    .map((remark) => ({
+      ...remark,
+      said: [element("strong", {}, `${remark.label}: `), joined(remark.own.map(words), ", "), "."],
+    }));
 }
 
 function verdictOn(samples) {
-  const named = (name) => samples.length > 1 && [viewLink("sample", name), ": "];
-  const news = ({ name, label, text }) => element("p", {}, element("strong", {}, named(name), `${label}: ${text}.`));
-  const warning = ({ name, label, text, advice }) =>
-    element(
-      "li",
-      {},
-      named(name),
-      element("strong", {}, `${label}: `),
-      `${text}.`,
-      element("div", { className: "advice" }, advice.replaceAll("`", "")),
-    );
+  const news = ({ said, is_alarm }) => element("p", { className: is_alarm ? "alarm" : "" }, said);
+  const own = (name) =>
+    element("p", {}, samples.length > 1 && [viewLink("sample", name), ": "], run.samples.get(name).verdict);
+  const warning = ({ said, advice }) =>
+    element("li", {}, said, element("div", { className: "advice" }, advice.replaceAll("`", "")));
   return [
-    element(
-      "div",
-      { className: "verdict" },
-      remarksOn(samples, false).map(news),
-      samples.map((name) => element("p", {}, named(name), run.samples.get(name).verdict)),
-      note(run.notes),
-    ),
+    element("div", { className: "verdict" }, remarksOn(samples, false).map(news), samples.map(own), note(run.notes)),
     element("ul", { className: "warnings" }, remarksOn(samples, true).map(warning)),
   ];
 }
@@ -43,22 +36,21 @@ function relativesOf(kind, name, samples) {
     .map((other) => element("span", {}, element("b", {}, `${capitalised(other)} `), viewLink(other, first[other])));
 }
 
-const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
-
-function tablesOn(samples) {
+function tablesOn(samples, kind) {
   const isOwn = (row) => samplesOf(row).some((name) => samples.includes(name));
-  const sections = Map.groupBy(
-    run.tables.filter((table) => table.role !== "samples"),
-    (table) => table.title,
-  );
-  const options = { except: samples.length === 1 ? ["sample"] : [], leastFiltered: 13 };
-  return [...sections].map(([title, tables]) => {
-    const listings = tables
-      .map((table) => [table, table.rows.filter(isOwn)])
-      .filter(([, rows]) => rows.length)
-      .map(([table, rows]) => listing(table, rows, options));
-    return listings.length > 0 && [element("h2", {}, title), listings];
-  });
+  const part = (table, rows) => {
+    // A single row of residual disease is the view's main result, and is given with all its figures.
+    if (table.role === "residual" && kind !== "patient") {
+      return rows.map((row) => [figuresOf(table, row, ["vaf_low", "vaf_high"]), statusKey(table, [row])]);
+    }
+    const except = ["patient", samples.length === 1 && !table.columns.has("other") && "sample"];
+    return listing(table, rows, { except, leastFiltered: 13 });
+  };
+  const tables = run.tables.filter((table) => table.role !== "samples" && table.rows.some(isOwn));
+  return [...Map.groupBy(tables, (table) => table.title)].map(([title, own]) => [
+    element("h2", {}, title),
+    own.map((table) => part(table, table.rows.filter(isOwn))),
+  ]);
 }
 
 function qualityOf(samples) {
@@ -100,7 +92,8 @@ async function viewOf(kind, name) {
       simulatedMark(),
     ),
     verdictOn(samples),
-    tablesOn(samples),
+    kind === "patient" && timeCourse(name),
+    tablesOn(samples, kind),
     await limitsOn(samples),
     qualityOf(samples),
   ];
