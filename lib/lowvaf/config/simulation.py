@@ -107,6 +107,29 @@ class ListedVariant(Section):
         return self
 
 
+class SimulatedPatient(Section):
+    name: Name
+    """Its samples are named NAME_day0, NAME_day30, ..."""
+    variants: int = Field(default=20, ge=1, le=100_000)
+    """How many SNVs its tumour has. They are its `tracked_variants`."""
+    course: dict[Annotated[int, Field(ge=0)], Share] = Field(min_length=1)
+    """Their mean allele fraction on each day."""
+    blood_clone: Share = 0
+    """The allele fraction, on every day, of one more listed variant, which is not the tumour's."""
+    subclone: dict[int, Share] = Field(default_factory=dict)
+    """The allele fraction, by day, of a variant that is not on the list."""
+
+    def sample_on(self, day: int) -> str:
+        return f"{self.name}_day{day}"
+
+
+class Contamination(Section):
+    sample: Name
+    source: Name
+    share: Fraction
+    """Of the sample's DNA."""
+
+
 class Simulation(Section):
     seed: int = Field(default=1, ge=0)
     """The same seed and options give the same run."""
@@ -141,12 +164,19 @@ class Simulation(Section):
     """Groups of variants at random places."""
     variants: list[ListedVariant] = Field(default_factory=list)
     """Variants at given places."""
+    patients: list[SimulatedPatient] = Field(default_factory=list)
+    """Patients who are followed through time. Their samples come after the `samples`."""
+    snps: int = Field(default=0, ge=0, le=100_000)
+    """Common inherited SNVs, at which each person has a genotype of their own."""
+    contamination: list[Contamination] = Field(default_factory=list)
+    """Specimens that hold some DNA of another."""
     fastq: bool = False
     """List unaligned reads in the sample sheet, in place of the BAM files."""
 
     @property
     def sample_names(self) -> list[str]:
-        return _numbered("sample", self.samples) if isinstance(self.samples, int) else self.samples
+        names = _numbered("sample", self.samples) if isinstance(self.samples, int) else self.samples
+        return names + [patient.sample_on(day) for patient in self.patients for day in patient.course]
 
     @property
     def specimens(self) -> list[str]:
@@ -182,6 +212,8 @@ class Simulation(Section):
         if any(group.carriers > len(self.sample_names) for group in self.random_variants):
             raise ValueError("`carriers` must be at most the number of `samples`")
         carriers = [name for variant in self.variants if isinstance(variant.vaf, dict) for name in variant.vaf]
+        carriers += [name for mixture in self.contamination for name in (mixture.sample, mixture.source)]
+        carriers += [patient.sample_on(day) for patient in self.patients for day in patient.subclone]
         _require_known("sample", carriers, specimens)
         _require_known("library", self.errors.oxidised + self.errors.deaminated, list(self.libraries))
         _require_known("contig", [variant.chrom for variant in self.variants if variant.chrom], contigs)

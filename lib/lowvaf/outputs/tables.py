@@ -31,7 +31,7 @@ COLUMNS = {
         *("sample", "patient", "day", "status", "vaf", "vaf_low", "vaf_high", "p_value", "lod", "trend"),
         *("variants_listed", "variants", "variants_seen", "depth", "alt_count", "expected_errors", "phased_count"),
         *("strongest", "vaf_without_strongest", "p_without_strongest", "others_tested", "others_detected"),
-        *("specificity", "inherited", "in_blood", "far_above_the_rest", "note"),
+        *("specificity", "inherited", "in_blood", "artefacts", "far_above_the_rest", "note"),
     ],
     "courses": [
         *("sample", "patient", "day", *SITE_KEY, "name", "status", "depth", "alt_count", "vaf", "vaf_low", "vaf_high"),
@@ -60,7 +60,7 @@ TEXT_COLUMNS = {
     *("sample", "specimen", "tumor", "normal", "batch", "contamination_source", "leak_source", "name", "known"),
     *("chrom", "ref", "alt", "filter", "flags", "genotype", "replicates", "status", "lod_basis", "linked", *NAMES),
     *("note", "patient", "day", "trend", "strongest", "inherited", "in_blood", "far_above_the_rest", "left_out"),
-    *("other", "expected", "source"),
+    *("artefacts", "other", "expected", "source"),
 }
 
 

@@ -8,7 +8,7 @@ fragments. Faint somatic variants look the same one by one. So a source must be 
 every allele that it would bring must be there, all at one c.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -66,6 +66,8 @@ class Estimate(NamedTuple):
     contamination_low: float
     contamination_high: float
     sites: int
+    by_site: pd.Series
+    """The log likelihood at the estimate, by row of the genotypes."""
     evidence: float = 0.0
     source: str = ""
     alleles: dict[tuple, float] | None = None
@@ -81,16 +83,21 @@ def contamination_table(genotypes: Genotypes, sheet: pd.DataFrame) -> pd.DataFra
         own = _homozygous(genotypes, column, rates)
         named = [_from(genotypes, own, column, source) for source in _likeliest(genotypes, own, strangers)]
         outside = _from_outside(genotypes, own, strangers, person, column)
-        best = max(named, key=lambda estimate: estimate.evidence, default=outside)
-        best = best if best.evidence >= MIN_EVIDENCE else outside
+        # Any two people share many alleles, so a source must also fit better than an unknown person does.
+        gains = {
+            (estimate.by_site - outside.by_site).sum() + estimate.evidence: estimate
+            for estimate in named[::-1]
+            if estimate.evidence >= MIN_EVIDENCE and (estimate.by_site - outside.by_site).sum() >= 0
+        }
+        best = gains[max(gains)] if gains else outside
         statuses = {
             "mixture": is_mixture,
             "contaminated": best.evidence >= MIN_EVIDENCE,
-            "not_detected": best.sites >= MIN_OUTSIDE_SITES and np.isfinite(best.contamination),
+            "not_detected": np.isfinite(best.contamination),
             "too_few_sites": True,
         }
         rows.append({"status": next(status for status, holds in statuses.items() if holds), **best._asdict()})
-    return pd.DataFrame(rows, sheet.index).drop(columns="evidence")
+    return pd.DataFrame(rows, sheet.index).drop(columns=["evidence", "by_site"])
 
 
 def _error_rates(genotypes: Genotypes) -> np.ndarray:
@@ -134,12 +141,11 @@ def _from(genotypes: Genotypes, own: Homozygous, column: int, source: int) -> Es
     # A library with many errors shows them at the sites where the source has nothing to give, too.
     blank = own.take((dose == 0) & (own.count < 10 * own.errors + 3))
     noise = max((blank.count.sum() + 5) / (blank.errors.sum() + 5), 1)
-    own, dose = own.take(dose > 0), dose[dose > 0]
-    own = Homozygous(own.rows, own.is_alt, own.count, own.depth, noise * own.errors)
+    own, dose = replace(own, errors=noise * own.errors).take(dose >= 0), dose[dose >= 0]
     by_site = own.log_likelihood(dose, SHARES)
-    best, estimate = _peak(by_site)
+    best, estimate = _peak(own, by_site)
     expected = own.errors + SHARES[best] * dose * own.depth
-    missing = pdtr(own.count, expected / FOREIGN_RATIO) < LEAST_P
+    missing = (dose > 0) & (pdtr(own.count, expected / FOREIGN_RATIO) < LEAST_P)
     support = np.clip(by_site[best] - by_site[0], -SITE_EVIDENCE, SITE_EVIDENCE)
     evidence = support[~missing].sum() - MISSING_PENALTY * missing.sum()
 
@@ -150,7 +156,7 @@ def _from(genotypes: Genotypes, own: Homozygous, column: int, source: int) -> Es
     inherited = own.is_alt | (genotypes.copies[own.rows][:, others] > 0).any(axis=1)
     is_stranger = (inherited & (support > 0)).sum() >= MIN_SURELY_INHERITED
     is_stranger |= genotypes.lacking[1][column, source] >= UNRELATED_LACKING_SHARE
-    return estimate._replace(evidence=evidence * is_stranger, source=genotypes.samples[source])
+    return estimate._replace(evidence=evidence * is_stranger, source=genotypes.samples[source], sites=(dose > 0).sum())
 
 
 def _from_outside(
@@ -166,14 +172,14 @@ def _from_outside(
     usable = ((doses > 0).sum(axis=1) >= 2) & ~inherited & (own.count <= MAX_FOREIGN_VAF * own.depth)
     own, doses = own.take(usable), doses[usable]
     if len(own.rows) < MIN_OUTSIDE_SITES:
-        return Estimate(np.nan, np.nan, np.nan, len(own.rows))
+        return Estimate(np.nan, np.nan, np.nan, len(own.rows), pd.Series())
     frequency = (2 * np.nansum(doses, axis=1) + 1) / (2 * np.isfinite(doses).sum(axis=1) + 2)
     priors = {0: (1 - frequency) ** 2, 0.5: 2 * frequency * (1 - frequency), 1: frequency**2}
     terms = np.array(
         [own.log_likelihood(np.full(len(prior), dose), SHARES) + np.log(prior) for dose, prior in priors.items()]
     )
     by_site = logsumexp(terms, axis=0)
-    best, estimate = _peak(by_site)
+    best, estimate = _peak(own, by_site)
     dose = np.array(list(priors))[terms[:, best].argmax(axis=0)]
     shown = (dose > 0) & own.stands_out
     evidence = np.minimum(by_site[best] - by_site[0], SITE_EVIDENCE).sum() * (shown.sum() >= MIN_OUTSIDE_SITES)
@@ -182,10 +188,10 @@ def _from_outside(
     return estimate._replace(evidence=evidence, alleles=dict(zip(keys, dose[brought], strict=True)))
 
 
-def _peak(by_site: np.ndarray) -> tuple[int, Estimate]:
+def _peak(own: Homozygous, by_site: np.ndarray) -> tuple[int, Estimate]:
     """The likeliest of SHARES, with the 95% interval of the likelihood ratio."""
     log_likelihood = by_site.sum(axis=1)
     best = int(log_likelihood.argmax())
     inside = np.flatnonzero(log_likelihood >= log_likelihood[best] - 1.92)
     low, high = SHARES[np.clip(inside[[0, -1]] + [-1, 1], 0, len(SHARES) - 1)]
-    return best, Estimate(SHARES[best], low, high, by_site.shape[1])
+    return best, Estimate(SHARES[best], low, high, len(own.rows), pd.Series(by_site[best], own.rows))

@@ -62,7 +62,7 @@ def find_groups(
     for (rows, kept, seen), others in zip(linked, in_others, strict=True):
         seen = {sample: (covers[:, kept], carries[:, kept]) for sample, (covers, carries) in seen.items()}
         groups.append(_group(rows[kept], seen, others, error_rate[:, rows[kept]]))
-    return groups
+    return [group for group in groups if np.count_nonzero(group.share) > 1]
 
 
 def _neighbours(table: pd.DataFrame, chosen: np.ndarray) -> list[np.ndarray]:
@@ -96,17 +96,18 @@ def _group(rows: np.ndarray, own: dict, others: dict, error_rate: np.ndarray) ->
     for sample, (_, carries) in (own | others).items():
         both = carries[carries.sum(axis=1) > 1]
         doubles[sample], on_doubles[sample] = len(both), both.sum(axis=0)
-    # A variant of a later subclone, or of the other chromosome, is often seen without its neighbours.
-    covering = spanning = alone = together = 0
+    covering, spanning, carrying, by_chance = np.zeros((4, len(rows)))
     for sample, (covers, carries) in own.items():
-        spans = covers.sum(axis=1) > 1
-        covering, spanning = covering + covers.sum(axis=0), spanning + covers[spans].sum(axis=0)
-        alone += carries[spans & (carries.sum(axis=1) == 1)].sum(axis=0) - error_rate[sample] * covers[spans].sum(
-            axis=0
-        )
-        together += on_doubles[sample]
-    share = spanning / np.maximum(covering, 1) * together / (together + np.maximum(alone, 0))
-    return Group(rows, share, float(np.sum(together) / doubles[list(own)].sum()), doubles, on_doubles)
+        spans = covers & (covers.sum(axis=1, keepdims=True) > 1)
+        covering, spanning = covering + covers.sum(axis=0), spanning + spans.sum(axis=0)
+        carriers, lacks = (carries & spans).sum(axis=0), spans & ~carries
+        carrying += np.maximum(carriers - error_rate[sample] * spans.sum(axis=0), on_doubles[sample])
+        by_chance += carriers * (lacks & carries.any(axis=1, keepdims=True)).sum(axis=0) / (lacks.sum(axis=0) + 1)
+    # A variant of a later subclone is often seen without its neighbours, and two strong ones can meet by chance.
+    together = on_doubles[list(own)].sum(axis=0)
+    linkage = (together - by_chance) / np.maximum(carrying - by_chance, 1)
+    share = spanning / np.maximum(covering, 1) * linkage * (together > by_chance + 3 * np.sqrt(by_chance))
+    return Group(rows, share, together.sum() / doubles[list(own)].sum(), doubles, on_doubles)
 
 
 def with_groups(data: Observations, depth: np.ndarray, own: np.ndarray, groups: list[Group]) -> Observations:

@@ -20,7 +20,7 @@ SITE_SHAPE = 0.3
 LEAST_ERROR_RATE = 1e-9
 SOMATIC_VAF = 0.15
 """A sample in which a quarter of the list lies under this is too dilute to show a somatic variant at 30%."""
-INHERITED, IN_BLOOD, ABOVE_THE_REST = "inherited", "in_blood", "far_above_the_rest"
+INHERITED, IN_BLOOD, ARTEFACTS, ABOVE_THE_REST = LEFT_OUT = "inherited", "in_blood", "artefacts", "far_above_the_rest"
 
 
 @dataclass(frozen=True)
@@ -82,22 +82,26 @@ def residual_disease(
     patient: Patient,
     tumor_vaf: np.ndarray,
     learnt_from: np.ndarray,
+    filtered: np.ndarray,
     read: phase.Reader | None = None,
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """A row for each of the patient's samples, and why each variant is left out, by site and those samples.
 
-    `fit` holds the list's sites, with no error learnt from the patient. `read` gives the fragments, if there are any.
+    `fit` holds the list's sites, with no error learnt from the patient. `filtered` marks the counts that a
+    filter has put down to an artefact, by sample and site. `read` gives the fragments, if there are any.
     """
     sheet, table, own = context.sheet_of(fit), fit.sites.table, patient.own
     reasons = not_from_the_tumor(fit, patient, context.min_qval)
     relative = _relative_fractions(tumor_vaf, (reasons == "") & fit.sites.depth[:, own].any(axis=(1, 2)))
-    data, depth = observations_of(fit, context, learnt_from, relative), fit.sites.depth_total.T
+    data, depth = observations_of(fit, context, learnt_from, relative).without(filtered), fit.sites.depth_total.T
     above = far_above_the_rest(data)
     # A blood clone stays from visit to visit, and hides among the tumour's variants where those are strong.
     above[own] |= above[patient.visits].sum(axis=0) > 1
     data = data.without(above)
     used = data.exposure[own].any(axis=2)
-    left_out = np.where(above[own].T, ABOVE_THE_REST, reasons[:, None])
+    left_out = np.select(
+        [reasons[:, None] != "", filtered[own].T, above[own].T], [reasons[:, None], ARTEFACTS, ABOVE_THE_REST], ""
+    )
     names = variant_names(table)
     sums = {
         "variants": used.sum(axis=1),
@@ -105,7 +109,7 @@ def residual_disease(
         "depth": depth[own].sum(axis=1, where=used),
         "alt_count": fit.sites.alt_total.T[own].sum(axis=1, where=used),
         "expected_errors": data.errors[own].sum(axis=2).sum(axis=1, where=used, dtype=float),
-        **{reason: names_where(reason == left_out.T, names) for reason in (INHERITED, IN_BLOOD, ABOVE_THE_REST)},
+        **{reason: names_where(reason == left_out.T, names) for reason in LEFT_OUT},
     }
 
     groups = phase.find_groups(table, data, depth, own, read) if read else []

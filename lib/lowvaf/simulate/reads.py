@@ -14,7 +14,8 @@ from lowvaf.config.simulation import Simulation
 from lowvaf.errors import ParameterError
 from lowvaf.simulate.library import write_library
 from lowvaf.simulate.panel import PRIMER_LENGTH, Panel
-from lowvaf.simulate.variants import Planted, plant, truth_table
+from lowvaf.simulate.people import visits
+from lowvaf.simulate.variants import Planted, plant, tracked_table, truth_table
 
 MAX_BASES = 100_000_000_000
 """Libraries times positions times depth: about 100 GB of files."""
@@ -60,7 +61,12 @@ def write_run(simulation: Simulation, folder: Path, map_function: Callable[..., 
         {"sample": name, **files[name], "control": "yes" if specimen in controls else "no", "specimen": specimen}
         for name, specimen in libraries.items()
     ]
-    pd.DataFrame(sheet).to_csv(run.samples, index=False)
+    patients = visits(simulation)
+    pd.DataFrame(sheet).join(patients if len(patients) else patients[[]], on="specimen").to_csv(
+        run.samples, index=False
+    )
+    for patient, name in patients[["patient", "tracked_variants"]].drop_duplicates().to_numpy():
+        tracked_table(panel, planted, patient).to_csv(folder / name, sep="\t", index=False)
     return run
 
 

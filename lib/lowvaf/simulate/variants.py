@@ -10,6 +10,7 @@ from lowvaf.config.simulation import ListedVariant, RandomVariants, Simulation
 from lowvaf.counts import BASES, CALL_KEY
 from lowvaf.errors import ParameterError
 from lowvaf.simulate.panel import Panel, Stream, generator, random_panel
+from lowvaf.simulate.people import contaminated, personal_variants
 
 SPACING = 10
 """Bases between two random variants of one specimen, so that neither hides the other."""
@@ -21,6 +22,11 @@ class Planted(NamedTuple):
     alt: str
     vaf: dict[str, float]
     """By specimen."""
+    tracked_by: str = ""
+    """The patient on whose list it is, with the fraction `tumor_vaf`."""
+    tumor_vaf: float = np.nan
+    foreign: frozenset[str] = frozenset()
+    """The specimens that have it by contamination alone. The truth leaves those out."""
 
 
 def plant(simulation: Simulation) -> tuple[Panel, list[Planted]]:
@@ -61,6 +67,17 @@ def plant(simulation: Simulation) -> tuple[Panel, list[Planted]]:
             low, high = np.min(group.vaf), np.max(group.vaf)
             fractions = low * (high / low) ** rng.random(group.carriers)
             add(Planted(place, *alleles, dict(zip(carriers, fractions.tolist(), strict=True))), footprint)
+    free = (place for place in _shuffled_places(panel, 1, rng) if owner[place] < 0)
+    for vaf, patient, tumor_vaf in personal_variants(simulation, rng):
+        if (place := next(free, -1)) < 0:
+            raise ParameterError("simulate: the targets have no room for all `snps` and `patients`. Raise `targets`.")
+        ref, alt = BASES[panel.sequence[place]], BASES[panel.sequence[place] ^ rng.choice([1, 2, 2, 3])]
+        add(Planted(place, ref, alt, vaf, patient, tumor_vaf), 1)
+    for number, variant in enumerate(planted if simulation.contamination else ()):
+        mixed = contaminated(variant.vaf, simulation)
+        planted[number] = variant._replace(
+            vaf=mixed, foreign=frozenset(name for name in mixed if not variant.vaf.get(name))
+        )
     return panel, sorted(planted, key=lambda variant: variant[:3])
 
 
@@ -71,11 +88,17 @@ def truth_table(panel: Panel, planted: list[Planted]) -> pd.DataFrame:
         (library, variant.place, variant.ref, variant.alt, variant.vaf[specimen])
         for variant in planted
         for library, specimen in libraries.items()
-        if variant.vaf.get(specimen, 0) > 0
+        if variant.vaf.get(specimen, 0) > 0 and specimen not in variant.foreign
     ]
     columns = {"sample": str, "place": np.int64, "ref": str, "alt": str, "vaf": float}
     table = pd.DataFrame(rows, columns=list(columns)).astype(columns)
     return table.join(panel.coordinates(table["place"].to_numpy()))[[*CALL_KEY, "vaf"]]
+
+
+def tracked_table(panel: Panel, planted: list[Planted], patient: str) -> pd.DataFrame:
+    """A patient's list: chrom, pos, ref, alt and tumor_vaf."""
+    table = pd.DataFrame([variant for variant in planted if variant.tracked_by == patient])
+    return panel.coordinates(table["place"].to_numpy()).join(table[["ref", "alt", "tumor_vaf"]].round(3))
 
 
 def _listed(panel: Panel, listed: ListedVariant, earlier: list[Planted]) -> Planted:

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lowvaf.calling.filters import PASS
+from lowvaf.calling.artefacts import REASONS
+from lowvaf.calling.filters import PASS, failures
 from lowvaf.calling.genotypes import facing_alt
 from lowvaf.calling.inherited import tells_people_apart
 from lowvaf.config.parameters import PileupOptions
-from lowvaf.counts import SITE_KEY, is_snv, site_index
+from lowvaf.counts import CALL_KEY, SITE_KEY, is_snv, site_index
 from lowvaf.inputs.days import elapsed_days
 from lowvaf.inputs.gather import Inputs
 from lowvaf.inputs.known import VariantList, off_target
@@ -28,6 +29,7 @@ from lowvaf.pileup.fragments import fragments_at
 from lowvaf.runner.workspace import Workspace
 from lowvaf.stages.fitting import Fitted
 
+ARTEFACT_FILTERS = [*REASONS, "strand_bias", "nearby_variant", "contamination"]
 MAX_IDENTITY_SITES = 2000
 OBSERVATIONS_AT_ONCE = 12_000_000
 """Patients' sites times samples that are gathered in one pass over the counts."""
@@ -62,8 +64,9 @@ def follow_patients(run: Workspace, fitted: Fitted, candidates: pd.DataFrame) ->
             lists.append(calls[is_own])
         if lists:
             wanted[name] = site_index(pd.concat([listed[SITE_KEY] for listed in lists])).unique()
+    artefacts = candidates.loc[failures(candidates)[ARTEFACT_FILTERS].any(axis=1), CALL_KEY]
     light = replace(inputs, counts=None, vcf_alleles=None, tracked={})
-    follow = partial(_follow, fitted, light, run.parameters.pileup, run.folder.work)
+    follow = partial(_follow, fitted, light, run.parameters.pileup, run.folder.work, artefacts)
     results = []
     for names in _in_passes(wanted, len(fitted.run_model.roles)):
         sites = fitted.sites(pd.concat([wanted[name].to_frame(index=False) for name in names]))
@@ -93,6 +96,7 @@ def _follow(
     inputs: Inputs,
     pileup: PileupOptions,
     scratch: Path,
+    artefacts: pd.DataFrame,
     name: str,
     listed: VariantList | None,
     sites: Sites,
@@ -114,7 +118,12 @@ def _follow(
         tumor_vaf = variants["tumor_vaf"].to_numpy(float)[row[is_tracked]]
         learnt_from = run_model.background_depth(sites.depth[is_tracked])
         own_sites = fit if is_tracked.all() else fit.take(is_tracked)
-        rows, left_out[is_tracked] = residual_disease(own_sites, context, patient, tumor_vaf, learnt_from, read)
+        filtered, site = np.zeros(own_sites.qval.T.shape, bool), site_index(own_sites.sites.table)
+        site = site.get_indexer(site_index(artefacts))
+        filtered[sheet.index.get_indexer(artefacts["sample"][site >= 0]), site[site >= 0]] = True
+        rows, left_out[is_tracked] = residual_disease(
+            own_sites, context, patient, tumor_vaf, learnt_from, filtered, read
+        )
         day = days[patient.own].where(~patient.blood[patient.own]).to_numpy()
         tables["residual"] = rows.assign(
             trend=trends(rows, np.zeros(len(rows)), day, np.ones(len(rows), bool)),
