@@ -19,6 +19,7 @@ COLUMNS = {
     "known_detected": ("Known", "Known variants that were detected", "{:,.0f}"),
 }
 """Each column of sample_qc that is shown, with its title, its meaning and the format of its numbers."""
+FAILED_IN_RED = {"cond_formatting_rules": {"fail": [{"s_eq": "failed"}]}}
 
 
 def write_summary(path: Path, samples: pd.DataFrame, simulated: bool) -> None:
@@ -31,7 +32,7 @@ def write_summary(path: Path, samples: pd.DataFrame, simulated: bool) -> None:
         "plot_type": "table",
         "pconfig": {"id": "lowvaf_samples", "title": "lowvaf: samples"},
         "headers": {
-            name: {"title": title, "description": meaning} | ({"format": layout, "min": 0} if layout else {})
+            name: {"title": title, "description": meaning} | ({"format": layout, "min": 0} if layout else FAILED_IN_RED)
             for name, (title, meaning, layout) in COLUMNS.items()
         },
         "data": {
