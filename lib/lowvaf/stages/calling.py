@@ -64,8 +64,9 @@ def _call_run(run: Workspace, fitted: Fitted, folder: Path) -> None:
     call_loads = run.workers.map("Comparing libraries", partial(_load_of, fitted), tasks)
     context = replace(fitted.context, overloaded=overloaded_samples(np.sum(list(call_loads), 0), run.inputs.samples))
     identity, contamination = compare_samples(run, fitted)
-    context = replace(context, contamination=contamination[contamination["status"] == "contaminated"])
-    context = replace(context, reads=_reads_of(run, folder))
+    context = replace(
+        context, contamination=contamination[contamination["status"] == "contaminated"], reads=_reads_of(run, folder)
+    )
     inputs = replace(run.inputs, counts=None, vcf_alleles=None)
     if (blocklist := context.options.blocklist) is not None:
         context = replace(
@@ -87,12 +88,8 @@ def _reads_of(run: Workspace, scratch: Path) -> Reads | None:
     inputs = run.inputs
     if not inputs.alignments or inputs.reference is None:
         return None
-    lists = [
-        table for table in (inputs.known, *(each.variants for each in inputs.tracked.values())) if table is not None
-    ]
-    listed = pd.concat(lists)[["chrom", "pos"]] if lists else None
     alignments = dict(zip(inputs.samples.index, inputs.alignments, strict=True))
-    return Reads(alignments, inputs.reference, run.parameters.pileup, inputs.primers, listed, scratch)
+    return Reads(alignments, inputs.reference, run.parameters.pileup, inputs.primers, inputs.listed, scratch)
 
 
 def _load_of(fitted: Fitted, number: int) -> np.ndarray:

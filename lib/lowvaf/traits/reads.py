@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from lowvaf.config.parameters import PileupOptions
+from lowvaf.haplotypes import carriers
 from lowvaf.inputs.alignments import Alignment
 from lowvaf.inputs.reference import Reference
 from lowvaf.pileup.fragments import Fragments, fragments_at
 from lowvaf.traits import kernels
 
-REF, ALT, NEITHER = 0, 1, -1
+REF, ALT, NEITHER = (allele - carriers.REF for allele in (carriers.REF, carriers.ALT, carriers.NEITHER))
+"""The first two are the axis of alleles. REF stands for any other allele too."""
 REACH = 300
 """Mismatches, and the origin of clipped bases, are looked for this far from the site."""
 
@@ -56,7 +58,8 @@ class Reads:
             np.zeros((size, 3, 4, 4), np.int64),
         )
         sites = list(zip(*(observations[name] for name in ("chrom", "pos", "end", "ref", "alt")), strict=True))
-        windows = observations[["chrom", "end"]].assign(start=observations["pos"] - 1)
+        spans = [(chrom, *carriers.window_of(self.reference, chrom, pos, *change)) for chrom, pos, _, *change in sites]
+        windows = pd.DataFrame(spans, columns=["chrom", "start", "end"])
         listed = (
             {} if self.listed is None else {name: np.sort(pos) for name, pos in self.listed.groupby("chrom")["pos"]}
         )
@@ -80,8 +83,8 @@ class Reads:
         row: int,
     ) -> None:
         quality = self.options.min_base_quality
-        allele = np.where(reads.carriers(pos, ref, alt, end, quality), ALT, NEITHER)
-        allele[(allele != ALT) & (reads.observed(pos - 1, quality, ref[0])[0] == ord(ref[0]))] = REF
+        by_read, by_fragment = carriers.alleles_shown(reads, self.reference, chrom, pos, ref, alt, quality)
+        allele = by_fragment - carriers.REF
 
         origin = max(pos - 1 - REACH, 0)
         reference = np.frombuffer(self.reference.fetch(chrom, origin, end + REACH), np.uint8)
@@ -94,9 +97,7 @@ class Reads:
         kernels.tally_changes(reference, excused, covered, seen, traits.changes[row])
 
         described = np.zeros((len(allele), kernels.TRAITS), np.int16)
-        index = reads.index_at(pos - 1)
-        if len(ref) == len(alt):
-            index[reads.qualities[index] < quality] = -1
+        index = np.where(by_read == carriers.NEITHER, -1, reads.index_at(pos - 1))
         kernels.describe_fragments(reads, index, pos - 1, end, reference, seen, found, bounds, described)
         kernels.tally_traits(described, allele, traits.histograms[row])
         traits.distinct_ends[row], traits.commonest_ends[row], traits.shared_ends[row] = _ends(reads, allele)
