@@ -33,8 +33,6 @@ MAPPING_DROP = 20
 MANY_MISMATCHES = 4
 LONGEST_PLAIN_ALLELE = 5
 """An aligner shows a longer change by clips and mismatches, so there they are no sign of an artefact."""
-MISREAD_VAF = 0.2
-"""Bases that pass the pileup's threshold are not wrong this often; a variant can lower their quality."""
 SHEARED = 0.05
 """In a sheared library, two fragments have the same ends less often than this."""
 OBSERVATIONS_AT_ONCE = 2000
@@ -45,7 +43,7 @@ REASONS = {
     "fold_back": "The allele is mostly beside clipped bases of the other strand, as where a strand copied itself",
     "base_quality": f"The allele's base quality is mostly {QUALITY_DROP} or more under the reference's",
     "mapping_quality": f"The allele's mapping quality is mostly {MAPPING_DROP} or more under the reference's",
-    "many_mismatches": f"The allele's fragments mostly have {MANY_MISMATCHES} or more other rare mismatches",
+    "many_mismatches": f"The allele comes with {MANY_MISMATCHES} or more other rare mismatches, as a homolog would",
     "one_molecule": "The allele's fragments mostly have the same two ends, in a sheared library",
     "orientation_bias": "The allele looks like damage to one original strand, and the other does not bear it out",
 }
@@ -57,7 +55,11 @@ MEDIANS = {
     "mismatches": kernels.MISMATCHES,
 }
 MEASURES = (*MEDIANS, "fragment_ends", "f1r2", "f2r1")
-COLUMNS = [*(f"{allele}_{name}" for name in MEASURES for allele in ("alt", "ref")), "undamaged_qval"]
+COLUMNS = [
+    *(f"{allele}_{name}" for name in MEASURES for allele in ("alt", "ref")),
+    "linked_mismatches",
+    "undamaged_qval",
+]
 
 
 def read_evidence(fit: Fit, context: CallingContext, observations: pd.DataFrame, listed: np.ndarray) -> pd.DataFrame:
@@ -102,6 +104,7 @@ def _evidence(
     is_shown = is_detected(qval, log_p, rows["alt_count"].to_numpy(), context.min_qval)
     is_borne_out = np.where(listed[rows["site"].to_numpy()], is_shown, qval >= context.min_qval)
     columns = _measures(traits, medians) | _verdicts(rows, traits, up_to, medians[:, REF])
+    columns["linked_mismatches"] = traits.linked
     columns["undamaged_qval"] = np.where(damage.is_seen & is_sheared, qval, np.nan)
     columns["orientation_bias"] = _is_one_sided(damage, is_sheared) & ~is_borne_out
     return pd.DataFrame(columns, rows.index)
@@ -139,16 +142,18 @@ def _verdicts(rows: pd.DataFrame, traits: Traits, up_to: np.ndarray, usual: np.n
     ref_length, alt_length = (rows[name].str.len().to_numpy() for name in ("ref", "alt"))
     is_plain = np.maximum(ref_length, alt_length) <= LONGEST_PLAIN_ALLELE
     is_substitution, is_snv = is_plain & (ref_length == alt_length), ref_length + alt_length == 2
-    could_be_misread = is_substitution & (rows["vaf"].to_numpy() < MISREAD_VAF)
+    is_rare = rows["vaf"].to_numpy() < kernels.INHERITED_SHARE
+    is_foreign = has_at_least(kernels.MISMATCHES, MANY_MISMATCHES) | (is_rare & (traits.linked >= MANY_MISMATCHES))
     # The commonest ends were picked from all that there are.
     clump_fs = MIN_FS + 10 * np.log10(traits.distinct_ends.sum(axis=1).clip(min=1))
     return {
         "read_end": is_snv & is_near(kernels.END_DISTANCE),
         "near_clip": is_snv & is_near(kernels.CLIP_DISTANCE),
         "fold_back": is_plain & has_at_least(kernels.FOLDED, 1),
-        "base_quality": could_be_misread & is_under(kernels.BASE_QUALITY, QUALITY_DROP, GOOD_QUALITY - 1),
+        # A variant can lower the quality of its base, and no base that the pileup counts is misread so often.
+        "base_quality": is_substitution & is_rare & is_under(kernels.BASE_QUALITY, QUALITY_DROP, GOOD_QUALITY - 1),
         "mapping_quality": is_substitution & is_under(kernels.MAPPING_QUALITY, MAPPING_DROP),
-        "many_mismatches": is_plain & has_at_least(kernels.MISMATCHES, MANY_MISMATCHES),
+        "many_mismatches": is_plain & is_foreign,
         "one_molecule": (traits.shared_ends < SHEARED) & _stands_out(traits.commonest_ends, totals, min_fs=clump_fs),
     }
 

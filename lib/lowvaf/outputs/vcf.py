@@ -74,13 +74,14 @@ FORMAT = {
     **STRAND_BIAS,
     "FT": ("1", "String", "PASS, or the filters that a candidate fails"),
     **{key: ("R", "Integer", f"{text}. For candidates only") for key, (_, text) in READ_EVIDENCE.items()},
+    "LNM": ("A", "Integer", "Other rare mismatches that go with the allele. For candidates only"),
     "QVAL_UNDAMAGED": ("A", "Float", "QVAL of the original strand that the library's damage spares"),
     "STATUS": (".", "String", "Status in a tumour and normal pair"),
     "LINKED": ("1", "String", "The whole change that this SNV is a part of, as POS_REF>ALT"),
     "QVAL_INV": ("1", "Float", "QVAL of the reference allele, where the alleles swapped roles"),
 }
 
-RARE_FORMAT = ("LINKED", "QVAL_INV", "QVAL_UNDAMAGED", *READ_EVIDENCE)
+RARE_FORMAT = ("LINKED", "QVAL_INV", "QVAL_UNDAMAGED", "LNM", *READ_EVIDENCE)
 """Left out of the records in which no sample has them."""
 RESERVED_INFO = [
     "AA",
@@ -223,6 +224,7 @@ def _sample_labels(calls: Calls, context: OutputContext) -> dict[str, Field]:
     labels["LINKED"] = _label(calls, rows, rows["linked"].str.replace(":", "_"))
     labels["QVAL_INV"] = Field(":", calls.ref_qval)
     labels["QVAL_UNDAMAGED"] = _label(calls, rows, _as_text(rows["undamaged_qval"].round(2)))
+    labels["LNM"] = _label(calls, rows, _as_text(rows["linked_mismatches"]))
     measured = rows[rows["alt_fragment_ends"].notna()]
     for key, (name, _) in READ_EVIDENCE.items():
         ref, alt = (_as_text(measured[f"{allele}_{name}"]).replace("", ".") for allele in ("ref", "alt"))

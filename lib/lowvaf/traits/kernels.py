@@ -16,6 +16,8 @@ LARGEST = 255
 """Of any trait. As a distance from a clip it stands for no clip, and as a base quality for none given."""
 F1R2, F2R1, BOTH_STRANDS = range(3)
 """Orientations: a copy of the molecule's top strand, of its bottom strand, or a duplex."""
+CARRIERS = 3
+"""Tallies by orientation have one more row, for the fragments that carry the allele."""
 DUPLEX = MOLECULE_KINDS.index("duplex")
 N = 4
 CODE = np.array([b"ACGTN".find(letter) % (N + 1) for letter in range(256)], np.uint8)
@@ -39,6 +41,7 @@ def orientation_of(reads: Fragments, row: int) -> int:
 @inline_kernel
 def list_mismatches(
     reads: Fragments,
+    carries: np.ndarray,
     reference: np.ndarray,
     origin: int,
     min_quality: int,
@@ -53,7 +56,7 @@ def list_mismatches(
     """
     count = 0
     for row in range(len(reads.start)):
-        mate, orientation = reads.mate[row], orientation_of(reads, row)
+        mate, orientation, is_carrier = reads.mate[row], orientation_of(reads, row), carries[reads.fragment[row]]
         # Where mates overlap, the first speaks for both.
         first = max(reads.first[row], reads.stop[mate] if 0 <= mate < row else 0, origin) - origin
         stop = min(reads.stop[row] - origin, len(reference))
@@ -64,6 +67,8 @@ def list_mismatches(
             if (USES_READ & USES_REFERENCE) >> kind & 1 and low < high:
                 covered[orientation, low] += 1
                 covered[orientation, high] -= 1
+                covered[CARRIERS, low] += is_carrier
+                covered[CARRIERS, high] -= is_carrier
                 letters, expected = reads.bases[index + low - place :], reference[low:high]
                 for at in range(high - low if _differ(expected, letters) else 0):
                     if letters[at] != expected[at] and reads.qualities[index + low - place + at] >= min_quality:
@@ -71,6 +76,7 @@ def list_mismatches(
                         if code != N and CODE[expected[at]] != N:
                             found[count] = 4 * (low + at) + code
                             seen[orientation, found[count]] += 1
+                            seen[CARRIERS, found[count]] += is_carrier
                             count += 1
             place += size * (USES_REFERENCE >> kind & 1)
             index += size * (USES_READ >> kind & 1)
@@ -102,10 +108,22 @@ def tally_changes(
         for code in range(4 if depth and base != N else 0):
             at = 4 * place + code
             is_error = not excused[place] and seen[0, at] + seen[1, at] + seen[2, at] < INHERITED_SHARE * depth
-            for orientation in range(len(seen)):
-                seen[orientation, at] *= is_error
+            for row in range(len(seen)):
+                seen[row, at] *= is_error
+            for orientation in range(len(changes)):
                 count = covered[orientation, place] if code == base else seen[orientation, at]
                 changes[orientation, base, code] += count * is_error
+
+
+@inline_kernel
+def count_linked(covered: np.ndarray, seen: np.ndarray) -> int:
+    """The rare changes that go with the allele: most of its fragments show them, and most that do are its own."""
+    linked, previous = 0, -RUN_GAP
+    for at in range(seen.shape[1]):
+        place, shown = at // 4, seen[CARRIERS, at]
+        if shown > 1 and 2 * shown > max(covered[CARRIERS, place], seen[0, at] + seen[1, at] + seen[2, at]):
+            linked, previous = linked + (place - previous >= RUN_GAP), place
+    return linked
 
 
 @inline_kernel

@@ -31,6 +31,8 @@ class Traits(NamedTuple):
     """By allele, the fragments with the pair of ends that is commonest among the alternate ones."""
     shared_ends: np.ndarray
     """The chance that two reference fragments have the same ends: near 1 in an amplicon, near 0 if sheared."""
+    linked: np.ndarray
+    """Other rare changes that go with the allele."""
     changes: np.ndarray
     """Errors around the site, by orientation, reference base and base read. The diagonal holds the bases covered."""
 
@@ -54,7 +56,7 @@ class Reads:
         traits = Traits(
             np.zeros((size, 2, kernels.TRAITS, kernels.LARGEST + 1), np.int32),
             *np.zeros((2, size, 2), np.int64),
-            np.ones(size),
+            *np.zeros((2, size)),
             np.zeros((size, 3, 4, 4), np.int64),
         )
         sites = list(zip(*(observations[name] for name in ("chrom", "pos", "end", "ref", "alt")), strict=True))
@@ -88,13 +90,14 @@ class Reads:
 
         origin = max(pos - 1 - REACH, 0)
         reference = np.frombuffer(self.reference.fetch(chrom, origin, end + REACH), np.uint8)
-        covered, seen = np.zeros((3, len(reference) + 1), np.int32), np.zeros((3, 4 * len(reference)), np.int32)
+        covered, seen = np.zeros((4, len(reference) + 1), np.int32), np.zeros((4, 4 * len(reference)), np.int32)
         found, bounds = np.empty(reads.length.sum(), np.int32), np.zeros(len(reads.length) + 1, np.int64)
-        kernels.list_mismatches(reads, reference, origin, quality, covered, seen, found, bounds)
+        kernels.list_mismatches(reads, allele == ALT, reference, origin, quality, covered, seen, found, bounds)
         excused = np.zeros(len(reference), bool)
         excused[pos - 1 - origin : end - origin] = True
         excused[listed[slice(*listed.searchsorted([origin, origin + len(reference)], "right"))] - 1 - origin] = True
         kernels.tally_changes(reference, excused, covered, seen, traits.changes[row])
+        traits.linked[row] = kernels.count_linked(covered, seen)
 
         described = np.zeros((len(allele), kernels.TRAITS), np.int16)
         index = np.where(by_read == carriers.NEITHER, -1, reads.index_at(pos - 1))
