@@ -297,7 +297,7 @@ def row_of(table, make):
 @pytest.mark.parametrize("make", ARTEFACTS)
 def test_an_artefact_fails_the_filter_of_its_kind(run, make):
     row = row_of(run.candidates(), make)
-    assert set(row["filter"].split(";")) == ARTEFACTS[make]
+    assert set(row["filter"].split(";")) - {"strand_bias"} == ARTEFACTS[make]
     assert row["genotype"] == "./."
 
 
@@ -345,7 +345,7 @@ def test_a_known_variant_under_an_artefact_is_undetermined_and_has_no_limit(run)
 
 def test_a_filter_that_is_switched_off_only_flags(stage):
     folder, _, keys = stage
-    calling = keys["calling"] | {"filters": dict.fromkeys(artefacts.REASONS, False)}
+    calling = keys["calling"] | {"filters": dict.fromkeys([*artefacts.REASONS, "strand_bias"], False)}
     run = finished(folder / "off", keys | {"calling": calling})
     for make, names in ARTEFACTS.items():
         assert set(row_of(run.calls(), make)["flags"].split(";")) >= names

@@ -69,7 +69,10 @@ def _record(run: Workspace) -> dict[str, Any]:
     if "write" not in done:
         return run_record(parameters, paths, _keys(run), quality.coverage(done["count"]), **facts)
     fitted, samples = done["fit"], done["write"].tables()["sample_qc"].set_index("sample")
-    facts |= {"converged": quality.has_converged(fitted), "notes": quality.notes(fitted) + run.inputs.notes()}
+    facts |= {
+        "converged": quality.has_converged(fitted),
+        "notes": quality.notes(fitted, run.inputs) + run.inputs.notes(),
+    }
     return run_record(resolved(parameters, fitted.context), paths, _keys(run), samples, **facts)
 
 

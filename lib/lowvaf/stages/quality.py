@@ -6,6 +6,7 @@ from scipy import special
 
 from lowvaf.calling.power import detection_limits
 from lowvaf.counts import BASES, SITE_KEY, SUBSTITUTIONS, base_codes, depth_of, is_snv
+from lowvaf.inputs.gather import Inputs
 from lowvaf.models.sites import Sites, sites_from_counts, total
 from lowvaf.stages.counting import Counted
 from lowvaf.stages.fitting import Fitted
@@ -91,8 +92,8 @@ def has_converged(fitted: Fitted) -> bool:
     return all(learned.attrs.get("converged", True) for learned in fitted.learned().values())
 
 
-def notes(fitted: Fitted) -> list[str]:
-    """What the terminal, the record and the report say of the model."""
+def notes(fitted: Fitted, inputs: Inputs) -> list[str]:
+    """What the terminal, the record and the report say of the analysis."""
     method, said = fitted.context.model.options.method, []
     if has_converged(fitted):
         said += [f"The error model ({method}) converged."]
@@ -100,7 +101,7 @@ def notes(fitted: Fitted) -> list[str]:
         said += [f"The error model ({method}) did not converge, so its qvals and detection limits are less sure."]
     if fitted.saved is None and not fitted.context.samples["control"].any():
         said += ["No control was marked, so a recurrent artefact that looks like a variant would pass as one."]
-    if not fitted.counted.store.attrs.get("from_reads"):
+    if not inputs.alignments:
         said += ["The input holds counts and no reads, so realignment and the filters on the reads were skipped."]
     return said
 
