@@ -118,7 +118,7 @@ def test_simulated_data_says_so(tmp_path):
     )
     assert table(out, "calls")["simulated"].tolist() == [True, True]
     assert b"##simulated=" in gzip.decompress((out / "calls.vcf.gz").read_bytes())
-    assert "simulated" in sheets(out)
+    assert {"simulated", "truth"} <= set(sheets(out))
     assert len(table(out, "truth").merge(table(out, "calls"), on=["sample", "chrom", "pos", "ref", "alt"])) == 2
 
 

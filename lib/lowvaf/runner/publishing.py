@@ -34,7 +34,6 @@ def publish(run: Workspace, staging: Path, folder: RunFolder) -> None:
         sources += [done["count"].path / STORE]
     if "write" in done:
         sources += [model_store(run, done["fit"]), *done["write"].files()]
-        sources += [run.simulation() / "truth.tsv"] if run.simulated else []
     with folder.locked():
         if folder is not run.folder:
             run.progress.say(f"{run.out} holds a finished run with other results, so these go into {folder.out.name}")

@@ -205,7 +205,7 @@ class Run(Workspace):
         """The finished tables together, as the functions of `lowvaf.report` take them."""
         written, fitted = self.written(), self.fitted()
         tables, errors = written.tables(), quality.surveyed_errors(fitted)
-        names = [RECORD, *(path.name for path in written.files()), *["truth.tsv"] * self.simulated]
+        names = [RECORD, *(path.name for path in written.files())]
         # Under `lowvaf run` the notebooks will lie beside the results.
         folder = Path() if self.folder.is_borrowed else Path(os.path.relpath(self._destination().out))
         return Results(

@@ -14,7 +14,7 @@ from lowvaf.calling.revision import accepted, revised
 from lowvaf.config.parameters import Parameters
 from lowvaf.outputs.context import OutputContext
 from lowvaf.outputs.results import Part, part_of, result_tables, write_results
-from lowvaf.outputs.tables import added_columns
+from lowvaf.outputs.tables import added_columns, read_table
 from lowvaf.runner.cache import key_of, load, save
 from lowvaf.runner.workspace import Workspace
 from lowvaf.stages.calling import Called, call_key, calls_folder
@@ -84,6 +84,8 @@ def _write(run: Workspace, fitted: Fitted, source: Path, called: Called, table: 
     write_chunk = partial(_write_chunk, context, replace(outputs, vcf_alleles=None, genes=None))
     parts = list(run.workers.map("Writing", write_chunk, tasks))
     tables = result_tables(parts, outputs) | called.tables | follow_patients(run, fitted, table)
+    if run.simulated:
+        tables["truth"] = read_table(run.simulation() / "truth.tsv")
     write_results(folder, tables, parts, outputs)
     save(folder / TABLES, tables)
 
