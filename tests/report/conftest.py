@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 FLAGS = ["gpu", "quic", "background-networking", "component-update", "sync"]
+CHROMIUM_ARGUMENTS = ["--no-first-run", *(f"--disable-{flag}" for flag in FLAGS)]
 
 
 @pytest.fixture(scope="module")
@@ -14,8 +15,7 @@ def browser():
     if chromium is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
     with sync_playwright() as playwright:
-        arguments = ["--no-first-run", *(f"--disable-{flag}" for flag in FLAGS)]
-        yield playwright.chromium.launch(executable_path=chromium, args=arguments)
+        yield playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_ARGUMENTS)
 
 
 @pytest.fixture

@@ -51,11 +51,28 @@ def test_the_band_holds_99_errors_in_100():
     assert top == pytest.approx(stats.nbinom.isf(0.01, 1 / sigma, 1 / (1 + sigma * mean)), rel=0.06)
 
 
+def add_insertions_of_the_same_length(bam):
+    """Each read with an insertion gets a twin whose inserted bases are AA."""
+    with pysam.AlignmentFile(bam) as file:
+        header, reads = file.header, list(file)
+    with pysam.AlignmentFile(bam, "wb", header=header) as file:
+        for read in reads:
+            file.write(read)
+            if [kind for kind, _ in read.cigartuples] == [pysam.CMATCH, pysam.CINS, pysam.CMATCH]:
+                at, bases, qualities = read.cigartuples[0][1], read.query_sequence, read.query_qualities
+                read.query_name, read.query_sequence = f"{read.query_name}b", f"{bases[:at]}AA{bases[at + 2 :]}"
+                read.query_qualities = qualities
+                file.write(read)
+    pysam.index(str(bam))
+
+
 @pytest.mark.parametrize("suffix", ["bam", "cram"])
 @pytest.mark.parametrize(("ref", "alt"), [("C", "T"), ("GAAAA", "G"), ("G", "GTC")])
 def test_the_picture_parts_reads_with_the_allele_from_those_without(ref, alt, suffix, tmp_path):
     variant = {"pos": 2050, "ref": ref, "alt": alt, "vaf": {"a": 0.03}}
     files = write_run(Simulation(samples=["a"], targets=1, depth=2000, variants=[variant]), tmp_path)
+    if alt == "GTC":
+        add_insertions_of_the_same_length(tmp_path / "reads/a.bam")
     reads = tmp_path / f"reads/a.{suffix}"
     if suffix == "cram":
         pysam.view(

@@ -8,7 +8,9 @@ import pysam
 
 from lowvaf.config.parameters import PileupOptions
 from lowvaf.counts import SITE_KEY
+from lowvaf.haplotypes.carriers import ALT, REF, alleles_shown, window_of
 from lowvaf.inputs.gather import Inputs
+from lowvaf.inputs.reference import Reference
 from lowvaf.models.base import Fit
 from lowvaf.pileup.fragments import Fragments, fragments_at
 from lowvaf.plots.reads import DELETED, GAP, ROWS, Read, ReadStack
@@ -20,46 +22,49 @@ ALIGNED = (pysam.CMATCH, pysam.CEQUAL, pysam.CDIFF)
 
 def pictures_of(rows: pd.DataFrame, fit: Fit, inputs: Inputs, options: PileupOptions) -> dict[tuple, ReadStack]:
     """By the `site` and `column` of each row: fragments with and without the allele, chosen evenly."""
-    pictures = {}
+    pictures, reference = {}, inputs.reference
     for column, own in rows.groupby("column"):
+        assert reference is not None
         sites = fit.sites.table.iloc[own["site"]]
-        windows = pd.DataFrame({"chrom": sites["chrom"], "start": sites["pos"] - 1, "end": sites["end"]})
-        for number, fragments in fragments_at(inputs.alignments[column], windows, options, inputs.primers):
-            stack = _stack(sites.iloc[number], fragments, inputs, options.min_base_quality)
+        windows = [(site[0], *window_of(reference, *site)) for site in sites[SITE_KEY].itertuples(index=False)]
+        wanted = pd.DataFrame(windows, columns=["chrom", "start", "end"])
+        for number, fragments in fragments_at(inputs.alignments[column], wanted, options, inputs.primers):
+            stack = _stack(sites.iloc[number], fragments, reference, options.min_base_quality)
             pictures[own["site"].iloc[number], column] = stack
     return pictures
 
 
-def _stack(site: pd.Series, fragments: Fragments, inputs: Inputs, least_quality: int) -> ReadStack:
+def _stack(site: pd.Series, fragments: Fragments, reference: Reference, least_quality: int) -> ReadStack:
     chrom, pos, ref, alt, end = site[[*SITE_KEY, "end"]]
     first = int(pos) + (len(ref) != len(alt) and ref[0] == alt[0])
     last = max(int(end), first)
     start = max(first - 1 - max((WINDOW - (last - first)) // 2, WINDOW // 5), 0)
-    assert inputs.reference is not None
-    sequence = inputs.reference.fetch(chrom, start, start + WINDOW).decode()
-    carries = fragments.carriers(pos, ref, alt, end, least_quality)
-    carriers = _some(fragments, carries, MOST_CARRIERS)
-    is_counted = fragments.observed(pos - 1, least_quality)[0] > 0
-    others = _some(fragments, is_counted & ~carries, ROWS - len(carriers))
-    groups = (
-        [_laid_out(fragments, one, start, sequence, least_quality) for one in group] for group in (carriers, others)
-    )
-    return ReadStack(start + 1, sequence, first, last, *groups)
+    sequence = reference.fetch(chrom, start, start + WINDOW).decode()
+    shown = alleles_shown(fragments, reference, chrom, pos, ref, alt, least_quality)[1][fragments.fragment]
+    # Some reads of a long allele lie wholly at its far end.
+    in_view = (fragments.start - fragments.left_clip < start + WINDOW) & (fragments.end + fragments.right_clip > start)
+    carriers = _some(fragments, in_view & (shown == ALT), MOST_CARRIERS)
+    others = _some(fragments, in_view & (shown == REF), ROWS - len(carriers))
+
+    def laid_out(numbers: np.ndarray) -> list[Read]:
+        rows = (np.flatnonzero(in_view & (fragments.fragment == number)) for number in numbers)
+        return [_laid_out(fragments, mates, start, sequence, least_quality) for mates in rows]
+
+    return ReadStack(start + 1, sequence, first, last, laid_out(carriers), laid_out(others))
 
 
 def _some(fragments: Fragments, chosen: np.ndarray, count: int) -> np.ndarray:
-    """Evenly spread over the kinds of evidence and the strands, in proportion."""
-    numbers, row = np.unique(fragments.fragment, return_index=True)
-    order = numbers[np.lexsort((fragments.is_reverse[row], fragments.mate[row] >= 0, fragments.evidence[row]))]
-    order = order[chosen[order]]
-    return order[np.linspace(0, len(order) - 1, min(count, len(order))).round().astype(int)]
+    """The fragments of some chosen reads, spread in proportion over the kinds of evidence and the strands."""
+    rows = np.flatnonzero(chosen)
+    rows = rows[np.unique(fragments.fragment[rows], return_index=True)[1]]
+    rows = rows[np.lexsort((fragments.is_reverse[rows], fragments.mate[rows] >= 0, fragments.evidence[rows]))]
+    return fragments.fragment[rows[np.linspace(0, len(rows) - 1, min(count, len(rows))).round().astype(int)]]
 
 
-def _laid_out(fragments: Fragments, number: int, start: int, reference: str, least_quality: int) -> Read:
+def _laid_out(fragments: Fragments, rows: np.ndarray, start: int, reference: str, least_quality: int) -> Read:
     """One row for both mates. Where they overlap, the better base is shown."""
     best: dict[int, tuple[int, str]] = {}
     insertions = {}
-    rows = np.flatnonzero(fragments.fragment == number)
     for row in rows:
         for at, kind, letters, qualities in _pieces(fragments, row):
             if kind == pysam.CINS and 0 < at - start < len(reference):
