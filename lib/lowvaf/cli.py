@@ -26,7 +26,9 @@ app = typer.Typer(
 )
 Params = Annotated[Path, typer.Argument(help="The parameter file.")]
 Out = Annotated[Path | None, typer.Option(help="The results' folder.  [default: reports/<name>]", metavar="DIR")]
-WorkerCount = Annotated[int | None, typer.Option("--workers", min=1, max=1024, help="Processes.  [default: all cores]")]
+WorkerCount = Annotated[
+    int | None, typer.Option("--workers", min=1, max=1024, help="Processes.  [default: one a core, with 1 GB each]")
+]
 Scheduler = Annotated[str | None, typer.Option(help="Work on this Dask scheduler's workers.", metavar="ADDRESS")]
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from lowvaf import DataError, LowvafError
+from lowvaf.runner import machine
 from lowvaf.runner.progress import Progress
 from lowvaf.runner.workers import Workers
 from tests.runner.lab import Forked, Lab, contents, members, records, wait_until
@@ -203,3 +204,21 @@ def test_busy_workers_do_not_outlive_a_killed_run(tmp_path):
 def test_ctrl_c_in_the_middle_of_a_fork(lab):
     run = over_earlier(lab, lambda: os.register_at_fork(before=lambda: signal.raise_signal(signal.SIGINT)))
     assert run.wait() == (130, "")
+
+
+def test_the_default_number_of_workers_fits_the_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 1 << 23, "SC_PAGE_SIZE": 1 << 12}.get)
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(os, "environ", {})
+    assert machine.default_workers() == 32
+    (tmp_path / "own").write_text("0::/job/step\n")
+    (tmp_path / "job/step").mkdir(parents=True)
+    (tmp_path / "job/step/memory.max").write_text("max\n")
+    (tmp_path / "job/memory.max").write_text(f"{6 << 30}\n")
+    assert Workers(None, Progress(shown=False)).count == 6
+    os.environ |= {"SLURM_MEM_PER_CPU": "512", "SLURM_CPUS_ON_NODE": "8"}
+    assert machine.default_workers() == 4
+    os.environ["SLURM_MEM_PER_NODE"] = "500"
+    assert machine.default_workers() == 1

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 from lowvaf.config.parameters import ClusterOptions
 from lowvaf.errors import LowvafError
+from lowvaf.runner.machine import default_workers
 from lowvaf.runner.progress import Progress
 
 T = TypeVar("T")
@@ -24,17 +25,13 @@ TASKS_AHEAD = 8
 """For each worker. Results are taken in order, so this bounds how many can pile up."""
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Workers:
     """Starts its workers when they are first needed, and stops them on `close`."""
 
     def __init__(
         self, count: int | None, progress: Progress, scheduler: str | None = None, cluster: ClusterOptions | None = None
     ) -> None:
-        self.count = count or usable_cores()
+        self.count = count or default_workers()
         self.progress = progress
         self._scheduler, self._cluster = scheduler, cluster
         self._submit: Submit | None = None
@@ -93,32 +90,30 @@ class Workers:
 
 @contextmanager
 def _local_workers(count: int) -> Iterator[Submit]:
+    from pebble import ProcessExpired, ProcessPool
+
     # A forked worker has the libraries already imported; other systems cannot fork safely.
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    pool: Any = ProcessPoolExecutor(count, context, initializer=_follow_parent)
+    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    pool = ProcessPool(count, initializer=_follow_parent, context=context)
     try:
         # This forks them all, before the progress bar starts a thread and takes over the terminal.
         # Ctrl-C in the middle of a fork would be lost, and would leave locks held.
         with uninterrupted():
-            pool.submit(int)
-        yield pool.submit
-    except BrokenProcessPool:
+            pool.schedule(int)
+        yield pool.schedule
+    except (ProcessExpired, BrokenProcessPool):
         raise LowvafError(
             "A worker was killed, most likely for lack of memory. Run again with fewer --workers: "
             "finished chunks are kept."
         ) from None
     finally:
-        # After a fault or Ctrl-C, nobody waits for what they are doing. Python has no public way to end them.
-        for process in list(pool._processes.values()):
-            process.kill()
-        # Else the pool would wait for ever for the rest of a result that was half sent.
-        pool._result_queue._writer.close()
-        pool.shutdown(cancel_futures=True)
+        # After a fault or Ctrl-C, nobody waits for what they are doing.
+        pool.stop()
+        pool.join()
 
 
 def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """Do not outlive a parent that is killed."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def watch() -> None:
