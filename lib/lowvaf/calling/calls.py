@@ -7,13 +7,13 @@ import pandas as pd
 
 from lowvaf.calling.artefacts import read_evidence, with_rescued
 from lowvaf.calling.context import CallingContext, is_shown
-from lowvaf.calling.filters import PASS, failures, with_filters
-from lowvaf.calling.genotypes import GENOTYPES, HET, HOM_REF, MISSING, facing_alt, genotypes_of, power_of
+from lowvaf.calling.filters import PASS, with_filters
+from lowvaf.calling.genotypes import GENOTYPES, HET, MISSING, facing_alt, genotypes_of, in_doubt, power_of
 from lowvaf.calling.inherited import foreign_fractions, tells_people_apart
 from lowvaf.calling.known import known_parts, known_table, sites_of
 from lowvaf.calling.links import linked_changes
 from lowvaf.calling.observations import by_kind, indices_of, observation_table, with_fractions
-from lowvaf.calling.origins import has_pairs, leak_sources, pair_columns, pair_table, status_by_observation
+from lowvaf.calling.origins import has_pairs, leak_sources, pair_table, status_by_observation
 from lowvaf.calling.replicates import has_replicates, replicate_verdicts, specimen_calls
 from lowvaf.calling.strands import rests_on_one_strand, strand_bias
 from lowvaf.config.calling import CANDIDATE_QVAL
@@ -91,17 +91,7 @@ def call_sites(
     candidates["inverted_site"] = fit.inverted[site, column] & ~(has_call[site] & (genotype[site, column] >= HET))
     candidates["foreign_vaf"] = foreign_fractions(fit, context, candidates)
     candidates = with_filters(candidates.join(read_evidence(fit, context, candidates, listed)), context)
-    # A filtered call is neither a carrier nor free of the allele; nor is a known variant that is only detected.
-    doubted = failures(candidates).drop(columns="inverted_site").to_numpy().any(axis=1)
-    doubted &= (called[site, column] | listed[site]) & is_shown(fit, context, site, column)
-    doubted |= candidates["fails_strand_bias"].to_numpy()
-    genotype[site[doubted], column[doubted]] = MISSING
-    genotype[fit.shared_by_all] = MISSING
-    _, normals = pair_columns(context.sheet_of(fit))
-    # Nor is a normal that shows the allele without being called.
-    at, normal = np.nonzero((genotype == HOM_REF) & ~called & np.isin(np.arange(called.shape[1]), normals))
-    shown = is_shown(fit, context, at, normal)
-    genotype[at[shown], normal[shown]] = MISSING
+    genotype[in_doubt(fit, context, genotype, candidates, listed)] = MISSING
     candidates = candidates.assign(genotype=GENOTYPES[genotype[site, column]], known=names[site])
 
     known = specimens = pairs = None

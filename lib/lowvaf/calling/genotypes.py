@@ -3,8 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from lowvaf.calling.context import CallingContext
+from lowvaf.calling.context import CallingContext, is_shown
+from lowvaf.calling.filters import failures
+from lowvaf.calling.observations import indices_of
 from lowvaf.calling.origins import ABSENT, pair_columns
 from lowvaf.calling.power import has_power
 from lowvaf.models.base import Fit, Model
@@ -54,3 +57,22 @@ def genotypes_of(fit: Fit, called: np.ndarray, ref_called: np.ndarray, power: np
         genotype[chosen] = np.where(most, homozygous, HET)
     genotype[fit.inverted & called & ~ref_called & power] = HOM_ALT
     return genotype
+
+
+def in_doubt(
+    fit: Fit, context: CallingContext, genotype: np.ndarray, candidates: pd.DataFrame, listed: np.ndarray
+) -> np.ndarray:
+    """By site and sample, what is neither a carrier nor free of the allele. `listed` marks the known variants.
+
+    That is a filtered call, an allele on one strand or shared by all, and a known variant or a normal's allele that is
+    detected but not called.
+    """
+    doubted, called = fit.shared_by_all.copy(), fit.qval >= context.min_qval
+    site, column = indices_of(candidates)
+    is_filtered = failures(candidates).drop(columns="inverted_site").to_numpy().any(axis=1)
+    is_seen = (called[site, column] | listed[site]) & is_shown(fit, context, site, column)
+    doubted[site, column] |= (is_filtered & is_seen) | candidates["fails_strand_bias"].to_numpy()
+    is_normal = np.isin(np.arange(called.shape[1]), pair_columns(context.sheet_of(fit))[1])
+    site, column = np.nonzero((genotype == HOM_REF) & ~called & is_normal)
+    doubted[site, column] |= is_shown(fit, context, site, column)
+    return doubted

@@ -18,6 +18,7 @@ from lowvaf.outputs.maf import maf_table
 from lowvaf.outputs.names import names_of, site_names, with_names
 from lowvaf.outputs.source_vcf import Scores, write_back
 from lowvaf.outputs.tables import COLUMNS, TEXT_COLUMNS, as_shown, own_columns, verdict_columns, write_table
+from lowvaf.outputs.vcf_header import header
 
 SHEETS = {"known": "known variants", "sample_qc": "samples"}
 """Titles that are not simply the table's name."""
@@ -79,7 +80,7 @@ def write_results(folder: Path, tables: dict[str, pd.DataFrame], parts: list[Par
         write_back(folder / "calls.vcf.gz", context.source_vcf, context.vcf_alleles, scores, context)
     else:
         blocks = (part.records.read_bytes() for part in parts if isinstance(part.records, Path))
-        vcf.write_vcf(folder / "calls.vcf.gz", vcf.header(context, context.samples.index), blocks)
+        vcf.write_vcf(folder / "calls.vcf.gz", header(context, context.samples.index), blocks)
     if context.parameters.calling.sample_vcfs:
         _write_sample_vcfs(
             folder, tables["calls"]["sample"], [line for part in parts for line in part.own_records], context
@@ -96,7 +97,7 @@ def _write_sample_vcfs(folder: Path, owners: pd.Series, lines: list[bytes], cont
     for sample in context.samples.index[context.qc["status"].ne("failed") | context.samples.index.isin(owners)]:
         name = re.sub(r'[\\/:*?"<>|%]', lambda match: quote(match[0], safe=""), sample)
         block = b"".join(lines[row] for row in rows_of.get(sample, ()))
-        vcf.write_vcf(folder / f"calls.{name}.vcf.gz", vcf.header(context, [sample]), [bgzf(block)] * bool(block))
+        vcf.write_vcf(folder / f"calls.{name}.vcf.gz", header(context, [sample]), [bgzf(block)] * bool(block))
 
 
 def _joined(pieces: list[pd.DataFrame]) -> pd.DataFrame:

@@ -20,6 +20,7 @@ from lowvaf.inputs.vcf_text import SampleFields, lines_of, record_blocks
 from lowvaf.outputs import vcf
 from lowvaf.outputs.context import OutputContext
 from lowvaf.outputs.text import OMITTED, Field, render
+from lowvaf.outputs.vcf_header import FORMAT, INFO, contig_line, declarations, provenance
 
 ADDED = {"INFO": ("ERR", "SIG"), "FORMAT": ("QVAL", "ERR")}
 STALE = re.compile("##(" + "|".join(f"{kind}=<ID=({'|'.join(keys)})," for kind, keys in ADDED.items()) + ")")
@@ -75,10 +76,10 @@ def _header(head: list[str], used: list[str], context: OutputContext) -> list[st
     has_reference = any(line.startswith("##reference=") for line in kept)
     return [
         *kept,
-        *(vcf.contig_line(name, context.contigs.get(name)) for name in used if name not in declared),
-        *vcf.declarations("INFO", {key: vcf.INFO[key] for key in ADDED["INFO"]}),
-        *vcf.declarations("FORMAT", {key: vcf.FORMAT[key] for key in ADDED["FORMAT"]}),
-        *(line for line in vcf.provenance(context) if not (has_reference and line.startswith("##reference="))),
+        *(contig_line(name, context.contigs.get(name)) for name in used if name not in declared),
+        *declarations("INFO", {key: INFO[key] for key in ADDED["INFO"]}),
+        *declarations("FORMAT", {key: FORMAT[key] for key in ADDED["FORMAT"]}),
+        *(line for line in provenance(context) if not (has_reference and line.startswith("##reference="))),
         head[-1],
     ]
 
