@@ -15,7 +15,7 @@ MAX_INTERVALS = 10_000_000
 MAX_LIST_ROWS = 1_000_000
 """Rows of a list of variants, or of any other table that is read whole."""
 MAX_TABLE_CELLS = 100_000_000
-"""Samples times positions (or alleles) of a count table or VCF, which is held in memory."""
+"""Samples times positions (or alleles) of a count table or VCF."""
 MAX_TEXT_BYTES = 8 * 10**9
 """A table or BED file, once decompressed."""
 MAX_PARAMETER_BYTES = 4 * 10**6

@@ -191,10 +191,6 @@ class CountsStore:
         return counts.assign_coords(texts | owners)
 
 
-def reader_of(counts: xr.Dataset | CountsReader) -> CountsReader:
-    return CountsStore(counts) if isinstance(counts, xr.Dataset) else counts
-
-
 @lru_cache(maxsize=2)
 def _reopen(path: Path, token: UUID) -> CountsStore:
     """A worker opens a store once for all the tasks that were handed the same object."""

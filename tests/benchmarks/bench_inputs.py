@@ -9,6 +9,7 @@ import pandas as pd
 from lowvaf.inputs.intervals import read_targets
 from lowvaf.inputs.reference import open_reference
 from lowvaf.inputs.tables import read_count_file
+from lowvaf.stores import chunks_of
 from tests.benchmarks.measure import cpu_seconds
 
 SAMPLES, POSITIONS, TARGETS = 96, 20_000, 200_000
@@ -42,19 +43,25 @@ def write_inputs(folder):
     (folder / "targets.bed").write_text("".join(f"1\t{20 * at}\t{20 * at + 10}\tgene\n" for at in range(TARGETS)))
 
 
+def read_all(path, reference):
+    counts = read_count_file(path, reference).counts
+    for chunk in chunks_of(counts.size, len(counts.samples)):
+        counts.read(*chunk)
+
+
 def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_inputs(folder)
         reference = open_reference(folder / "genome.fa", folder)
-        read_count_file(folder / "depths.vcf", None)  # xarray imports much on its first use.
+        read_all(folder / "depths.vcf", None)  # xarray imports much on its first use.
         print(f"Simulated: {SAMPLES} samples by {POSITIONS:,} positions; {TARGETS:,} targets")
         print(f"{'file':16}{'CPU s':>8}{'read_csv':>10}{'ratio':>8}")
         for file in ("per base.tsv", "per allele.tsv", "depths.vcf", "targets.bed"):
             if file.endswith(".bed"):
                 ours = cpu_seconds(read_targets, str(folder / file), reference)
             else:
-                ours = cpu_seconds(read_count_file, folder / file, reference)
+                ours = cpu_seconds(read_all, folder / file, reference)
             bare = cpu_seconds(pd.read_csv, folder / file, sep="\t", skiprows=4)
             print(f"{file:16}{ours:8.2f}{bare:10.2f}{ours / bare:8.1f}")
 

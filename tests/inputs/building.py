@@ -83,3 +83,7 @@ def rows(table):
 
 def snapshot(folder):
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()}
+
+
+def whole(counts):
+    return counts.read(0, counts.size)

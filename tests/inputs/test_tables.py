@@ -1,5 +1,6 @@
 import gzip
 import itertools
+import os
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,14 @@ import pytest
 import xarray as xr
 from pysam import bcftools
 
+import lowvaf
 from lowvaf.counts import rows_of
 from lowvaf.errors import DataError
-from lowvaf.inputs.tables import BASE_COLUMNS, read_count_file
-from tests.inputs.building import GENOME, gather, rows, write, write_reads
+from lowvaf.inputs import delimited, files
+from lowvaf.inputs.table_rows import BASE_COLUMNS
+from lowvaf.inputs.tables import read_count_file
+from lowvaf.limits import MAX_TEXT_BYTES
+from tests.inputs.building import GENOME, gather, rows, whole, write, write_reads
 
 SAMPLES = ["007", "1e5", "NA"]
 ALLELES = "sample,chrom,pos,ref,alt,depth,alt_count\n"
@@ -30,7 +35,7 @@ def per_base():
 
 
 def read_counts(path, reference=None):
-    return read_count_file(path, reference).counts
+    return whole(read_count_file(path, reference).counts)
 
 
 def saved(table, folder, **options):
@@ -76,6 +81,33 @@ def test_order_absent_rows_and_the_way_of_saving_change_nothing(tmp_path, per_ba
         xr.testing.assert_identical(read_counts(saved(table, tmp_path, **options)), clean)
 
 
+def test_a_table_read_in_pieces_is_stored_whole(tmp_path, monkeypatch):
+    random = np.random.default_rng(1)
+    sites = pd.DataFrame({"chrom": ["1"] * 700 + ["a_long_name"] * 100, "pos": np.arange(1, 801), "ref": "A"})
+    table = sites.merge(pd.DataFrame({"alt": ["C", "T"]}), how="cross")
+    table = pd.DataFrame({"sample": [f"s{number:02}" for number in range(70)]}).merge(table, how="cross")
+    table = table.assign(depth=random.integers(10, 99, len(table)), alt_count=random.integers(0, 9, len(table)))
+    monkeypatch.setattr(delimited, "ROWS_AT_ONCE", 9000)
+    counts = lowvaf.read_counts(saved(table.sample(frac=1, random_state=1), tmp_path))
+    assert counts["chrom"].to_numpy().tolist() == sites["chrom"].tolist()
+    assert counts["allele_position"].to_numpy().tolist() == np.arange(800).repeat(2).tolist()
+    for name, column in (("allele_count", "alt_count"), ("allele_depth", "depth")):
+        assert counts[name].sum("evidence").to_numpy().ravel().tolist() == table[column].tolist()
+    with pytest.raises(DataError, match="counts 1 1 A C twice in the sample 's00'"):
+        read_counts(saved(pd.concat([table, table[:1]]), tmp_path))
+
+
+def test_a_file_past_the_limit_is_refused_before_it_is_parsed(tmp_path, monkeypatch):
+    path = write(tmp_path / "a.csv", ALLELES + "not a row\n" * 200_000)
+    packed = write(tmp_path / "a.csv.gz", gzip.compress(path.read_bytes()))
+    os.truncate(path, MAX_TEXT_BYTES + 1)
+    with pytest.raises(DataError, match="over the limit of 8,000,000,000 bytes"):
+        read_counts(path)
+    monkeypatch.setattr(files, "MAX_TEXT_BYTES", 1_500_000)
+    with pytest.raises(DataError, match="over the limit"):
+        read_counts(packed)
+
+
 def test_positions_with_an_ambiguous_reference_base_are_skipped(tmp_path):
     counts = read_counts(write(tmp_path / "a.csv", BASES + "a,1,5,N,1,0,0,0,0,0,0,0\na,1,6,A,9,0,0,0,0,0,0,2\n"))
     assert counts["pos"].to_numpy().tolist() == [6]
@@ -99,7 +131,7 @@ def test_alleles_are_left_aligned_and_measured(tmp_path, reference):
 
 def test_the_real_per_allele_table_agrees_with_the_reference(shared, tmp_path):
     path = shared / "data/ceu_tp53/needlestack_input.tsv.gz"
-    counts = gather(tmp_path, counts=path, reference=shared / "data/chr17_tp53.fa.gz").counts
+    counts = whole(gather(tmp_path, counts=path, reference=shared / "data/chr17_tp53.fa.gz").counts)
     expected = pd.read_csv(path, sep="\t").pivot(index="sample", columns=["pos", "alt"], values="alt_count")
     np.testing.assert_array_equal(counts["allele_count"].sum("evidence"), expected.sort_index(axis=1))
 
@@ -119,7 +151,7 @@ def test_the_real_per_allele_table_agrees_with_the_reference(shared, tmp_path):
         (ALLELES + "a,17,103,A,T,NA,0\n", "`depth` is 'NA'"),
         (ALLELES + "a,17,103,A,-,9,1\n", "as VCF does"),
         (ALLELES + "a,17,103,A,a,9,1\n", "the reference allele"),
-        (ALLELES + "a,17,103,A,T,9,1\n" * 2, "line 3.*same sample and site"),
+        (ALLELES + "a,17,103,A,T,9,1\n" * 2, "counts 17 103 A T twice in the sample 'a'"),
         (ALLELES + "a,17,103,AA,A,9,1\na,17,102,CA,C,9,1\n", "counts 17 102 CA C twice"),
         (ALLELES + "a,17,102,A,T,9,1\n", "positions count from 1"),
         (gzip.compress((ALLELES + "a,17,103,A,T,9,1\n").encode())[:-9], "truncated"),
@@ -143,11 +175,15 @@ def test_a_sheet_orders_the_samples_and_targets_choose_the_positions(tmp_path, p
     )
     inputs = gather(tmp_path, counts=path, samples=sheet, reference=None, targets="chr17:103-104")
     assert (
-        inputs.counts["sample"].to_numpy().tolist() == inputs.samples.index.tolist() == ["NA", "failed", "1e5", "007"]
+        whole(inputs.counts)["sample"].to_numpy().tolist()
+        == inputs.samples.index.tolist()
+        == ["NA", "failed", "1e5", "007"]
     )
-    whole = read_counts(path)
-    xr.testing.assert_identical(inputs.counts.sel(sample=SAMPLES), whole.isel(position=whole["pos"].isin([103, 104])))
-    assert inputs.counts["bases"].sel(sample="failed").sum() == 0
+    every = read_counts(path)
+    xr.testing.assert_identical(
+        whole(inputs.counts).sel(sample=SAMPLES), every.isel(position=every["pos"].isin([103, 104]))
+    )
+    assert whole(inputs.counts)["bases"].sel(sample="failed").sum() == 0
     assert (inputs.count_format, inputs.alignments, inputs.contigs) == ("bases", [], {"2": None, "17": None})
     with pytest.raises(DataError, match="No position"):
         gather(tmp_path, counts=path, targets="17:500-600")
@@ -181,7 +217,7 @@ def saved_vcf(form, folder):
 @pytest.mark.parametrize("form", ["plain", "crlf", "gzip", "z", "b"])
 def test_vcf_depths_are_split_by_allele_and_traced_to_their_records(tmp_path, form, capfd):
     inputs = gather(tmp_path, counts=saved_vcf(form, tmp_path))
-    counts = inputs.counts
+    counts = whole(inputs.counts)
     assert inputs.samples.index.tolist() == ["tumour", "007"]
     assert rows(rows_of(counts, "allele")[["pos", "ref", "alt"]]) == [
         (102, "CA", "C"),
@@ -206,11 +242,14 @@ def test_bcftools_mpileup_output_keeps_its_strands(shared, tmp_path):
     options = ["-a", "AD,ADF,ADR", "-r", "17:7579400-7579700", "-f", str(data / "chr17_tp53.fa.gz"), "-o", str(path)]
     bcftools.mpileup(*options, *bams, catch_stdout=False)
     inputs = gather(tmp_path, counts=path, reference=data / "chr17_tp53.fa.gz")
-    records, sites = list(pysam.VariantFile(str(path))), rows(rows_of(inputs.counts, "allele")[["pos", "ref", "alt"]])
-    assert inputs.counts.attrs["stranded"]
+    records, sites = (
+        list(pysam.VariantFile(str(path))),
+        rows(rows_of(whole(inputs.counts), "allele")[["pos", "ref", "alt"]]),
+    )
+    assert whole(inputs.counts).attrs["stranded"]
     assert len(sites) == sum(len(record.alts) - ("<*>" in record.alts) for record in records) > 10
     for record, alt_index, _, *site in rows(inputs.vcf_alleles):
-        cells = inputs.counts.isel(allele=sites.index(tuple(site)))
+        cells = whole(inputs.counts).isel(allele=sites.index(tuple(site)))
         for evidence, tag in (("fwd", "ADF"), ("rev", "ADR")):
             depths = np.array([sample[tag] for sample in records[record].samples.values()])
             np.testing.assert_array_equal(cells["allele_count"].sel(evidence=evidence), depths[:, alt_index + 1])

@@ -7,7 +7,8 @@ from pysam import bcftools
 
 from lowvaf.errors import DataError
 from lowvaf.inputs import vcf_text
-from lowvaf.inputs.vcf import read_depths
+from lowvaf.inputs.tables import read_count_file
+from tests.inputs.building import whole
 
 NUMBERS = {"AD": "R", "ADF": "R", "ADR": "R", "DP": 1, "SB": 4, "LAA": ".", "LAD": "."}
 
@@ -20,9 +21,14 @@ def saved(folder, *records, samples="a b"):
     return folder / "in.vcf"
 
 
+def read_depths(path):
+    return whole(read_count_file(path, None).counts)
+
+
 def totals(path):
-    depths = read_depths(path)
-    return depths.count.sum(axis=2).tolist(), depths.depth.sum(axis=2).tolist()
+    return tuple(
+        read_depths(path)[name].sum("evidence").to_numpy().tolist() for name in ("allele_count", "allele_depth")
+    )
 
 
 @pytest.mark.parametrize(
@@ -30,10 +36,10 @@ def totals(path):
     ["AD 1,2994,5 2990,7,3", "AD:DP 1,2994,5:3000 2990,7,3:3010", "ADF:ADR 1,994,2:0,2000,3 990,7,1:2000,0,2"],
 )
 def test_a_split_record_has_the_depth_of_the_whole(tmp_path, fields):
-    whole, split = saved(tmp_path, f"5 . A C,G . . . {fields}"), tmp_path / "split.vcf"
-    bcftools.norm("-m-", "-o", str(split), str(whole), catch_stdout=False)
+    joined, split = saved(tmp_path, f"5 . A C,G . . . {fields}"), tmp_path / "split.vcf"
+    bcftools.norm("-m-", "-o", str(split), str(joined), catch_stdout=False)
     assert totals(split) == ([[2994, 5], [7, 3]], [[3000, 3000], [3000, 3000]])
-    np.testing.assert_array_equal(read_depths(split).depth, read_depths(whole).depth)
+    np.testing.assert_array_equal(read_depths(split).allele_depth, read_depths(joined).allele_depth)
 
 
 def test_dp_stands_in_for_an_allele_that_was_dropped(tmp_path):
@@ -57,8 +63,8 @@ def test_mutect2_strands_are_used_and_lend_no_bias_to_a_minor_alt(tmp_path):
     records = ["5 . A C . . . AD:SB 900,100:500,400,98,2 .", "6 . A C,G . . . AD:SB 800,180,20:320,480,180,20 ."]
     depths = read_depths(saved(tmp_path, *records))
     assert depths.stranded
-    assert depths.count[0, :, :2].tolist() == [[98, 2], [162, 18], [10, 10]]
-    assert depths.depth[0, 0, :2].tolist() == [598, 402]
+    assert depths.allele_count[0, :, :2].to_numpy().tolist() == [[98, 2], [162, 18], [10, 10]]
+    assert depths.allele_depth[0, 0, :2].to_numpy().tolist() == [598, 402]
     assert not read_depths(saved(tmp_path, *records, "7 . A C . . . AD 9,1 9,1")).stranded
 
 
@@ -79,4 +85,4 @@ def test_blocks_of_any_size_give_what_htslib_reads(tmp_path, monkeypatch):
     ]
     monkeypatch.setattr(vcf_text, "BLOCK_BYTES", 300)
     assert np.transpose(totals(path)).tolist() == np.array(expected).tolist()
-    assert read_depths(path).alleles["record"].unique().tolist() == list(range(59))
+    assert read_count_file(path, None).vcf_alleles["record"].unique().tolist() == list(range(59))

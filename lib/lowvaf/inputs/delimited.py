@@ -147,7 +147,7 @@ def read_table(path: Path, what: str, columns: Spellings, required: Collection[s
 
 
 def read_chunks(
-    path: Path, what: str, columns: Spellings, required: Collection[str], rows: int = ROWS_AT_ONCE
+    path: Path, what: str, columns: Spellings, required: Collection[str], rows: int | None = None
 ) -> Generator[Table, None, None]:
     """As `read_table`, some rows at a time."""
     with _pages(path, what) as pages:
@@ -160,7 +160,7 @@ def read_chunks(
         if len(found) > 1:
             raise DataError(f"{path}: the worksheets {some(found)} could each be the {what}. Keep one.")
         ((name, header),) = found.items()
-        yield from _read_rows(path, pages[name], header, rows)
+        yield from _read_rows(path, pages[name], header, rows or ROWS_AT_ONCE)
 
 
 @contextmanager

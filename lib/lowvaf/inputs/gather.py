@@ -23,9 +23,9 @@ from lowvaf.inputs.reference import Genome, ListedBases, Reference, open_referen
 from lowvaf.inputs.samples import sheet_of_reads
 from lowvaf.inputs.sheet import default_sheet, lanes_of, located, read_sheet, with_pairs
 from lowvaf.inputs.stores import read_stores
-from lowvaf.inputs.tables import CountFormat, read_count_file
+from lowvaf.inputs.tables import read_count_file
 from lowvaf.inputs.tracks import read_track
-from lowvaf.stores import CountsReader, reader_of
+from lowvaf.stores import CountsReader
 
 T = TypeVar("T")
 
@@ -41,8 +41,8 @@ class Inputs:
     """One for each sample, or none if there are `counts`."""
     primers: pd.DataFrame | None
     """chrom, start, end and strand, which is empty if not known."""
-    counts: xr.Dataset | CountsReader | None
-    count_format: CountFormat | None
+    counts: CountsReader | None
+    count_format: str | None
     contigs: dict[str, int | None]
     """Names in order, with their lengths where known."""
     vcf_alleles: pd.DataFrame | None = None
@@ -101,10 +101,10 @@ def gather_inputs(parameters: Parameters, work: Path, workers: int = 1) -> Input
             if len(paths) > 1 or paths[0].is_dir():
                 counted = attempt(read_stores, paths, reference, parameters.targets, names)
             else:
-                counted = attempt(read_count_file, paths[0], reference, parameters.targets, names)
+                counted = attempt(read_count_file, paths[0], reference, parameters.targets, names, work)
         if counted is not None:
             genome, targets = counted.genome, counted.targets
-            sheet = default_sheet(reader_of(counted.counts).samples) if sheet is None else sheet
+            sheet = default_sheet(counted.counts.samples) if sheet is None else sheet
         else:
             targets = attempt(read_targets, parameters.targets, genome)
         if parameters.counts is None:

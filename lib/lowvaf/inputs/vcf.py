@@ -1,7 +1,7 @@
 """Allele depths of a multi-sample VCF or BCF."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ from lowvaf.evidence import READ_KINDS
 from lowvaf.inputs import files
 from lowvaf.inputs.alleles import BASES_ONLY
 from lowvaf.inputs.vcf_text import MISSING, NOT_A_NUMBER, Numbers, SampleFields, record_blocks
-from lowvaf.limits import MAX_DEPTH, MAX_POSITION, MAX_TABLE_CELLS
+from lowvaf.limits import MAX_DEPTH, MAX_POSITION
 
 UNLISTED_ALLELE_RATIO = 1.25
 """A DP this many times the sum of AD holds an allele that the file has dropped. A little more is unusable reads."""
@@ -37,23 +37,6 @@ class Depths:
 
 def is_vcf(path: Path, what: str = "count file") -> bool:
     return files.read_bytes(path, what, 64).startswith((b"##fileformat=VCF", b"BCF\2"))
-
-
-def read_depths(path: Path) -> Depths:
-    """The whole file's depths, split by strand if it tells the strands throughout."""
-    blocks, size = [], 0
-    for block in depth_blocks(path):
-        blocks.append(block)
-        if (size := size + block.count[..., 0].size) > MAX_TABLE_CELLS:
-            raise DataError(f"{path} has over {MAX_TABLE_CELLS:,} alleles times samples. Split it by contig.")
-    count, depth = (np.concatenate([getattr(block, name) for block in blocks], axis=1) for name in ("count", "depth"))
-    stranded = all(block.stranded for block in blocks) and bool(depth.any())
-    if not stranded:
-        for values in (count, depth):
-            values[..., 0] += values[..., 1]
-            values[..., 1] = 0
-    alleles = pd.concat([block.alleles for block in blocks], ignore_index=True)
-    return replace(blocks[0], alleles=alleles, count=count, depth=depth, stranded=stranded)
 
 
 def depth_blocks(path: Path) -> Iterator[Depths]:
