@@ -8,18 +8,22 @@ import numpy as np
 import pandas as pd
 
 POS_BITS = 32
+SITE, SAMPLE, NUMBERS = 0, 1, slice(2, None)
+"""The columns of a row."""
 
 
 class Observations:
     """First `add` blocks of rows, then `sort` them by site, then `read` any stretch of sites.
 
-    Until it is sorted, a row's `site` is a key: the number of its contig and alleles, and below that its position.
+    A site's key is the number of its contig and alleles, and below that its position. Until the rows are sorted, the
+    distinct keys of a block stand before it in the file, and each row's SITE points at one of them.
     """
 
     def __init__(self, columns: int, folder: Path | None) -> None:
-        self._dtype = np.dtype([("site", np.int64), ("sample", np.int32), ("numbers", np.int32, (columns,))])
+        self._width = 2 + columns
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (it lasts as long as this object)
-        self._ends = [0]
+        self._blocks: list[tuple[int, int]] = []
+        """How many keys and rows each has."""
         self._spellings: dict[tuple, int] = {}
         self._keys, self._new_keys = np.zeros(0, np.int64), list[np.ndarray]()
         self._step, self._edges = 1, list[np.ndarray]()
@@ -28,16 +32,12 @@ class Observations:
         self._file.close()
 
     def keys_of(self, sites: pd.DataFrame) -> np.ndarray:
-        """Take note of some sites, given by chrom, pos, ref and alt."""
+        """Of sites that are given by chrom, pos, ref and alt."""
         spelt = sites[["chrom", "ref", "alt"]]
         group = spelt.groupby(list(spelt), sort=False, observed=True).ngroup().to_numpy()
         distinct = spelt.iloc[np.unique(group, return_index=True)[1]].itertuples(index=False, name=None)
         numbers = np.array([self._spellings.setdefault(row, len(self._spellings)) for row in distinct], np.int64)
-        keys = numbers[group] << POS_BITS | sites["pos"].to_numpy(np.int64)
-        self._new_keys.append(pd.unique(keys))
-        if sum(map(len, self._new_keys)) > len(self._keys):
-            self._merge_keys()
-        return keys
+        return numbers[group] << POS_BITS | sites["pos"].to_numpy(np.int64)
 
     def _merge_keys(self) -> None:
         self._keys, self._new_keys = np.sort(pd.unique(np.concatenate([self._keys, *self._new_keys]))), []
@@ -54,36 +54,50 @@ class Observations:
         return sites.assign(pos=self._keys & ((1 << POS_BITS) - 1))
 
     def add(self, keys: np.ndarray, samples: np.ndarray, numbers: np.ndarray) -> None:
-        rows = np.empty(len(keys), self._dtype)
-        rows["site"], rows["sample"], rows["numbers"] = keys, samples, numbers
-        self._file.write(rows[numbers.any(axis=1)].data)
-        self._ends.append(self._file.tell() // self._dtype.itemsize)
+        """Rows with no reads add only their sites."""
+        sites, keys = pd.factorize(keys)
+        rows = np.column_stack([sites.astype(np.int32), samples.astype(np.int32), numbers.astype(np.int32, copy=False)])
+        rows = rows.compress(np.einsum("ij->i", numbers) != 0, axis=0)
+        self._file.write(keys.tobytes() + rows.tobytes())
+        self._blocks.append((len(keys), len(rows)))
+        self._new_keys.append(keys)
+        if sum(map(len, self._new_keys)) > len(self._keys):
+            self._merge_keys()
 
     def sort(self, site_of_key: pd.Series, samples: np.ndarray, step: int) -> None:
         """Give each row its final site and sample. Rows whose key has no site are dropped."""
         self._step, bounds = step, np.arange(0, site_of_key.max() + step + 1, step)
         site_of = site_of_key.reindex(self._keys, fill_value=-1).to_numpy()
-        for start, stop in zip(self._ends, self._ends[1:], strict=False):
-            rows = self._rows(start, stop).copy()
-            rows["site"], rows["sample"] = site_of[self._keys.searchsorted(rows["site"])], samples[rows["sample"]]
-            rows = rows.take(rows["site"].argsort(stable=True))
-            self._file.seek(start * self._dtype.itemsize)
-            self._file.write(rows.data)
-            self._edges.append(start + rows["site"].searchsorted(bounds))
+        self._file.seek(0)
+        for key_count, row_count in self._blocks:
+            keys = np.frombuffer(self._file.read(8 * key_count), np.int64)
+            start = self._file.tell()
+            rows = self._rows(start, start + 4 * self._width * row_count).copy()
+            rows[:, SITE], rows[:, SAMPLE] = (
+                site_of[self._keys.searchsorted(keys)][rows[:, SITE]],
+                samples[rows[:, SAMPLE]],
+            )
+            rows = rows.take(rows[:, SITE].argsort(stable=True), axis=0)
+            self._file.seek(start)
+            self._file.write(rows.tobytes())
+            self._edges.append(start + 4 * self._width * rows[:, SITE].searchsorted(bounds))
 
     def _rows(self, start: int, stop: int) -> np.ndarray:
-        self._file.seek(start * self._dtype.itemsize)
-        return np.frombuffer(self._file.read((stop - start) * self._dtype.itemsize), self._dtype)
+        """Between two bytes of the file."""
+        self._file.seek(start)
+        return np.frombuffer(self._file.read(stop - start), np.int32).reshape(-1, self._width)
 
-    def read(self, start: int, stop: int) -> np.ndarray:
-        """The rows of some sites, with the fields `site`, `sample` and `numbers`."""
-        first, last = start // self._step, -(-stop // self._step)
-        rows = np.concatenate([self._rows(edges[first], edges[last]) for edges in self._edges])
-        return rows[(start <= rows["site"]) & (rows["site"] < stop)]
+    def read(self, start: int, stop: int) -> Iterator[np.ndarray]:
+        """The rows of some sites, block by block."""
+        for edges in self._edges:
+            rows = self._rows(edges[start // self._step], edges[-(-stop // self._step)])
+            yield rows[slice(*rows[:, SITE].searchsorted([start, stop]))]
 
     def repeats(self) -> Iterator[tuple[int, int]]:
         """Each site and sample that has more than one row."""
         for start in range(0, (len(self._edges[0]) - 1) * self._step, self._step):
-            rows = self.read(start, start + self._step)
-            pairs = np.sort(rows["site"] << POS_BITS | rows["sample"])
-            yield from (divmod(int(pair), 1 << POS_BITS) for pair in pairs[1:][pairs[1:] == pairs[:-1]])
+            pairs = [
+                rows[:, SAMPLE] * self._step + rows[:, SITE] - start for rows in self.read(start, start + self._step)
+            ]
+            for pair in np.flatnonzero(np.bincount(np.concatenate(pairs)) > 1):
+                yield start + pair % self._step, pair // self._step

@@ -67,15 +67,15 @@ def read_table_rows(path: Path, scratch: Path | None) -> Rows:
 
 def read_vcf_rows(path: Path, scratch: Path | None) -> Rows:
     """The strands are kept only if the file tells them throughout."""
-    observations, alleles, stranded, has_reads = Observations(2 * len(READ_KINDS), scratch), [], True, False
+    observations, alleles, stranded, has_reads = Observations(4, scratch), [], True, False
     for block in vcf.depth_blocks(path):
         keys, samples = observations.keys_of(block.alleles), np.arange(len(block.samples))
-        numbers = np.concatenate([block.count, block.depth], axis=2).reshape(-1, 2 * len(READ_KINDS))
+        numbers = np.concatenate([block.count[..., :2], block.depth[..., :2]], axis=2).reshape(-1, 4)
         observations.add(np.tile(keys, len(samples)), samples.repeat(len(keys)), numbers)
         alleles.append(block.alleles[["record", "alt_index"]].set_axis(keys))
         stranded, has_reads = stranded and block.stranded, has_reads or bool(numbers.any())
         check_size(path, len(samples), observations.site_count())
-    columns = list(range(2 * len(READ_KINDS)))
+    columns = [0, 1, len(READ_KINDS), len(READ_KINDS) + 1]  # A VCF has only fwd and rev.
     return Rows("vcf", block.samples, observations, columns, stranded and has_reads, block.contigs, pd.concat(alleles))
 
 

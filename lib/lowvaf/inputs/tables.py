@@ -16,6 +16,7 @@ from lowvaf.inputs import vcf
 from lowvaf.inputs.alleles import BASES_ONLY, check_ref, describe_positions, genome_of, in_genome, normalised
 from lowvaf.inputs.contigs import some
 from lowvaf.inputs.intervals import genome_order, overlaps, read_targets
+from lowvaf.inputs.observations import NUMBERS, SAMPLE, SITE
 from lowvaf.inputs.reference import Genome, Reference
 from lowvaf.inputs.table_rows import Rows, check_size, read_table_rows, read_vcf_rows
 from lowvaf.stores import CountsReader, chunk_size
@@ -51,15 +52,17 @@ class TableCounts:
         first, last = self.alleles["position"].searchsorted([start, stop])
         alleles, numbers = self.alleles[first:last], self._numbers(first, last, 2, len(READ_KINDS))
         if not self.rows.stranded:
-            numbers[..., 0], numbers[..., 1:] = numbers.sum(axis=-1), 0
+            numbers[..., 0], numbers[..., 1] = numbers[..., 0] + numbers[..., 1], 0
         alleles = alleles.assign(position=alleles["position"] - start)
         count, depth = np.moveaxis(numbers, 2, 0)
         return make_counts(self.samples, positions, None, alleles, count, depth, stranded=self.rows.stranded)
 
     def _numbers(self, start: int, stop: int, *shape: int) -> np.ndarray:
-        found = self.rows.observations.read(start, stop)
-        numbers = np.zeros((len(self.samples), stop - start, np.prod(shape)), np.int32)
-        numbers[found["sample"][:, None], found["site"][:, None] - start, self.rows.columns] = found["numbers"]
+        numbers = np.zeros((len(self.samples) * (stop - start), np.prod(shape)), np.int32)
+        for rows in self.rows.observations.read(start, stop):
+            widened = np.zeros((len(rows), numbers.shape[1]), np.int32)
+            widened[:, self.rows.columns] = rows[:, NUMBERS]
+            numbers[rows[:, SAMPLE] * (stop - start) + rows[:, SITE] - start] = widened
         return numbers.reshape(len(self.samples), stop - start, *shape)
 
 
