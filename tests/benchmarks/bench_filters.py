@@ -1,7 +1,7 @@
 """What each filter removes from the calls on real reads: python -m tests.benchmarks.bench_filters
 
 A call is taken as right if it is in bcftools' genotypes (ceu_tp53, where any sample's genotype vouches for the
-site), if it is V617F in cases 1 to 3 (jak2_smmip), or if it was added to the real noise (smmip).
+site), if it is V617F in cases 1 to 3 (jak2_smmip), if it is in the set's variants.tsv, or if it was planted.
 """
 
 from pathlib import Path
@@ -9,11 +9,11 @@ from pathlib import Path
 import pandas as pd
 
 import lowvaf
-from lowvaf.config.calling import Filters
 from lowvaf.counts import SITE_KEY
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 METHODS = ("hierarchical", "needlestack", "backtrack", "aggregate")
+FILTERS = ("strand_bias", "nearby_variant", "discordant_replicates")
 
 
 def real_sets():
@@ -28,7 +28,16 @@ def real_sets():
     carriers = sheet.index[sheet["specimen"].isin(["case1", "case2", "case3"])]
     v617f = pd.DataFrame({"sample": carriers, "pos": 5073770, "alt": "T"})
     files = (jak2 / "samples.csv", jak2 / "chr9_jak2.fa.gz", jak2 / "target.bed")
-    yield "jak2_smmip", lowvaf.count_reads(*files, 1, primers=jak2 / "primers.bed"), sheet, v617f
+    yield "jak2_smmip", lowvaf.count_reads(*files, 1, primers=jak2 / "primers.bed", umi="none"), sheet, v617f
+
+    for name, reads, reference in (
+        ("seracare_duplex", "duplex.bam", "ref.fa.gz"),
+        ("pik3ca_umi", "tagged.bam", "ref.fa"),
+    ):
+        counts = lowvaf.count_reads(
+            [data / name / reads], data / name / reference, data / name / "targets.bed", 1, umi="none"
+        )
+        yield name, counts, None, pd.read_csv(data / name / "variants.tsv", sep="\t", dtype={"chrom": str})[SITE_KEY]
 
     cohorts = SHARED / "accuracy" / "cohorts"
     for name in ("smmip", "stranded"):
@@ -39,14 +48,14 @@ def real_sets():
 def main():
     rows = []
     for name, counts, sheet, right in real_sets():
-        for method in METHODS:
+        for method in METHODS if counts.sizes["sample"] > 1 else METHODS[:1]:
             fit = lowvaf.fit_errors(counts, sheet, method=method)
-            calls = lowvaf.call_variants(fit, counts, sheet, filters=dict.fromkeys(Filters.model_fields, False))
-            calls = calls[calls["filter"] == "PASS"]
+            calls = lowvaf.call_variants(fit, counts, sheet)
+            calls = calls[~calls["filter"].str.contains("low_qval|inverted_site|shared_by_all")]
             is_right = pd.MultiIndex.from_frame(calls[list(right)]).isin(pd.MultiIndex.from_frame(right))
             row = {"set": name, "method": method, "calls": f"{is_right.sum()} / {(~is_right).sum()}"}
-            for check in Filters.model_fields:
-                tripped = calls["flags"].str.contains(check).to_numpy()
+            for check in FILTERS:
+                tripped = calls["filter"].str.contains(check).to_numpy()
                 row[check] = f"{(tripped & is_right).sum()} / {(tripped & ~is_right).sum()}"
             rows.append(row)
     print("Right / other calls: before any filter, then those that each filter removes")

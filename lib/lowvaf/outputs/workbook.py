@@ -1,7 +1,7 @@
 """The workbook: every result table, for people who live in spreadsheets.
 
 XlsxWriter makes the workbook with its headers and formats. The rows are put in here, a column at a time, since it takes
-twenty times as long to write them cell by cell, and a table of candidates has millions.
+eight times as long to write them cell by cell, and a table of candidates has millions.
 """
 
 import re
