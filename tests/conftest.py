@@ -11,3 +11,9 @@ def shared():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{folder} is missing")
     return folder
+
+
+@pytest.fixture
+def cigars_only(monkeypatch):
+    """Counts as the pileup leaves them, with nothing realigned."""
+    monkeypatch.setattr("lowvaf.runner.realigning.Realigner.realign", lambda self, regions, _: [[] for _ in regions])

@@ -6,7 +6,7 @@ import pytest
 import lowvaf
 from lowvaf import cli
 from lowvaf.calling import artefacts
-from lowvaf.counts import rows_of
+from lowvaf.counts import alleles_of
 from lowvaf.outputs.tables import NAMES as NAMED
 from lowvaf.outputs.tables import read_table
 from tests.calling.cohort import Cohort
@@ -73,7 +73,7 @@ def test_an_exported_table_gives_the_reads_calls(lab, tmp_path):
 def test_exported_indels_are_read_back(lab, tmp_path):
     cli.export(lab.pileup() / "counts.zarr", table := tmp_path / "indels.tsv", alleles=True)
     counts = lowvaf.read_counts(table, lab.made.reference).sel(sample=NAMES)
-    listed = [rows_of(each, "allele")[KEY[1:]].assign(sample="") for each in (counts, lab.counts)]
+    listed = [alleles_of(each)[KEY[1:]].assign(sample="") for each in (counts, lab.counts)]
     assert cells(listed[0]) == cells(listed[1]) != set()
     for name in ("allele_count", "allele_depth"):
         assert counts[name].sum(["allele", "evidence"]).equals(lab.counts[name].sum(["allele", "evidence"]))
@@ -133,6 +133,6 @@ def test_counts_cut_down_with_xarray(tmp_path):
     counts = genome.count(plain, plain, plain, plain + changed)
     some = counts.sel(sample=["sample3", "sample0"])
     calls = lowvaf.call_variants(lowvaf.fit_errors(some, method="backtrack"), some)
-    assert calls[["sample", "linked"]].to_numpy().tolist() == [["sample3", "41:AC>TT"]] * 2
+    assert calls[["sample", "linked"]].to_numpy().tolist() == [["sample3", "41:AC>TT"]]
     with pytest.raises(lowvaf.DataError, match="cut by position"):
         lowvaf.fit_errors(counts.isel(position=slice(30, None)))

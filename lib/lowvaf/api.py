@@ -80,8 +80,6 @@ def call_variants(
     if strangers := fit.indexes["sample"].difference(counts.indexes["sample"]).tolist():
         raise DataError(f"The fit has the sample {strangers[0]!r}, and the counts do not. Give those that were fitted.")
     sheet = _sheet(counts, samples).loc[fit["sample"].to_numpy()]
-    # Links name their samples by index, which choosing samples would upset.
-    counts = counts.assign_attrs(link_samples=counts.attrs.get("link_samples", counts["sample"].to_numpy().tolist()))
     counts = counts.sel(sample=fit["sample"].to_numpy())
     with _in_memory(given, counts, sheet) as run:
         context, nowhere = calling_context(run), run.folder.work / "given"

@@ -8,20 +8,18 @@ bases              sample, position, evidence, base     Fragments that show A, C
 chrom, pos, ref    position                             Where; `pos` is 1-based.
 context            position                             The base with its two neighbours; N where unknown.
 homopolymer        position                             Length of the run of equal bases that holds the position.
-allele_count       sample, allele, evidence             Fragments that carry a listed allele: an indel, or any
-                                                        row of a per-allele table or VCF.
+allele_count       sample, allele, evidence             Fragments that carry a listed allele: an indel, a
+                                                        haplotype, or any row of a per-allele table or VCF.
 allele_depth       sample, allele, evidence             Fragments that could have shown it.
 allele_position    allele                               Index of the position that it is filed under, ascending.
 allele_pos, _ref,  allele                               The allele as VCF writes it, left-aligned.
 _alt
 allele_end         allele                               Last base that it, or an equivalent placement, touches.
 allele_repeat      allele                               Copies of an indel's repeat unit in the reference.
-link_position      link                                 Index of the first of two SNVs on the same fragments.
-link_gap           link                                 Distance to the second: 1 or 2.
-link_alts          link                                 Their two alternate bases.
-link_sample        link                                 Index of the sample.
-link_count         link                                 Fragments that carry both.
 =================  ===================================  ==========================================================
+
+`bases` has the reads as they are aligned. An SNV is listed beside it only if some of its fragments there are pieces of
+a longer allele, and its listed count is without them.
 
 The kinds of evidence are those of `lowvaf.evidence`. With UMIs, every count is of molecules.
 Input without strands is filed under `fwd`, and the attribute `stranded` is then false.
@@ -45,10 +43,6 @@ SUBSTITUTIONS = tuple(f"{ref}>{alt}" for ref in BASES for alt in BASES if ref !=
 FLANKS = tuple(f"{before}_{after}" for before in BASES for after in BASES)
 SITE_KEY = ["chrom", "pos", "ref", "alt"]
 CALL_KEY = ["sample", *SITE_KEY]
-LINK_REACH = 2
-"""SNVs this close can share a codon."""
-MIN_LINK_COUNT = 2
-"""Two errors side by side in one read link nothing."""
 
 POSITION_COLUMNS: dict[str, Any] = {
     "chrom": str,
@@ -65,13 +59,6 @@ ALLELE_COLUMNS: dict[str, Any] = {
     "end": np.int64,
     "repeat": np.int16,
 }
-LINK_COLUMNS: dict[str, Any] = {
-    "position": np.int64,
-    "gap": np.int8,
-    "alts": "U2",
-    "sample": np.int32,
-    "count": np.int32,
-}
 
 
 def make_counts(
@@ -81,12 +68,11 @@ def make_counts(
     alleles: pd.DataFrame | None = None,
     allele_count: np.ndarray | None = None,
     allele_depth: np.ndarray | None = None,
-    links: pd.DataFrame | None = None,
     *,
     stranded: bool = True,
     evidence: Sequence[str] = READ_KINDS,
 ) -> xr.Dataset:
-    """Assemble Counts. The tables have the columns of POSITION_COLUMNS, ALLELE_COLUMNS and LINK_COLUMNS."""
+    """Assemble Counts. The tables have the columns of POSITION_COLUMNS and ALLELE_COLUMNS."""
     variables: dict[str, tuple] = {}
     if bases is not None:
         variables["bases"] = (("sample", "position", "evidence", "base"), bases.astype(np.int32, copy=False))
@@ -101,7 +87,6 @@ def make_counts(
     for dimension, prefix, table, columns in (
         ("position", "", positions, POSITION_COLUMNS),
         ("allele", "allele_", alleles, ALLELE_COLUMNS),
-        ("link", "link_", links, LINK_COLUMNS),
     ):
         for name, dtype in columns.items():
             coordinates[prefix + name] = (dimension, np.asarray([] if table is None else table[name], dtype=dtype))
@@ -113,30 +98,34 @@ def kinds_of(counts: xr.Dataset) -> tuple[str, ...]:
     return tuple(counts["evidence"].to_numpy().tolist())
 
 
-def rows_of(counts: xr.Dataset, dimension: str) -> pd.DataFrame:
-    """The alleles or the links of Counts as a table, each row with the `chrom` of its position."""
-    columns = {"allele": ALLELE_COLUMNS, "link": LINK_COLUMNS}[dimension]
-    table = pd.DataFrame({name: counts[f"{dimension}_{name}"].to_numpy() for name in columns})
+def alleles_of(counts: xr.Dataset) -> pd.DataFrame:
+    """The alleles of Counts as a table, each row with the `chrom` of its position."""
+    table = pd.DataFrame({name: counts[f"allele_{name}"].to_numpy() for name in ALLELE_COLUMNS})
     return table.assign(chrom=counts["chrom"].to_numpy()[table["position"]])
 
 
-def links_of(counts: xr.Dataset) -> pd.DataFrame:
-    """Pairs of SNVs on the same fragments: sample (its name), chrom, pos, gap, alts and count."""
-    links = rows_of(counts, "link")
-    links["pos"] = counts["pos"].to_numpy()[links.pop("position")]
-    return links.assign(sample=np.asarray(counts.attrs.get("link_samples", counts["sample"]))[links["sample"]])
+def without_pieces(counts: xr.Dataset) -> xr.Dataset:
+    """Counts with each listed SNV's count moved into `bases`. Its pieces stay in the depth, as `del`."""
+    if "bases" not in counts or not counts.sizes["allele"] or not (snvs := is_snv(table := alleles_of(counts))).any():
+        return counts
+    bases, listed = counts["bases"].to_numpy().copy(), counts["allele_count"].to_numpy()
+    for row, position, alt in table.loc[snvs, ["position", "alt"]].itertuples():
+        pieces = np.maximum(bases[:, position, :, BASES.index(alt)] - listed[:, row], 0)
+        bases[:, position, :, BASES.index(alt)] -= pieces
+        bases[:, position, :, -1] += pieces
+    return counts.isel(allele=~snvs).assign(bases=(counts["bases"].dims, bases))
 
 
 def take_positions(counts: xr.Dataset, index: np.ndarray) -> xr.Dataset:
-    """Some positions, by ascending index, with their alleles and without links."""
-    taken = counts.isel(position=index, allele=np.isin(counts["allele_position"], index), link=slice(0))
+    """Some positions, by ascending index, with their alleles."""
+    taken = counts.isel(position=index, allele=np.isin(counts["allele_position"], index))
     return taken.assign_coords(allele_position=("allele", np.searchsorted(index, taken["allele_position"])))
 
 
 def join_positions(parts: Sequence[xr.Dataset]) -> xr.Dataset:
-    """Consecutive parts of one run, without links."""
+    """Consecutive parts of one run."""
     starts = np.cumsum([0, *(part.sizes["position"] for part in parts)])
-    alleles = [rows_of(part, "allele") for part in parts]
+    alleles = [alleles_of(part) for part in parts]
     return make_counts(
         parts[0]["sample"].to_numpy().tolist(),
         {name: np.concatenate([part[name].to_numpy() for part in parts]) for name in POSITION_COLUMNS},

@@ -20,8 +20,6 @@ FORMAT_VERSION = 2
 SAMPLES_IN_A_CHUNK, ROWS_IN_A_CHUNK = 32, 1 << 13
 MOST_OBSERVATIONS, FEWEST_OBSERVATIONS, FEWEST_POSITIONS, MOST_POSITIONS = 1 << 19, 1 << 15, 1 << 8, 1 << 15
 """Of a chunk. An observation is one sample at one position."""
-SPARSE = ("allele", "link")
-"""Dimensions whose rows are each filed under a position."""
 # Zarr's own format 2 is settled in its text and its consolidated metadata. Chunks of zeros are written too, so that a
 # missing file is always a fault.
 _WRITING: dict[str, Any] = {"zarr_format": 2, "consolidated": False, "write_empty_chunks": True}
@@ -111,26 +109,24 @@ def create_counts(path: Path, like: xr.Dataset, positions: int) -> None:
     """A counts store to be filled, for the samples of `like`, whose `chrom` must be wide enough for every contig."""
     samples = like.sizes["sample"]
     chunks = {"sample": min(samples, SAMPLES_IN_A_CHUNK), "position": min(chunk_size(positions, samples), positions)}
-    # Links and alleles point by index. These two show what was there before any selection that a user makes.
-    like = like.assign_attrs(link_samples=like["sample"].to_numpy().tolist(), panel_size=positions)
-    empty = like.isel(dict.fromkeys(["position", *SPARSE], slice(0)), missing_dims="ignore")
-    create_store(path, empty, "counts", chunks | dict.fromkeys(SPARSE, ROWS_IN_A_CHUNK))
+    # Alleles point by index. This shows what was there before any selection that a user makes.
+    empty = like.assign_attrs(panel_size=positions).isel(position=slice(0), allele=slice(0))
+    create_store(path, empty, "counts", chunks | {"allele": ROWS_IN_A_CHUNK})
     resize(path, position=positions)
 
 
 def write_counts(parts: xr.Dataset | Iterable[xr.Dataset], path: Path, positions: int | None = None) -> None:
     """Store Counts: all at once, or as consecutive parts that have so many `positions` in all."""
-    starts = dict.fromkeys(["position", *SPARSE], 0)
+    starts = {"position": 0, "allele": 0}
     for part in [parts] if isinstance(parts, xr.Dataset) else parts:
         if not starts["position"]:
             create_counts(path, part, positions or part.sizes["position"])
             width = part["chrom"].dtype.itemsize
         assert part["chrom"].dtype.itemsize <= width, "The first part must have room for every contig's name."
         variables = {name: values for name, values in part.variables.items() if starts.keys() & set(values.dims)}
-        for name in variables.keys() & {f"{dimension}_position" for dimension in SPARSE}:
-            variables[name] = variables[name] + starts["position"]
+        variables["allele_position"] = variables["allele_position"] + starts["position"]
         stops = {name: start + part.sizes.get(name, 0) for name, start in starts.items()}
-        resize(path, **{name: stops[name] for name in SPARSE})
+        resize(path, allele=stops["allele"])
         write_region(path, variables, **starts)
         starts = stops
     seal(path)
@@ -147,7 +143,7 @@ class CountsReader(Protocol):
 
 
 class CountsStore:
-    """Reads stretches of positions with their alleles and links, from a store or from Counts in memory."""
+    """Reads stretches of positions with their alleles, from a store or from Counts in memory."""
 
     def __init__(self, source: Path | xr.Dataset) -> None:
         self._source, self._token = source, uuid4()
@@ -157,7 +153,8 @@ class CountsStore:
         self.samples: list[str] = counts["sample"].to_numpy().tolist()
         self.evidence = kinds_of(counts)
         self.size: int = counts.sizes["position"]
-        self._counts = counts.assign_attrs(panel_size=self.size)
+        # Format 1 lists the pairs of SNVs that share fragments, where format 2 has their haplotypes.
+        self._counts = counts.drop_dims("link", errors="ignore").assign_attrs(panel_size=self.size)
 
     def __reduce__(self) -> tuple:
         return (
@@ -172,8 +169,8 @@ class CountsStore:
             raise DataError(f"{self._source} is damaged ({error}). Copy it again, or repeat its run.") from None
 
     @cached_property
-    def _owners(self) -> dict[str, np.ndarray]:
-        return {name: self.column(f"{name}_position", 0, None) for name in SPARSE if name in self._counts.dims}
+    def _owners(self) -> np.ndarray:
+        return self.column("allele_position", 0, None)
 
     def column(self, name: str, start: int, stop: int | None) -> np.ndarray:
         with self._reading():
@@ -181,14 +178,13 @@ class CountsStore:
         return values.astype(object) if values.dtype.kind == "T" else values
 
     def read(self, start: int, stop: int, *, numbers: bool = True) -> xr.Dataset:
-        """Counts of some positions, in memory. Without `numbers`, only their labels and links."""
-        rows = {name: slice(*np.searchsorted(owners, [start, stop])) for name, owners in self._owners.items()}
+        """Counts of some positions, in memory. Without `numbers`, only their labels."""
+        rows = slice(*np.searchsorted(self._owners, [start, stop]))
         counts = self._counts if numbers else self._counts.drop_dims("evidence")
         with self._reading():
-            counts = counts.isel(rows | {"position": slice(start, stop)}).compute()
+            counts = counts.isel(allele=rows, position=slice(start, stop)).compute()
         texts = {name: values.astype(object) for name, values in counts.variables.items() if values.dtype.kind == "T"}
-        owners = {f"{name}_position": (name, self._owners[name][rows[name]] - start) for name in rows}
-        return counts.assign_coords(texts | owners)
+        return counts.assign_coords(texts | {"allele_position": ("allele", self._owners[rows] - start)})
 
 
 @lru_cache(maxsize=2)

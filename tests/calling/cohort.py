@@ -66,8 +66,8 @@ class Cohort:
         fit, run_model = fit_counts(self.counts(), self.sheet, ModelOptions(method=method))
         return fit, CallingContext(run_model.model, self.sheet, CallingOptions(**calling), known)
 
-    def calls(self, method="backtrack", known=None, links=None, **calling):
-        return call_sites(*self.fitted(method, known, **calling), links)
+    def calls(self, method="backtrack", known=None, **calling):
+        return call_sites(*self.fitted(method, known, **calling))
 
     def files(self, folder):
         """The keys of a parameter file for this cohort as a count table and a sample sheet."""

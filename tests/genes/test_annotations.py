@@ -10,7 +10,7 @@ from lowvaf.inputs.genes import read_genes
 from lowvaf.inputs.known import read_variants
 from lowvaf.outputs.consequences import name_changes
 from tests.calling.cohort import run
-from tests.outputs.reading import bcftools, records, table
+from tests.outputs.reading import records, table
 
 HOTSPOTS = {
     (7579472, "G", "C"): ("p.P72R", "c.215C>G", "missense"),
@@ -219,11 +219,9 @@ def test_snvs_on_the_same_reads_are_one_codon(shared, reference, tmp_path):
     assert table(out, "calls")[["sample", "pos", "linked", "protein"]].to_numpy().tolist() == [
         ["cis", 7577538, "7577538:CG>TA", "p.R248*"],
         ["trans", 7577538, "", "p.R248Q"],
-        ["cis", 7577539, "7577538:CG>TA", "p.R248*"],
         ["trans", 7577539, "", "p.R248W"],
     ]
     known = table(out, "known").query("status == 'detected'")
     assert known[["sample", "alt_count", "protein"]].to_numpy().tolist() == [["cis", 60, "p.R248*"]]
-    record = records(out)[0]
-    assert (record.info["PROTEIN"], record.samples["cis"]["LINKED"]) == (("p.R248*", "p.R248Q"), "7577538_CG>TA")
-    assert bcftools("view", out / "calls.vcf.gz")[1] == ""
+    named = {(record.ref, *record.alts): record.info["PROTEIN"] for record in records(out)}
+    assert named == {("C", "T"): ("p.R248Q",), ("CG", "TA"): ("p.R248*",), ("G", "A"): ("p.R248W",)}

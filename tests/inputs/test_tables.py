@@ -10,7 +10,7 @@ import xarray as xr
 from pysam import bcftools
 
 import lowvaf
-from lowvaf.counts import rows_of
+from lowvaf.counts import alleles_of
 from lowvaf.errors import DataError
 from lowvaf.inputs import delimited, files
 from lowvaf.inputs.table_rows import BASE_COLUMNS
@@ -117,7 +117,7 @@ def test_positions_with_an_ambiguous_reference_base_are_skipped(tmp_path):
 def test_alleles_are_left_aligned_and_measured(tmp_path, reference):
     text = "a,chr17,106,AA,A,100,3\nb,17,102,CA,C,90,1\na,17,115,A,ACA,80,2\na,17,104,A,G,70,4\na,17,108,T,TC,60,5\n"
     counts = read_counts(write(tmp_path / "a.csv", ALLELES + text), reference)
-    assert rows(rows_of(counts, "allele")) == [
+    assert rows(alleles_of(counts)) == [
         (0, 102, "CA", "C", 107, 5, "17"),
         (1, 104, "A", "G", 104, 5, "17"),
         (2, 108, "T", "TC", 108, 0, "17"),
@@ -219,7 +219,7 @@ def test_vcf_depths_are_split_by_allele_and_traced_to_their_records(tmp_path, fo
     inputs = gather(tmp_path, counts=saved_vcf(form, tmp_path))
     counts = whole(inputs.counts)
     assert inputs.samples.index.tolist() == ["tumour", "007"]
-    assert rows(rows_of(counts, "allele")[["pos", "ref", "alt"]]) == [
+    assert rows(alleles_of(counts)[["pos", "ref", "alt"]]) == [
         (102, "CA", "C"),
         (102, "CAA", "C"),
         (108, "T", "G"),
@@ -244,7 +244,7 @@ def test_bcftools_mpileup_output_keeps_its_strands(shared, tmp_path):
     inputs = gather(tmp_path, counts=path, reference=data / "chr17_tp53.fa.gz")
     records, sites = (
         list(pysam.VariantFile(str(path))),
-        rows(rows_of(whole(inputs.counts), "allele")[["pos", "ref", "alt"]]),
+        rows(alleles_of(whole(inputs.counts))[["pos", "ref", "alt"]]),
     )
     assert whole(inputs.counts).attrs["stranded"]
     assert len(sites) == sum(len(record.alts) - ("<*>" in record.alts) for record in records) > 10

@@ -1,12 +1,12 @@
 """The counting rules again, plainly, on pysam's decoding: the kernels' independent twin."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from itertools import groupby
 
 import numpy as np
 import pysam
 
-from lowvaf.counts import links_of, rows_of
+from lowvaf.counts import alleles_of
 
 
 def fragments_of(bam, chrom, merge):
@@ -77,7 +77,7 @@ def agreed(votes):
 
 
 def assert_counts_match(counts, bams, fasta, merge=True):
-    alleles, links = rows_of(counts, "allele"), links_of(counts)
+    alleles = alleles_of(counts)
     chroms, positions = counts["chrom"].to_numpy(), counts["pos"].to_numpy() - 1
     for chrom in dict.fromkeys(chroms):
         sequence = (
@@ -94,26 +94,18 @@ def assert_counts_match(counts, bams, fasta, merge=True):
         }
         carried = set()
         for sample, bam in enumerate(bams):
-            bases, linked = np.zeros(counts["bases"].shape[1:], int), Counter()
+            bases = np.zeros(counts["bases"].shape[1:], int)
             count, depth = np.zeros((2, len(alleles), 3), int)
             for reads in fragments_of(bam, chrom, merge):
-                shown, changed = [observations(read, sequence) for read in reads], {}
+                shown = [observations(read, sequence) for read in reads]
                 for position in set().union(*shown):
                     votes = [
                         (int(read.is_reverse), row[position])
                         for read, row in zip(reads, shown, strict=True)
                         if position in row
                     ]
-                    if seen := agreed(votes):
-                        changed[position] = (
-                            seen[1] not in ("del", sequence[position]) and sequence[position] in "ACGT" and seen[1]
-                        )
-                        if position in column:
-                            bases[column[position], seen[0], ["A", "C", "G", "T", "del"].index(seen[1])] += 1
-                for position, base in changed.items():
-                    for gap in (1, 2) if base and position in column else ():
-                        if other := changed.get(position + gap):
-                            linked[position + 1, gap, base + other] += 1
+                    if (seen := agreed(votes)) and position in column:
+                        bases[column[position], seen[0], ["A", "C", "G", "T", "del"].index(seen[1])] += 1
                 own = [set(indels(read, sequence)) for read in reads]
                 start, end = reads[0].reference_start, max(read.reference_end for read in reads)
                 for indel in set().union(*own, (indel for indel in listed if start <= indel[0] < end)):
@@ -133,11 +125,4 @@ def assert_counts_match(counts, bams, fasta, merge=True):
             np.testing.assert_array_equal(counts["bases"].to_numpy()[sample, here], bases[here])
             np.testing.assert_array_equal(counts["allele_count"].to_numpy()[sample, rows], count[rows])
             np.testing.assert_array_equal(counts["allele_depth"].to_numpy()[sample, rows], depth[rows])
-            own_links = links[(links["sample"] == counts["sample"].to_numpy()[sample]) & (links["chrom"] == chrom)]
-            found = {
-                (row.pos, row.gap, row.alts): row.count
-                for row in own_links.itertuples()
-                if row.pos + row.gap - 1 in column
-            }
-            assert found == {key: n for key, n in linked.items() if n > 1 and key[0] + key[1] - 1 in column}
         assert carried == set(listed)

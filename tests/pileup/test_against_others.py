@@ -49,6 +49,7 @@ def test_separate_mates_equal_samtools_mpileup(shared, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["ceu_tp53", "jak2_smmip"])
+@pytest.mark.usefixtures("cigars_only")
 def test_merged_mates_and_indels_of_real_reads_equal_the_slow_counter(shared, name):
     bams, fasta, bed = real_set(shared, name)
     bams = sorted(bams, key=lambda bam: bam.stat().st_size)[8:10]
@@ -59,6 +60,7 @@ def test_merged_mates_and_indels_of_real_reads_equal_the_slow_counter(shared, na
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.usefixtures("cigars_only")
 def test_awkward_reads_equal_the_slow_counter(tmp_path, monkeypatch, seed):
     generator = random.Random(seed)
     first = repetitive_sequence(generator, 70_000)

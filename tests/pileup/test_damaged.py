@@ -237,6 +237,7 @@ def long_read(genome, start, steps, generator, **fields):
     )
 
 
+@pytest.mark.usefixtures("cigars_only")
 def test_long_reads_across_blocks_and_regions(tmp_path):
     generator = random.Random(5)
     genome = Genome(tmp_path, {"1": repetitive_sequence(generator, 52_000)})

@@ -9,7 +9,7 @@ import pytest
 
 from lowvaf import count_reads
 from lowvaf.config.loading import parameters_from
-from lowvaf.counts import rows_of
+from lowvaf.counts import alleles_of
 from lowvaf.inputs.gather import gather_inputs
 from lowvaf.pileup.fragments import fragments_at
 from tests.pileup.reads import Genome, awkward_reads, repetitive_sequence
@@ -71,9 +71,7 @@ def test_carriers_of_an_indel_are_those_counted(genome):
     reads = [genome.read(100, cigar) for cigar in ["20M3D20M"] * 3 + ["20M2D20M", "40M", "20M"]]
     counts = genome.count(reads)
     (fragments,) = fragments_in(genome, genome.bam(reads), [("1", 100, 140)])
-    for allele, count in zip(
-        rows_of(counts, "allele").itertuples(), counts["allele_count"][0].sum("evidence"), strict=True
-    ):
+    for allele, count in zip(alleles_of(counts).itertuples(), counts["allele_count"][0].sum("evidence"), strict=True):
         assert fragments.carriers(allele.pos, allele.ref, allele.alt, allele.end, 20).sum() == count > 0
 
 

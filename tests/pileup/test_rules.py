@@ -10,7 +10,7 @@ import xarray as xr
 
 from lowvaf import DataError, Run, count_reads
 from lowvaf.config.loading import parameters_from
-from lowvaf.counts import links_of, rows_of
+from lowvaf.counts import alleles_of
 from lowvaf.limits import MAX_READ_INDEL_LENGTH
 from tests.pileup.reads import Genome, awkward_reads
 
@@ -36,7 +36,7 @@ def at(counts, position, chrom="1"):
 def indels(counts, sample=0):
     """{(pos, ref, alt): (count by evidence, depth by evidence)}."""
     cells = zip(*(counts[name].to_numpy()[sample].tolist() for name in ("allele_count", "allele_depth")), strict=True)
-    return dict(zip(map(tuple, rows_of(counts, "allele")[["pos", "ref", "alt"]].to_numpy()), cells, strict=True))
+    return dict(zip(map(tuple, alleles_of(counts)[["pos", "ref", "alt"]].to_numpy()), cells, strict=True))
 
 
 def test_depth_has_no_cap_and_no_window(genome):
@@ -174,12 +174,6 @@ def test_an_overlong_indel_is_reported(genome, tmp_path):
     bam = genome.bam([genome.read(100, f"30M{MAX_READ_INDEL_LENGTH + 1}D30M")])
     run = Run(parameters_from({"name": "x", "samples": [bam], "reference": genome.fasta}), tmp_path / "out", 1)
     assert run.coverage()["overlong_indels"].tolist() == [1]
-
-
-def test_adjacent_snvs_are_linked_only_on_the_same_fragments(genome):
-    reads = [genome.read(95, "30M", edits={100: "T", 102: "A"})] * 3
-    reads += [genome.read(95, "30M", edits={position: "G"}) for position in (105, 106)] * 3
-    assert links_of(genome.count(reads))[["pos", "gap", "alts", "count"]].to_numpy().tolist() == [[101, 2, "TA", 3]]
 
 
 @pytest.mark.parametrize("chrom", ["1", "2"])

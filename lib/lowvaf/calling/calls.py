@@ -10,9 +10,8 @@ from lowvaf.calling.context import CallingContext, is_shown
 from lowvaf.calling.filters import PASS, with_filters
 from lowvaf.calling.genotypes import GENOTYPES, HET, MISSING, facing_alt, genotypes_of, in_doubt, power_of
 from lowvaf.calling.inherited import foreign_fractions, tells_people_apart
-from lowvaf.calling.known import known_parts, known_table, sites_of
-from lowvaf.calling.links import linked_changes
-from lowvaf.calling.observations import by_kind, indices_of, observation_table, with_fractions
+from lowvaf.calling.known import known_sites, known_table
+from lowvaf.calling.observations import by_kind, indices_of, observation_table, whole_changes, with_fractions
 from lowvaf.calling.origins import has_pairs, leak_sources, pair_table, status_by_observation
 from lowvaf.calling.replicates import has_replicates, replicate_verdicts, specimen_calls
 from lowvaf.calling.strands import rests_on_one_strand, strand_bias
@@ -35,7 +34,7 @@ class Calls:
     reported: np.ndarray
     """For each site, whether it belongs in the VCF: it has a call, it is known, or all sites were asked for."""
     names: np.ndarray
-    """For each site, the names of the known variants that it is a part of."""
+    """For each site, the names of the known variants that it is."""
     candidates: pd.DataFrame
     """The calls, the filtered ones and the near misses: one row a sample and allele."""
     known: pd.DataFrame | None
@@ -55,17 +54,12 @@ def worth_calling(fit: Fit, context: CallingContext) -> np.ndarray:
     worth = ((fit.qval >= CANDIDATE_QVAL) | fit.inverted | fit.shared_by_all).any(axis=1) | context.options.all_sites
     worth |= tells_people_apart(fit)
     if context.known is not None:
-        worth |= site_index(fit.sites.table).isin(site_index(pd.concat([context.known, sites_of(context.known)])))
+        worth |= site_index(fit.sites.table).isin(site_index(context.known))
     return worth
 
 
-def call_sites(
-    fit: Fit, context: CallingContext, links: pd.DataFrame | None = None, owned: np.ndarray | None = None
-) -> Calls:
-    """Call the `owned` sites of a fit; the others are there as their neighbours.
-
-    `links` are the pairs of SNVs on the same fragments, or None if the input cannot tell.
-    """
+def call_sites(fit: Fit, context: CallingContext, owned: np.ndarray | None = None) -> Calls:
+    """Call the `owned` sites of a fit; the others are there as their neighbours."""
     fit, owned = _in_genome_order(fit, np.ones(len(fit.sites), bool) if owned is None else owned)
     fit = with_rescued(fit, context)
     ref_qval = np.where(fit.inverted, fit.qval, np.nan)
@@ -75,11 +69,8 @@ def call_sites(
 
     listed, names = np.zeros(len(fit.sites), bool), np.full(len(fit.sites), "", dtype=object)
     if context.known is not None:
-        parts = known_parts(fit, context.known)
-        listed[parts["site"]] = True
-        named = parts.assign(name=context.known["name"].array[parts["variant"].to_numpy()]).query("name != ''")
-        joined = named.groupby("site")["name"].agg(", ".join)
-        names[joined.index] = joined
+        variants = known_sites(fit, context.known)
+        listed[variants["site"]], names[variants["site"]] = True, variants["name"]
     reported = owned & (has_call | listed | fit.shared_by_all.any(axis=1) | context.options.all_sites)
     whole_sites = (reported & (not context.scores_only)) | (owned & called.any(axis=1))
     power = power_of(fit, context, whole_sites[:, None] | (fit.qval >= CANDIDATE_QVAL))
@@ -87,7 +78,7 @@ def call_sites(
 
     candidates = _candidates(fit, context, listed)
     site, column = indices_of(candidates)
-    candidates["linked"] = linked_changes(fit, candidates, links)
+    candidates["linked"] = whole_changes(candidates)
     candidates["inverted_site"] = fit.inverted[site, column] & ~(has_call[site] & (genotype[site, column] >= HET))
     candidates["foreign_vaf"] = foreign_fractions(fit, context, candidates)
     candidates = with_filters(candidates.join(read_evidence(fit, context, candidates, listed)), context)
@@ -96,8 +87,7 @@ def call_sites(
 
     known = specimens = pairs = None
     if context.known is not None:
-        first_owned = owned[parts.groupby("variant")["site"].transform("first").to_numpy()]
-        known = known_table(fit, context, context.known, parts[first_owned], links, candidates)
+        known = known_table(fit, context, variants[owned[variants["site"]]], candidates)
     candidates = candidates[owned[site]].reset_index(drop=True)
     if has_replicates(context.samples):
         specimens = specimen_calls(fit, context, candidates[candidates["qval"] >= context.min_qval])

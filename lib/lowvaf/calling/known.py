@@ -5,64 +5,27 @@ import pandas as pd
 
 from lowvaf.calling import artefacts
 from lowvaf.calling.context import CallingContext, is_detected
-from lowvaf.calling.filters import REASONS, failures, spelled_out
-from lowvaf.calling.links import fragments_with_both
-from lowvaf.calling.observations import indices_of, observation_table, with_fractions
-from lowvaf.calling.power import cell_limits, has_power, molecule_limits, scores_at
-from lowvaf.counts import MIN_LINK_COUNT, SITE_KEY
+from lowvaf.calling.filters import REASONS, failures, reaching_threshold, spelled_out
+from lowvaf.calling.observations import indices_of, observation_table, whole_changes, with_fractions
+from lowvaf.calling.power import cell_limits, has_power, molecule_limits
+from lowvaf.counts import SITE_KEY, is_snv
 from lowvaf.models.base import Fit
 
-COMPLEX_NOTE = "not tested: aligners split a complex change into an indel and SNVs, so look for those in the calls"
 
-
-def sites_of(known: pd.DataFrame) -> pd.DataFrame:
-    """The sites that a run must fit in order to report these variants."""
-    return _parts(known)[SITE_KEY].drop_duplicates(ignore_index=True)
-
-
-def known_parts(fit: Fit, known: pd.DataFrame) -> pd.DataFrame:
-    """The `site` of each part of each `variant` (its row of `known`) that the fit holds in full, in order."""
+def known_sites(fit: Fit, known: pd.DataFrame) -> pd.DataFrame:
+    """The `name` and `site` of each `variant` (its row of `known`) that the fit holds, in the order of the sites."""
     sites = fit.sites.table[SITE_KEY].assign(site=np.arange(len(fit.sites)))
-    found = _parts(known).merge(sites, on=SITE_KEY)
-    found = found[found.groupby("variant")["site"].transform("size") == found["parts"]]
-    # A table or a VCF may list a substitution of several bases whole.
-    whole = known[SITE_KEY].assign(variant=np.arange(len(known)), parts=1).merge(sites, on=SITE_KEY)
-    return pd.concat([whole, found[~found["variant"].isin(whole["variant"])]], ignore_index=True)
+    return sites.merge(known[[*SITE_KEY, "name"]].assign(variant=np.arange(len(known))), on=SITE_KEY)
 
 
-def known_table(
-    fit: Fit,
-    context: CallingContext,
-    known: pd.DataFrame,
-    parts: pd.DataFrame,
-    links: pd.DataFrame | None,
-    candidates: pd.DataFrame,
-) -> pd.DataFrame:
-    """One row for each variant of `parts` and each sample. A variant of several SNVs is as weak as its weakest."""
-    sample_count = len(fit.sites.samples)
-    part, column = np.indices((len(parts), sample_count)).reshape(2, -1)
-    tests = observation_table(fit, parts["site"].to_numpy()[part], column).assign(
-        variant=parts["variant"].to_numpy()[part]
-    )
-    tests["first_site"] = tests.groupby("variant")["site"].transform("first")
-    key = ["variant", "column"]
-    phased = np.zeros(len(tests), bool)
-    if links is not None and (parts["parts"] > 1).any():
-        together = tests.assign(both=fragments_with_both(tests, links)).groupby(key)["both"].transform("min")
-        phased = together.notna().to_numpy()
-        count = np.minimum(together[phased], tests.loc[phased, "alt_count"]).to_numpy(np.int64)
-        qval, log_p = scores_at(fit, context.model, *indices_of(tests[phased]), count)
-        tests.loc[phased, "alt_count"] = count
-        tests.loc[phased, "qval"] = qval
-        tests.loc[phased, "log_p"] = log_p
-        tests.loc[phased, "p_value"] = np.exp(log_p)
-    tests["lod"] = cell_limits(fit, context, *indices_of(tests), True, np.where(phased, MIN_LINK_COUNT, 1))
+def known_table(fit: Fit, context: CallingContext, variants: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:
+    """One row for each of some `known_sites` and each sample."""
+    row, column = np.indices((len(variants), len(fit.sites.samples))).reshape(2, -1)
+    table = with_fractions(observation_table(fit, variants["site"].to_numpy()[row], column))
+    table["lod"] = cell_limits(fit, context, *indices_of(table), True)
     # Reads too few to show even an inherited variant say nothing of its absence.
-    germline = np.full(len(tests), np.nan)
-    tests["lod"] = tests["lod"].where(has_power(fit, context, *indices_of(tests), germline, known=True))
-    tests["lod"] = tests.groupby(key)["lod"].transform("max", skipna=False)
-    tests = tests.sort_values(["first_site", *key, "p_value", "alt_count"], ascending=[True, True, True, False, True])
-    table = with_fractions(tests.drop_duplicates(key).reset_index(drop=True))
+    germline = np.full(len(table), np.nan)
+    table["lod"] = table["lod"].where(has_power(fit, context, *indices_of(table), germline, known=True))
 
     qval, log_p, alt_count = (table[name].to_numpy() for name in ("qval", "log_p", "alt_count"))
     detected, testable = is_detected(qval, log_p, alt_count, context.min_qval), table["lod"].notna()
@@ -73,8 +36,9 @@ def known_table(
     # An artefact's fragments show neither that the variant is there nor, since they would hide it, that it is not.
     is_artefact = detected & doubts[list(artefacts.REASONS)].any(axis=1)
     table["lod"] = table["lod"].mask(is_artefact)
+    within = _within_calls(table, candidates)
     return table.assign(
-        **{name: known[name].array[table["variant"].to_numpy()] for name in [*SITE_KEY, "name"]},
+        **{name: variants[name].array[row] for name in ("variant", "name")},
         status=np.select(
             [undetermined | is_artefact, detected, testable],
             ["undetermined", "detected", "not_detected"],
@@ -83,13 +47,23 @@ def known_table(
         lod_basis=np.select([is_artefact, by_input, testable], ["", "input-limited", "read-limited"], ""),
         filter=np.where(detected | undetermined, spelled_out(doubts), ""),
         specimen=context.sheet_of(fit)["specimen"].array[table["column"].to_numpy()],
-        linked=verdicts["linked"].fillna("").where(detected, ""),
+        linked=whole_changes(table).where(detected, within),
         note=np.select(
-            [undetermined, is_artefact, detected, ~testable, doubts["strand_bias"]],
+            [
+                undetermined,
+                is_artefact,
+                detected,
+                within != "",
+                ~testable & ~is_snv(table),
+                ~testable,
+                doubts["strand_bias"],
+            ],
             [
                 REASONS["shared_by_all"].lower(),
                 "the fragments that show it look like an artefact of the reads",
                 "",
+                "the sample has the longer change " + within + ", which holds this one",
+                "too few fragments could tell this allele from the reference",
                 "too few reads or molecules to test",
                 "seen on one strand, which is taken for an artefact",
             ],
@@ -98,34 +72,31 @@ def known_table(
     )
 
 
-def uncovered_table(known: pd.DataFrame, samples: pd.DataFrame) -> pd.DataFrame:
+def _within_calls(table: pd.DataFrame, candidates: pd.DataFrame) -> np.ndarray:
+    """For each row that is a part of a longer call of its sample, that call's whole change; empty for the rest."""
+    within = np.full(len(table), "", dtype=object)
+    pos, ref, alt = (table[name].to_numpy() for name in SITE_KEY[1:])
+    for call in reaching_threshold(candidates[candidates["linked"] != ""]).itertuples():
+        near = (table["column"] == call.column) & (table["chrom"] == call.chrom) & (table["site"] != call.site)
+        for row in np.flatnonzero(near & table["pos"].between(call.pos - 1, call.end)):
+            at, growth = pos[row] - call.pos, len(call.alt) - len(call.ref)
+            if len(ref[row]) == len(alt[row]):
+                is_part = any(start >= 0 and call.alt.startswith(alt[row], start) for start in (at, at + growth))
+            else:
+                is_part = len(alt[row]) - len(ref[row]) == growth
+            within[row] = call.linked if is_part else within[row]
+    return within
+
+
+def uncovered_table(known: pd.DataFrame, samples: pd.DataFrame, from_reads: bool) -> pd.DataFrame:
     """The rows of variants that lie outside the counts."""
-    ref, alt = known["ref"].str, known["alt"].str
-    is_complex = (ref.len() != alt.len()) & ((np.minimum(ref.len(), alt.len()) > 1) | (ref[:1] != alt[:1]))
-    known = known.assign(note=np.where(is_complex, COMPLEX_NOTE, "not among the counted positions or alleles"))
+    unlisted = "not tested: the counts do not list this allele, and without reads it cannot be counted"
+    known = known.assign(
+        note=np.where(from_reads | is_snv(known), "not among the counted positions or alleles", unlisted)
+    )
     return untested_table(known, samples).assign(status="no_coverage")
 
 
 def untested_table(variants: pd.DataFrame, samples: pd.DataFrame) -> pd.DataFrame:
     table = variants.merge(samples["specimen"].rename_axis("sample").reset_index(), how="cross")
     return table.assign(status="untested", depth=0, alt_count=0, linked="")
-
-
-def _parts(known: pd.DataFrame) -> pd.DataFrame:
-    """Each `variant` as the alleles that a pileup counts, of which it has `parts`: several only if it is an MNV."""
-    variants = known[SITE_KEY].assign(variant=np.arange(len(known)), parts=1)
-    lengths = variants["ref"].str.len()
-    several = (lengths > 1) & (lengths == variants["alt"].str.len())
-    if not several.any():
-        return variants
-    snvs = pd.DataFrame(
-        [
-            (chrom, pos + offset, before, after, variant)
-            for chrom, pos, ref, alt, variant, _ in variants[several].itertuples(index=False)
-            for offset, (before, after) in enumerate(zip(ref, alt, strict=True))
-            if before != after
-        ],
-        columns=[*SITE_KEY, "variant"],
-    )
-    snvs["parts"] = snvs.groupby("variant")["pos"].transform("size")
-    return pd.concat([variants[~several], snvs], ignore_index=True)

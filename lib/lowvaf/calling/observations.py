@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lowvaf.counts import SITE_KEY
+from lowvaf.counts import SITE_KEY, is_snv
 from lowvaf.evidence import STRANDS, SUPPORTS, are_molecules, kinds_along, sum_by_strand, sum_by_support
 from lowvaf.models.base import Fit
 from lowvaf.models.sites import total
@@ -70,3 +70,10 @@ def names_where(chosen: np.ndarray, names: np.ndarray, separator: str = ", ") ->
         texts = [separator.join(dict.fromkeys(names[chosen[row]])) for row in rows[first]]
         joined[rows] = np.array(texts, dtype=object)[pattern]
     return joined
+
+
+def whole_changes(table: pd.DataFrame) -> pd.Series:
+    """The `linked` column: each multi-base substitution or deletion-insertion as `pos:REF>ALT`; empty for the rest."""
+    ref, alt = table["ref"].str, table["alt"].str
+    is_plain = is_snv(table) | (np.minimum(ref.len(), alt.len()) == 1) & (ref[:1] == alt[:1])
+    return (table["pos"].astype(str) + ":" + table["ref"] + ">" + table["alt"]).mask(is_plain, "")

@@ -107,7 +107,6 @@ def cell_limits(
     site: np.ndarray,
     column: np.ndarray,
     known: bool = False,
-    min_count: np.ndarray | int = 1,
 ) -> np.ndarray:
     """The detection limit of some cells: the fraction that, with the errors, reaches the least passing count."""
     limits = np.full(len(site), np.nan)
@@ -116,7 +115,6 @@ def cell_limits(
     site, column, depth, rate = site[fitted], column[fitted], depth[fitted], rate[fitted]
     errors = depth * rate
     needed = least_counts(fit, context, site, column, known)
-    needed = np.maximum(needed, np.broadcast_to(min_count, len(limits))[fitted])
     # Errors count toward the threshold, but they vary more than a binomial does. Thinning both counts by the
     # ratio of the variances allows for that; and they can never take away from what the variant gives alone.
     thinning = 1 + np.nan_to_num(fit.dispersion[site, column]) * errors**2 / needed

@@ -10,7 +10,7 @@ from lowvaf.calling.calls import Calls
 from lowvaf.calling.context import CallingContext
 from lowvaf.calling.filters import FAILS, FLAGS, PASS, failures, flagged, reaching_threshold, spelled_out
 from lowvaf.calling.genotypes import GENOTYPES, HET, HOM_ALT, HOMOZYGOUS_VAF, MISSING
-from lowvaf.calling.known import known_parts
+from lowvaf.calling.known import known_sites
 from lowvaf.calling.observations import indices_of
 from lowvaf.calling.replicates import specimen_calls
 from lowvaf.counts import CALL_KEY
@@ -83,7 +83,7 @@ def revised(calls: Calls, context: CallingContext, table: pd.DataFrame) -> Calls
 
     known, pairs, specimens = calls.known, calls.pairs, calls.specimens
     if known is not None and context.known is not None:
-        listed = known_parts(calls.fit, context.known)["site"]
+        listed = known_sites(calls.fit, context.known)["site"]
         reported[listed] |= calls.reported[listed]
         # A known variant pays no penalty for discovery, so a low qval is nothing against it.
         doubts = pd.Series(spelled_out(failures(rows).drop(columns="low_qval")), rows.index)

@@ -6,15 +6,19 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from lowvaf.haplotypes.alignment import END, FROM, KIND, READ, START, SUBSTITUTION, TO
-from lowvaf.haplotypes.carriers import TINY, Assignment
-from lowvaf.haplotypes.junctions import SEED, follow
+from lowvaf.haplotypes.carriers import ALT, TINY, Assignment
+from lowvaf.haplotypes.junctions import follow
 from lowvaf.haplotypes.locus import SHORT, Haplotype, Locus
 from lowvaf.inputs.alleles import Allele, Stretch
+from lowvaf.pileup.hints import SEED
 from lowvaf.pileup.records import SKIP, SOFT_CLIP
 
 FEWEST_FRAGMENTS, FEWEST_IF_LONG = 3, 2
 """Errors seldom spell a long allele twice, and its reads may lie at its other end, outside the locus."""
 LEAST_TINY_SHARE = 0.002
+"""Of the depth."""
+LEAST_LINKED_SHARE = 0.1
+"""Of the rarest SNV of a multi-base substitution. Fewer are errors that met by chance."""
 CODON_GAP, INDEL_GAP = 1, 10
 """The most matching bases between two SNVs of one event, or between two of its parts if one is an indel."""
 APART = 6
@@ -41,20 +45,16 @@ def find_haplotypes(locus: Locus, start: int, end: int, unmapped: Callable[[], l
     votes: Counter[Allele] = Counter()
     for allele, reads in (*spelt, *_clipped_alleles(locus, _events(found), start, end, unmapped)):
         votes[_without_neighbours(allele, locus.stretch, snvs, INDEPENDENCE * reads)] += reads
-    least_tiny = LEAST_TINY_SHARE * len(locus.fragments.mate)
-    candidates = [
-        Haplotype(allele, locus.stretch)
-        for allele, reads in sorted(votes.items(), key=lambda item: (-item[1], item[0]))
-        if reads >= (max(least_tiny, 2) if allele.is_plain_indel and abs(allele.growth) <= TINY else 2)
-        and len(allele.ref) + len(allele.alt) > 2
-    ][:MOST_CANDIDATES]
+    ranked = sorted(votes, key=lambda allele: (-votes[allele], allele))
+    likely = [allele for allele in ranked if votes[allele] >= max(2, _reads_needed(allele, locus, snvs))]
+    candidates = [Haplotype(allele, locus.stretch) for allele in likely[:MOST_CANDIDATES]]
     while candidates:
         assignment = Assignment(locus, candidates)
-        carriers = [locus.fragments_among(assignment.carrying(number)) for number in range(len(candidates))]
+        shown = [locus.fragments.agreed(assignment.verdicts(number))[0] for number in range(len(candidates))]
         weak = [
             number
             for number, candidate in enumerate(candidates)
-            if carriers[number] < (FEWEST_IF_LONG if candidate.is_long else FEWEST_FRAGMENTS)
+            if np.count_nonzero(shown[number] == ALT) < (FEWEST_IF_LONG if candidate.is_long else FEWEST_FRAGMENTS)
         ]
         # Two weak candidates may be one allele, whose reads the better of them gets once the other has gone.
         first = [one for one in weak if not any(candidates[one].overlaps(other) for other in candidates[:one])]
@@ -63,6 +63,19 @@ def find_haplotypes(locus: Locus, start: int, end: int, unmapped: Callable[[], l
             break
         candidates = [candidate for number, candidate in enumerate(candidates) if number not in dropped]
     return sorted(candidate.allele for candidate in candidates)
+
+
+def _reads_needed(allele: Allele, locus: Locus, snvs: Counter[tuple[int, int]]) -> float:
+    """How many reads must spell an allele of a kind that errors often spell. No number will do for an SNV."""
+    if allele.is_plain_indel and abs(allele.growth) <= TINY:
+        return LEAST_TINY_SHARE * np.count_nonzero(
+            (locus.fragments.start < allele.pos) & (locus.fragments.end > allele.pos)
+        )
+    if allele.growth:
+        return 0
+    changed = zip(range(allele.pos - 1, allele.end), allele.ref.encode(), allele.alt.encode(), strict=True)
+    counts = [snvs[position, new] for position, old, new in changed if old != new]
+    return LEAST_LINKED_SHARE * min(counts) if len(counts) > 1 else np.inf
 
 
 def _events(differences: np.ndarray) -> np.ndarray:

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-SEED = 12
-"""A sequence this long is in a locus by chance once in 10,000 times."""
+from lowvaf.pileup.hints import SEED
+
 ANCHOR, OVERLAP = 6, 20
 """Reference bases that a read must have before the clipped ones; and bases by which one read extends another."""
 LONGEST_TAIL, MOST_VOTERS = 400, 30

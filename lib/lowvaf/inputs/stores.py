@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lowvaf.counts import ALLELE_COLUMNS, POSITION_COLUMNS, depth_of, kinds_of, make_counts, rows_of
+from lowvaf.counts import ALLELE_COLUMNS, POSITION_COLUMNS, alleles_of, depth_of, kinds_of, make_counts, without_pieces
 from lowvaf.errors import DataError
 from lowvaf.inputs.contigs import some
 from lowvaf.inputs.files import joint_fingerprint
@@ -44,7 +44,8 @@ def unlike(first: CountsStore, second: CountsStore) -> str | None:
 def join_samples(parts: Sequence[xr.Dataset]) -> xr.Dataset:
     """Counts of other samples at the same positions. An allele that a part does not list has no reads there, at the
     depth of its position."""
-    tables = [rows_of(part, "allele") for part in parts]
+    parts = [without_pieces(part) for part in parts]
+    tables = [alleles_of(part) for part in parts]
     alleles = pd.concat(tables).drop_duplicates(ALLELE_KEY).sort_values(ALLELE_KEY, ignore_index=True)
     index, counts, depths = pd.MultiIndex.from_frame(alleles[ALLELE_KEY]), [], []
     for part, table in zip(parts, tables, strict=True):

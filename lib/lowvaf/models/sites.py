@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lowvaf.counts import BASES, SITE_KEY, base_codes, rows_of, site_index
+from lowvaf.counts import BASES, SITE_KEY, alleles_of, base_codes, site_index, without_pieces
 
 CELL_ARRAYS = ("alt", "depth", "ref")
 ROLES = ("control", "background", "specimen")
@@ -81,6 +81,7 @@ def total(by_evidence: np.ndarray) -> np.ndarray:
 
 def sites_from_counts(counts: xr.Dataset, min_alt_count: int = 0, wanted: pd.DataFrame | None = None) -> Sites:
     """The sites where some sample has `min_alt_count` alternate fragments, and those of the table `wanted`."""
+    counts = without_pieces(counts)
     parts = [_listed_sites(counts)]
     if "bases" in counts:
         parts.append(_substitution_sites(counts, min_alt_count, wanted))
@@ -107,7 +108,7 @@ def sites_from_counts(counts: xr.Dataset, min_alt_count: int = 0, wanted: pd.Dat
 
 
 def _listed_sites(counts: xr.Dataset) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray]:
-    table = rows_of(counts, "allele").astype({"chrom": str, "ref": str, "alt": str})
+    table = alleles_of(counts).astype({"chrom": str, "ref": str, "alt": str})
     table["context"] = pd.array(counts["context"].to_numpy()[table["position"]], dtype=str)
     alt, depth = (counts[name].to_numpy().transpose(1, 0, 2) for name in ("allele_count", "allele_depth"))
     # A fragment with another allele of the same place is in the depth, but it is no reference.

@@ -2,24 +2,13 @@
 
 from collections import defaultdict
 
-import numpy as np
 import pandas as pd
 
-from lowvaf.counts import SITE_KEY, is_snv
+from lowvaf.counts import SITE_KEY
 from lowvaf.genes.changes import Names, names_of
 from lowvaf.genes.transcripts import Transcript
 from lowvaf.inputs.reference import Reference
 from lowvaf.outputs.tables import NAMES
-
-
-def whole_changes(table: pd.DataFrame) -> pd.DataFrame:
-    """The change that each row stands for: its own allele, or the whole one that an SNV is `linked` into."""
-    changes = table[SITE_KEY].copy()
-    linked = (table["linked"] != "") & is_snv(table)
-    if linked.any():
-        whole = table.loc[linked, "linked"].str.extract(r"(?P<pos>\d+):(?P<ref>\w+)>(?P<alt>\w+)")
-        changes.loc[linked, list(whole)] = whole.astype({"pos": np.int64})
-    return changes
 
 
 def name_changes(changes: pd.DataFrame, genes: pd.DataFrame, reference: Reference) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from lowvaf.compiled import kernel
-from lowvaf.counts import BASES, OBSERVATIONS, kinds_of, rows_of
+from lowvaf.counts import BASES, OBSERVATIONS, alleles_of, kinds_of, without_pieces
 from lowvaf.errors import DataError
 from lowvaf.evidence import READ_KINDS, sum_by_strand
 from lowvaf.inputs.files import drafting, read_bytes
@@ -62,7 +62,8 @@ def _lines(counts: xr.Dataset, per_base: bool) -> Iterator[bytes]:
         by_strand = sum_by_strand(counts["bases"].to_numpy().swapaxes(2, 3), kinds_of(counts)).swapaxes(2, 3)
         numbers = by_strand[:, :, *np.transpose(_COLUMNS)]
     else:
-        labels = rows_of(counts, "allele")[ALLELE_HEADER[1:5]]
+        counts = without_pieces(counts)
+        labels = alleles_of(counts)[ALLELE_HEADER[1:5]]
         numbers = np.stack([counts[name].to_numpy().sum(axis=2) for name in ("allele_depth", "allele_count")], axis=2)
     places = _as_text(labels)
     for sample, rows in zip(counts["sample"].to_numpy(), numbers, strict=True):

@@ -57,7 +57,7 @@ def result_tables(parts: list[Part], context: OutputContext) -> dict[str, pd.Dat
     pieces = {name: [part.tables[name] for part in parts] for name in parts[0].tables}
     if context.known is not None:
         is_outside = ~np.isin(np.arange(len(context.known)), np.concatenate([part.known for part in parts]))
-        outside = uncovered_table(context.known[is_outside], context.samples)
+        outside = uncovered_table(context.known[is_outside], context.samples, not context.parameters.counts)
         outside = with_names(outside, names_of([outside], context.genes, context.reference))
         pieces["known"].append(outside.reindex(columns=COLUMNS["known"]))
     if context.untested is not None:

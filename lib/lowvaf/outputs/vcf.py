@@ -81,7 +81,6 @@ def _sample_labels(calls: Calls, context: OutputContext) -> dict[str, Field]:
         statuses = status_by_observation(calls.pairs)
         labels["STATUS"] = _label(calls, statuses, statuses["status"])
     labels |= {key: _label(calls, rows, _as_text(rows[name])) for key, name in added_keys(context)[1].items()}
-    labels["LINKED"] = _label(calls, rows, rows["linked"].str.replace(":", "_"))
     labels["QVAL_INV"] = Field(":", calls.ref_qval)
     labels["QVAL_UNDAMAGED"] = _label(calls, rows, _as_text(rows["undamaged_qval"].round(2)))
     labels["LNM"] = _label(calls, rows, _as_text(rows["linked_mismatches"]))

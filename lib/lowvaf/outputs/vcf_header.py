@@ -29,7 +29,7 @@ INFO = {
     "CONSEQUENCE": (".", "String", "Effect on the gene's main transcript"),
     "TRANSCRIPT": (".", "String", "The gene's main transcript"),
     "HGVS_C": (".", "String", "The change in that transcript, as HGVS names it"),
-    "PROTEIN": (".", "String", "Protein change, with linked SNVs read as one"),
+    "PROTEIN": (".", "String", "Protein change"),
 }
 READ_EVIDENCE = {
     "MPOS": ("end_distance", "Median distance from the nearer aligned end of the read"),
@@ -58,11 +58,10 @@ FORMAT = {
     "LNM": ("A", "Integer", "Other rare mismatches that go with the allele. For candidates only"),
     "QVAL_UNDAMAGED": ("A", "Float", "QVAL of the original strand that the library's damage spares"),
     "STATUS": (".", "String", "Status in a tumour and normal pair"),
-    "LINKED": ("1", "String", "The whole change that this SNV is a part of, as POS_REF>ALT"),
     "QVAL_INV": ("1", "Float", "QVAL of the reference allele, where the alleles swapped roles"),
 }
 
-RARE_FORMAT = ("LINKED", "QVAL_INV", "QVAL_UNDAMAGED", "LNM", *READ_EVIDENCE)
+RARE_FORMAT = ("QVAL_INV", "QVAL_UNDAMAGED", "LNM", *READ_EVIDENCE)
 """Left out of the records in which no sample has them."""
 RESERVED_INFO = (
     *("AA", "AC", "AD", "ADF", "ADR", "AN", "BQ", "CIGAR", "DB", "END"),

@@ -1,14 +1,13 @@
 """Samples that were counted apart, brought onto the same rows of Counts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from lowvaf.counts import ALLELE_COLUMNS, LINK_COLUMNS, OBSERVATIONS, SITE_KEY, base_codes, repeat_unit
-from lowvaf.limits import MAX_READ_INDEL_LENGTH
+from lowvaf.counts import ALLELE_COLUMNS, OBSERVATIONS, base_codes, repeat_unit
 from lowvaf.pileup.counter import Piece, check_room, empty_tally
-from lowvaf.pileup.events import find_events, indel_depths, owner_of
+from lowvaf.pileup.events import find_events, indel_depths
 from lowvaf.pileup.layout import ANCHOR, CHANGE, COUNT, EVENTS, LAST, LETTERS, OWNER, TEXT, TEXT_USED
 from lowvaf.pileup.panel import CODES, Region
 
@@ -41,29 +40,12 @@ def _shown_indels(piece: Piece) -> np.ndarray:
     return piece.events[piece.events[:, CHANGE] != 0]
 
 
-def _known_indels(region: Region, known: pd.DataFrame) -> Iterator[tuple]:
-    for chrom, pos, ref, alt, end in known[[*SITE_KEY, "end"]].itertuples(index=False):
-        is_simple = min(len(ref), len(alt)) == 1 and ref[0] == alt[0]
-        if is_simple and chrom in region.layouts and max(end - pos, len(alt) - 1) <= MAX_READ_INDEL_LENGTH:
-            owner = owner_of(region.layouts[chrom].intervals, pos - 1, end - 1)
-            if owner >= 0:
-                yield owner, pos, ref, alt, end, 0
-
-
-def sparse_rows(
-    region: Region, positions: dict[str, np.ndarray], pieces: Iterable[Piece], known: pd.DataFrame | None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The region's alleles and links. Known indels get a row even if no read has them, and so a depth."""
-    table, links = _IndelTable(region.size), []
-    if known is not None:
-        table.add_alleles(pd.DataFrame(_known_indels(region, known), columns=list(ALLELE_COLUMNS)))
-    for sample, piece in enumerate(pieces):
+def sparse_rows(region: Region, positions: dict[str, np.ndarray], pieces: Iterable[Piece]) -> pd.DataFrame:
+    """The indels that the reads of a region spell."""
+    table = _IndelTable(region.size)
+    for piece in pieces:
         indels = _shown_indels(piece)
         table.rows_of(indels[indels[:, COUNT::2].any(axis=1)], piece.text)
-        linked = piece.events[piece.events[:, CHANGE] == 0]
-        for owner, anchor, last, at, count in linked[:, [OWNER, ANCHOR, LAST, TEXT, COUNT]].tolist():
-            alts = piece.text[at : at + 2].tobytes().translate(_DECODED).decode()
-            links.append((owner, last - anchor, alts, sample, count))
     tally, shift, alleles = table.tally, (positions["place"] - positions["pos"] + 1).tolist(), []
     text = tally.text[: tally.used[TEXT_USED]].tobytes().translate(_DECODED).decode()
     for owner, anchor, last, change, at in tally.events[1 : tally.used[EVENTS] + 1, OWNER : TEXT + 1].tolist():
@@ -71,10 +53,7 @@ def sparse_rows(
         inserted = text[at : at + max(change, 0)]
         copies = (last - anchor) // len(repeat_unit(inserted or ref[1:]))
         alleles.append((owner, anchor + 1, ref, ref[0] + inserted, last + 1, copies))
-    return (
-        pd.DataFrame(sorted(alleles), columns=list(ALLELE_COLUMNS)),
-        pd.DataFrame(sorted(links), columns=list(LINK_COLUMNS)),
-    )
+    return pd.DataFrame(sorted(alleles), columns=list(ALLELE_COLUMNS))
 
 
 def dense_rows(

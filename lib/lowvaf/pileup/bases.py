@@ -7,9 +7,23 @@ branches, so they run on vectors; only the rare read with a mismatch is then wal
 import numpy as np
 
 from lowvaf.compiled import inline_kernel
-from lowvaf.counts import LINK_REACH
 from lowvaf.pileup.events import find_event
-from lowvaf.pileup.layout import COLUMN, COUNT, DELETED, END, SHIFT, START, TEXT_USED, A, C, G, Layout, T, Tally
+from lowvaf.pileup.layout import (
+    COLUMN,
+    COUNT,
+    DELETED,
+    END,
+    LINK_REACH,
+    SHIFT,
+    START,
+    TEXT_USED,
+    A,
+    C,
+    G,
+    Layout,
+    T,
+    Tally,
+)
 from lowvaf.pileup.records import DELETION, SKIP, USES_READ, USES_REFERENCE, Read, first_above, joint_kind, operation_at
 
 OVERLAP, MISMATCHES, UNPACKED = 2, 3, 4

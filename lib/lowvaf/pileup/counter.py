@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowvaf.config.parameters import PileupOptions
-from lowvaf.counts import MIN_LINK_COUNT, OBSERVATIONS
+from lowvaf.counts import OBSERVATIONS
 from lowvaf.errors import DataError
 from lowvaf.evidence import MOLECULE_KINDS, READ_KINDS
 from lowvaf.inputs.alignments import Alignment
@@ -123,7 +123,7 @@ class _Counter:
         tally, used = self.tally, self.tally.used
         shown = np.flatnonzero(tally.bases != 0)
         events = tally.events[1 : used[layout.EVENTS] + 1]
-        events = events[(events[:, layout.CHANGE] != 0) | (events[:, layout.COUNT] >= MIN_LINK_COUNT)]
+        events = events[(events[:, layout.CHANGE] != 0) | (events[:, layout.COUNT] > 1)]
         return Piece(
             tally.matches,
             np.stack([shown.astype(np.int32), tally.bases.ravel()[shown]]),

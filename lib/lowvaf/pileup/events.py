@@ -25,6 +25,7 @@ from lowvaf.pileup.layout import (
     START,
     TEXT,
     TEXT_USED,
+    UNSPANNED,
     WINDOW_END,
     WINDOW_START,
     Layout,
@@ -156,7 +157,11 @@ def _left_aligned(
     anchor, last = slide(reference[low + shift : high + shift], position - low, unit, change)
     anchor, last = anchor + low, last + low
     owner = owner_of(intervals, anchor, last)
-    if owner < 0 or anchor < low or last + 1 == high or not _spans(data, read, anchor, last):
+    if owner < 0 or anchor < low or last + 1 == high:
+        return 0
+    if not _spans(data, read, anchor, last):
+        if read.first <= last + 1 and anchor < read.stop:
+            tally.events[find_event(owner, position, position + UNSPANNED, 0, 0, tally), COUNT] += 1
         return 0
     if last - anchor > MAX_READ_INDEL_LENGTH:
         tally.used[OVERLONG] += 1

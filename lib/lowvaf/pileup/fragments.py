@@ -14,6 +14,7 @@ from lowvaf.pileup.panel import primers_of
 from lowvaf.pileup.reader import Batch, Reader, joined, open_reader
 
 DELETED = ord("-")
+COMPLEMENT = bytes.maketrans(b"ACGT", b"TGCA")
 SHARED_STRETCH, SHARED_GAP = 1024, 100
 """Windows this close together mostly hold the same reads, which are then decoded once."""
 
@@ -148,6 +149,22 @@ def fragments_at(
                 for row in group:
                     inside = (reads.start < ends[row]) & (reads.end > starts[row])
                     yield row, reads if inside.all() else reads.take(inside)
+
+
+def unmapped_mates(alignment: Alignment, chrom: str, start: int, end: int, scratch: Path | None = None) -> list[bytes]:
+    """The bases of the reads that lie in a range only by their mapped mates, turned to face those mates."""
+    window = pd.DataFrame({"chrom": [chrom], "start": [max(start, 0)], "end": [end]})
+    with open_reader(alignment, PileupOptions(), scratch, window) as reader:
+        batches = reader.batches(chrom, *window[["start", "end"]].to_numpy(np.int64).T.copy())
+        batch = joined(
+            (data, listed[(fate == records.FATES.index("unmapped")) & (start <= first) & (first < end)])
+            for data, listed in batches
+            for _, first, _, fate in [listed.T]
+        )
+    reads = _decoded(batch, primers_of(None, chrom), "", False, False)
+    letters = [reads.bases[at : at + size].tobytes() for at, size in zip(reads.offset, reads.length, strict=True)]
+    faces = reads.is_reverse != (reads.flag & records.MATE_REVERSE != 0)
+    return [one if facing else one[::-1].translate(COMPLEMENT) for one, facing in zip(letters, faces, strict=True)]
 
 
 def _nearby(rows: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> list[list[int]]:

@@ -13,6 +13,11 @@ START, END, PREVIOUS_END, COLUMN, SHIFT, WINDOW_START, WINDOW_END = range(7)
 NEXT, OWNER, ANCHOR, LAST, CHANGE, TEXT, SEEN, COUNT = range(8)
 """Columns of the events: see `Tally`. From COUNT come two for each kind of evidence: the fragments that carry the
 event, and those whose mates disagree on it."""
+LINK_REACH = 2
+"""SNVs this close can share a codon."""
+RIGHT_CLIP, LEFT_CLIP, UNSPANNED = 0, -1, -2
+"""An event that changes no length is a hint for realignment. Its LAST less its ANCHOR is the distance between two
+SNVs of one fragment, or one of these: a soft clip, or an indel whose repeat runs into a primer or off its read."""
 EVENTS, TEXT_USED, SPANS, OVERLONG, OVERFLOWED = range(5)
 """Entries of `Tally.used`."""
 SPAN_KIND_BITS, SPAN_LENGTH_BITS = 7, 20
@@ -42,8 +47,8 @@ class Tally(NamedTuple):
     bases: np.ndarray
     """The other observations, by position, evidence and base."""
     events: np.ndarray
-    """A row for each indel or pair of linked SNVs: the position that is its OWNER; the ANCHOR base before it and the
-    LAST that it touches; its CHANGE in length, 0 for a link; where its TEXT lies; and the NEXT event of its owner."""
+    """A row for each indel or hint: the position that is its OWNER; the ANCHOR base before it and the
+    LAST that it touches; its CHANGE in length, 0 for a hint; where its TEXT lies; and the NEXT event of its owner."""
     first_event: np.ndarray
     text: np.ndarray
     spans: np.ndarray

@@ -12,6 +12,7 @@ from lowvaf.compiled import inline_kernel
 from lowvaf.pileup import records as bam
 from lowvaf.pileup.bases import count_bases
 from lowvaf.pileup.events import count_indels, note_spans
+from lowvaf.pileup.hints import note_clips
 from lowvaf.pileup.layout import END, PREVIOUS_END, SPANS, START, Layout, Tally
 from lowvaf.pileup.primers import masked
 from lowvaf.pileup.records import Read, copy, first_above, is_prefix, read_at
@@ -159,3 +160,5 @@ def _count_fragment(
     note_spans(data, read, mate_data, mate, layout.origin, tally)
     if (read.kinds | mate.kinds) & (1 << bam.INSERTION | 1 << bam.DELETION):
         count_indels(data, read, mate_data, mate, layout, tally)
+    if (read.kinds | mate.kinds) & 1 << bam.SOFT_CLIP:
+        note_clips(data, read, mate_data, mate, layout, tally)

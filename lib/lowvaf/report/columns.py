@@ -61,7 +61,6 @@ MEANINGS = {
 STATUS_COLUMNS = ("status", "filter", "flags", "replicates", "outcome", "trend", "left_out")
 NOTES = {
     "known": "known: {}",
-    "linked": "linked: {}",
     "flags": "flag: {}",
     "contamination_source": "contamination from {}?",
     "leak_source": "100 times as strong in {}",

@@ -9,19 +9,20 @@ import pandas as pd
 
 from lowvaf import stores
 from lowvaf.config.parameters import PileupOptions
-from lowvaf.counts import ALLELE_COLUMNS, OBSERVATIONS, POSITION_COLUMNS, SITE_KEY, length_change, make_counts
+from lowvaf.counts import ALLELE_COLUMNS, OBSERVATIONS, POSITION_COLUMNS, make_counts
 from lowvaf.errors import DataError
+from lowvaf.haplotypes.rows import realigned_rows, with_haplotypes
 from lowvaf.inputs.alignments import Alignment
-from lowvaf.inputs.alleles import normalised
 from lowvaf.inputs.gather import Inputs
 from lowvaf.inputs.intervals import united
 from lowvaf.inputs.reference import Reference
-from lowvaf.pileup.assemble import dense_rows, sparse_rows
+from lowvaf.pileup.assemble import sparse_rows
 from lowvaf.pileup.counter import TALLIES, Piece, count_region, kinds_in
 from lowvaf.pileup.coverage import CONTIG_SHIFT, depth_steps, least_target_depth
 from lowvaf.pileup.panel import cut_regions, load_region, size_of
-from lowvaf.runner.cache import code_key, key_of, load_arrays, save_arrays
+from lowvaf.runner.cache import code_key, key_of, load, load_arrays, save_arrays
 from lowvaf.runner.folder import prune
+from lowvaf.runner.realigning import Realigner
 from lowvaf.runner.saved import SavedModel, counting_setup
 from lowvaf.runner.workers import Workers
 
@@ -61,9 +62,10 @@ class ReadCounter:
             saved.check(setup)
         files = [self._files((intervals, not number)) for number, intervals in enumerate(regions)]
         self._count(regions, files)
+        realigned = Realigner(self._inputs, self._options, self._workers, self._files).realign(regions, files)
         ambiguous = size_of(targets) - sum(map(size_of, regions))
         attributes = {"setup": setup, "from_reads": True, "ambiguous_positions": ambiguous}
-        tallies = self._assemble(path, regions, files, attributes)
+        tallies = self._assemble(path, regions, files, realigned, attributes)
         prune(self._folder, {folder.name for folder in self._used})
         for folder, used in self._used.items():
             prune(folder, {file.name for file in used})
@@ -72,10 +74,12 @@ class ReadCounter:
             reads = reads.assign(**self._inputs.molecules["fates"].to_pandas())
         return reads
 
-    def _files(self, subject: tuple) -> list[Path]:
+    def _files(self, subject: tuple, each: list | None = None) -> list[Path]:
+        """A file for each sample. `each` has what else each one's work depends on."""
         folder = self._folder / key_of(*self._rules, *subject)
         folder.mkdir(exist_ok=True)
-        self._used[folder] = [folder / alignment.fingerprint for alignment in self._inputs.alignments]
+        names = [alignment.fingerprint for alignment in self._inputs.alignments]
+        self._used[folder] = [folder / name for name in (map(key_of, names, each) if each else names)]
         return self._used[folder]
 
     def _missing(self, files: list[Path]) -> list[tuple[Alignment, Path]]:
@@ -105,7 +109,12 @@ class ReadCounter:
         list(self._workers.map(label, partial(_count, self._reference, self._inputs.primers, self._options), tasks))
 
     def _assemble(
-        self, path: Path, regions: list[pd.DataFrame], files: list[list[Path]], attributes: dict
+        self,
+        path: Path,
+        regions: list[pd.DataFrame],
+        files: list[list[Path]],
+        realigned: list[list[Path]],
+        attributes: dict,
     ) -> np.ndarray:
         """First each region's alleles, over all samples; then the counts, a few samples at a time."""
         samples, starts = self._inputs.samples.index.tolist(), np.cumsum([0, *map(size_of, regions)]).tolist()
@@ -114,22 +123,28 @@ class ReadCounter:
         no_positions = dict.fromkeys(POSITION_COLUMNS, np.zeros(0)) | {"chrom": no_contigs}
         like = make_counts(samples, no_positions, no_bases, evidence=self._kinds).assign_attrs(attributes)
         stores.create_counts(path, like, starts[-1])
-        tallies, rows, links_stored = 0, [0], 0
-        find = partial(_find_alleles, self._reference, known_indels(self._inputs))
-        found = self._workers.map("Gathering indels", find, list(zip(regions, files, strict=True)))
-        for start, (positions, alleles, links, tally) in zip(starts, found, strict=False):
+        tallies, rows = 0, [0]
+        find = partial(_find_alleles, self._reference)
+        found = self._workers.map("Gathering indels", find, list(zip(regions, files, realigned, strict=True)))
+        for start, (positions, alleles, tally) in zip(starts, found, strict=False):
             labels = {name: ("position", positions[name]) for name in POSITION_COLUMNS}
-            for dimension, table in (("allele", alleles), ("link", links)):
-                for name, column in table.assign(position=table["position"] + start).items():
-                    labels[f"{dimension}_{name}"] = dimension, np.asarray(column, like[f"{dimension}_{name}"].dtype)
-            stores.resize(path, allele=rows[-1] + len(alleles), link=links_stored + len(links))
-            stores.write_region(path, labels, position=start, allele=rows[-1], link=links_stored)
-            tallies, links_stored = tallies + tally, links_stored + len(links)
+            for name, column in alleles.assign(position=alleles["position"] + start).items():
+                labels[f"allele_{name}"] = "allele", np.asarray(column, like[f"allele_{name}"].dtype)
+            stores.resize(path, allele=rows[-1] + len(alleles))
+            stores.write_region(path, labels, position=start, allele=rows[-1])
+            tallies += tally
             rows.append(rows[-1] + len(alleles))
         stores.seal(path)
         step = stores.SAMPLES_IN_A_CHUNK
         tasks = [
-            (intervals, of_region[first : first + step], start, slice(*rows[number : number + 2]), first)
+            (
+                intervals,
+                of_region[first : first + step],
+                realigned[number][first : first + step],
+                start,
+                slice(*rows[number : number + 2]),
+                first,
+            )
             for number, (intervals, of_region, start) in enumerate(zip(regions, files, starts, strict=False))
             for first in range(0, len(samples), step)
         ]
@@ -141,15 +156,6 @@ class ReadCounter:
             stores.write_region(path, numbers, sample=first, allele=at.start)
         stores.seal(path)
         return np.asarray(tallies)
-
-
-def known_indels(inputs: Inputs) -> pd.DataFrame | None:
-    if (listed := inputs.listed) is None or inputs.reference is None:
-        return None
-    indels = listed[length_change(listed) != 0]
-    if indels.empty:
-        return None
-    return normalised(indels, inputs.reference, inputs.reference.source)[[*SITE_KEY, "end"]]
 
 
 def _panel_key(regions: list[pd.DataFrame]) -> str:
@@ -178,8 +184,8 @@ def _count(
 
 
 def _find_alleles(
-    reference: Reference, known: pd.DataFrame | None, intervals: pd.DataFrame, files: list[Path]
-) -> tuple[dict[str, np.ndarray], pd.DataFrame, pd.DataFrame, np.ndarray]:
+    reference: Reference, intervals: pd.DataFrame, files: list[Path], realigned: list[Path]
+) -> tuple[dict[str, np.ndarray], pd.DataFrame, np.ndarray]:
     region, tallies = load_region(intervals, reference), []
     positions = region.positions()
 
@@ -188,7 +194,7 @@ def _find_alleles(
             yield (piece := Piece(**load_arrays(file)))
             tallies.append(piece.tallies)
 
-    return positions, *sparse_rows(region, positions, pieces(), known), np.array(tallies)
+    return positions, with_haplotypes(sparse_rows(region, positions, pieces()), map(load, realigned)), np.array(tallies)
 
 
 def _store_bases(
@@ -197,12 +203,14 @@ def _store_bases(
     reference: Reference,
     intervals: pd.DataFrame,
     files: list[Path],
+    realigned: list[Path],
     start: int,
     rows: slice,
     first: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     alleles = pd.DataFrame({name: store.column(f"allele_{name}", rows.start, rows.stop) for name in ALLELE_COLUMNS})
     positions, pieces = load_region(intervals, reference).positions(), [Piece(**load_arrays(file)) for file in files]
-    bases, count, depth = dense_rows(positions, alleles.assign(position=alleles["position"] - start), pieces)
+    alleles["position"] -= start
+    bases, count, depth = realigned_rows(positions, alleles, pieces, list(map(load, realigned)))
     stores.write_region(path, {"bases": (BASE_DIMENSIONS, bases)}, sample=first, position=start)
     return count, depth

@@ -11,7 +11,6 @@ from lowvaf.calling.calls import call_sites
 from lowvaf.calling.context import CallingContext
 from lowvaf.calling.filters import call_load, overloaded_samples
 from lowvaf.config.parameters import Parameters
-from lowvaf.counts import links_of
 from lowvaf.errors import ParameterError
 from lowvaf.inputs.files import fingerprint
 from lowvaf.inputs.gather import Inputs
@@ -27,7 +26,7 @@ from lowvaf.stages.patients import compare_samples
 from lowvaf.traits.reads import Reads
 
 MARGIN = 150
-"""Filters and links look this many bases past a chunk's ends. Any chunk is longer, so its neighbours suffice."""
+"""Filters look this many bases past a chunk's ends. Any chunk is longer, so its neighbours suffice."""
 
 
 @dataclass(frozen=True)
@@ -114,11 +113,10 @@ def _call_chunk(
     owned = np.concatenate([np.full(len(part.sites), part is own) for part in (*before, own, *after)])
     start, stop = chunks[number]
     around = store.read(max(start - MARGIN, 0), min(stop + MARGIN, store.size), numbers=False)
-    links = links_of(around) if store.attrs.get("from_reads") else None
     listed = pd.DataFrame({name: around[name].to_numpy() for name in ("chrom", "pos", "ref")})
     context = replace(context, genome=inputs.reference or ListedBases(listed))
-    calls = call_sites(Fit.concat([*before, own, *after]), context, links, owned)
-    sites = calls.fit.sites.table[calls.reported].assign(linked="")
+    calls = call_sites(Fit.concat([*before, own, *after]), context, owned)
+    sites = calls.fit.sites.table[calls.reported]
     names = names_of([sites, calls.candidates, calls.known, calls.pairs], genes, inputs.reference)
     save(folder / f"chunk{number}", (calls, names))
     # Users do arithmetic on these columns, which 32 bits could overflow.

@@ -13,7 +13,8 @@ from lowvaf.errors import DataError
 from lowvaf.inputs.files import fingerprint
 from lowvaf.inputs.tables import TableCounts
 from lowvaf.runner.cache import code_key, key_of, load, save
-from lowvaf.runner.counting import ReadCounter, known_indels
+from lowvaf.runner.counting import ReadCounter
+from lowvaf.runner.realigning import listed_haplotypes
 from lowvaf.runner.saved import counting_setup
 from lowvaf.runner.workspace import Workspace
 from lowvaf.stages.survey import survey_store
@@ -81,7 +82,7 @@ def counts_key(run: Workspace) -> str:
         inputs.targets if inputs.targets is not None else run.saved and run.saved.attrs["key"],
         inputs.samples.index.tolist(),
         [*map(fingerprint, files)] or (reads, counting_setup(run.parameters.pileup, inputs.primers)),
-        None if files else known_indels(inputs),
+        None if files else listed_haplotypes(inputs),
     )
 
 

@@ -13,7 +13,6 @@ from lowvaf import stores
 from lowvaf.calling.calls import worth_calling
 from lowvaf.calling.context import CallingContext
 from lowvaf.calling.damage import hidden_by_damage
-from lowvaf.calling.known import sites_of
 from lowvaf.config.calling import CANDIDATE_QVAL
 from lowvaf.config.loading import parameters_from
 from lowvaf.config.model import ModelOptions
@@ -194,9 +193,8 @@ def roles_of(samples: pd.DataFrame, saved: SavedModel | None) -> pd.DataFrame:
 def _fit_chunk(fitted: Fitted, number: int) -> None:
     """Leaves two files: the sites that calling needs, and then a summary of all that were fitted."""
     context = fitted.context
-    wanted = None if context.known is None else sites_of(context.known)
     min_alt_count = 0 if context.options.all_sites else context.model.min_alt_count
-    scored = fitted.fit_stretch(*fitted.chunks[number], min_alt_count, wanted)
+    scored = fitted.fit_stretch(*fitted.chunks[number], min_alt_count, context.known)
     worth = worth_calling(scored, context)
     if fitted.counted.store.attrs.get("from_reads"):
         worth |= hidden_by_damage(scored, context.model, CANDIDATE_QVAL).any(axis=1)

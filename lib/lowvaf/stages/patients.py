@@ -80,8 +80,8 @@ def follow_patients(run: Workspace, fitted: Fitted, candidates: pd.DataFrame) ->
         if parts := [result[name] for result in results if name in result]:
             tables[name] = pd.concat(parts, ignore_index=True)
     if "courses" in tables:
-        genes = names_of([tables["courses"].assign(linked="")], run.genes, inputs.reference)
-        tables["courses"] = with_names(tables["courses"].assign(linked=""), genes)
+        genes = names_of([tables["courses"]], run.genes, inputs.reference)
+        tables["courses"] = with_names(tables["courses"], genes)
     return {name: table[COLUMNS[name]] for name, table in tables.items()}
 
 

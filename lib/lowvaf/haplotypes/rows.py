@@ -1,0 +1,70 @@
+"""The realigned counts of a region, as rows of Counts."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lowvaf.counts import ALLELE_COLUMNS, base_codes, is_snv
+from lowvaf.haplotypes.counting import LocusCounts
+from lowvaf.inputs.alleles import Allele
+from lowvaf.limits import MAX_READ_INDEL_LENGTH
+from lowvaf.pileup.assemble import dense_rows
+from lowvaf.pileup.counter import Piece
+from lowvaf.pileup.events import owner_of
+
+
+class Realigned(NamedTuple):
+    """One sample in one region. A key is a row of ALLELE_COLUMNS, and each array is by kind of evidence."""
+
+    haplotypes: dict[tuple, tuple[np.ndarray, np.ndarray]]
+    """The count and depth of each."""
+    pieces: dict[tuple, np.ndarray]
+
+    def add(self, alleles: list[Allele], counts: LocusCounts, intervals: np.ndarray) -> None:
+        """Keep what the region owns of a locus. `intervals` are those of its Layout on that contig."""
+        for allele, count, depth in zip(alleles, counts.count, counts.depth, strict=True):
+            if (owner := owner_of(intervals, allele.pos - 1, allele.end - 1)) >= 0:
+                self.haplotypes[owner, *allele] = count, depth
+        for allele, count in counts.pieces.items():
+            if (owner := owner_of(intervals, allele.pos - 1, allele.end - 1)) >= 0:
+                self.pieces[owner, *allele] = self.pieces.get((owner, *allele), 0) + count
+
+
+def with_haplotypes(indels: pd.DataFrame, realigned: Iterable[Realigned]) -> pd.DataFrame:
+    """The pileup's alleles, the haplotypes, and each SNV of which some sample's count holds pieces."""
+    rows: set[tuple] = set()
+    for sample in realigned:
+        rows.update(sample.haplotypes, (row for row in sample.pieces if len(row[2]) == len(row[3])))
+    if not rows:
+        return indels
+    return pd.DataFrame(sorted(rows.union(indels.itertuples(index=False, name=None))), columns=list(ALLELE_COLUMNS))
+
+
+def realigned_rows(
+    positions: dict[str, np.ndarray], alleles: pd.DataFrame, pieces: list[Piece], realigned: list[Realigned]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `bases`, `allele_count` and `allele_depth` of some samples."""
+    if not realigned:
+        return dense_rows(positions, alleles, pieces)
+    rows = {row: number for number, row in enumerate(alleles[list(ALLELE_COLUMNS)].itertuples(index=False, name=None))}
+    snvs = is_snv(alleles)
+    # Haplotypes go through the pileup too if it knows their kind, since each indel of a read needs its row there.
+    indels = np.array([_is_read_indel(Allele(*row[1:])) for row in rows], bool)
+    bases, *of_indels = dense_rows(positions, alleles[indels], pieces)
+    count, depth = np.zeros((2, len(pieces), len(alleles), bases.shape[2]), np.int32)
+    count[:, indels], depth[:, indels] = of_indels
+    at_snvs = bases[:, alleles["position"].to_numpy(np.int64)[snvs]]
+    alt = base_codes(alleles["alt"].to_numpy(str)[snvs])[None, :, None, None]
+    count[:, snvs], depth[:, snvs] = np.take_along_axis(at_snvs, alt, axis=3)[..., 0], at_snvs.sum(axis=3)
+    for sample, own in enumerate(realigned):
+        for row in own.pieces.keys() & rows.keys():
+            count[sample, rows[row]] = np.maximum(count[sample, rows[row]] - own.pieces[row], 0)
+        for row, counted in own.haplotypes.items():
+            count[sample, rows[row]], depth[sample, rows[row]] = counted
+    return bases, count, depth
+
+
+def _is_read_indel(allele: Allele) -> bool:
+    return allele.is_plain_indel and abs(allele.growth) <= MAX_READ_INDEL_LENGTH

@@ -1,0 +1,61 @@
+"""Soft clips, noted while counting: they say where reads must be realigned, and count for nothing themselves."""
+
+import numpy as np
+
+from lowvaf.compiled import inline_kernel
+from lowvaf.pileup.events import code_at, find_event
+from lowvaf.pileup.layout import (
+    COLUMN,
+    COUNT,
+    END,
+    EVENTS,
+    LEFT_CLIP,
+    RIGHT_CLIP,
+    SHIFT,
+    START,
+    TEXT_USED,
+    WINDOW_END,
+    WINDOW_START,
+    Layout,
+    Tally,
+)
+from lowvaf.pileup.records import Read, first_above, soft_clips
+
+SEED = 12
+"""The clipped bases that are noted. So many are in a locus by chance once in 10,000 times."""
+MOST_DOUBTFUL = 3
+"""A clip is noted if no more of them are poor, and at least as many differ from the reference."""
+
+
+@inline_kernel
+def note_clips(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read, layout: Layout, tally: Tally) -> None:
+    """A clip counts once a fragment."""
+    for side in (LEFT_CLIP, RIGHT_CLIP):
+        noted = 0
+        for number in range(2):
+            row = _clip_event(mate_data if number else data, mate if number else read, side, layout, tally)
+            tally.events[row, COUNT] += row != noted
+            noted = row
+
+
+@inline_kernel
+def _clip_event(data: np.ndarray, read: Read, side: int, layout: Layout, tally: Tally) -> int:
+    left, right = soft_clips(data, read)
+    size, position = (left, read.start) if side == LEFT_CLIP else (right, read.end)
+    # Half of the table is kept for indels, which must never be crowded out.
+    if size < SEED or 2 * tally.used[EVENTS] > len(tally.events):
+        return 0
+    first, place = (left - SEED, position - SEED) if side == LEFT_CLIP else (read.length - right, position)
+    interval = layout.intervals[min(first_above(layout.intervals, END, read.start), len(layout.intervals) - 1)]
+    has_reference = interval[WINDOW_START] <= place <= interval[WINDOW_END] - SEED
+    poor, different, digest = 0, 0, position
+    for index in range(SEED):
+        code = code_at(data, read, first + index)
+        tally.text[tally.used[TEXT_USED] + index], digest = code, digest * 5 + code
+        poor += data[read.quality + first + index] < layout.min_base_quality
+        different += not has_reference or code != layout.reference[place + index + interval[SHIFT]]
+    if poor > MOST_DOUBTFUL or different < MOST_DOUBTFUL:
+        return 0
+    # Any position of the contig can own it; spread out, the clips at an amplicon's end make no long chain.
+    owner = interval[COLUMN] + digest % (interval[END] - interval[START])
+    return find_event(owner, position, position + side, 0, SEED, tally)
