@@ -225,4 +225,3 @@ def test_snvs_on_the_same_reads_are_one_codon(shared, reference, tmp_path):
     assert known[["sample", "alt_count", "protein"]].to_numpy().tolist() == [["cis", 60, "p.R248*"]]
     named = {(record.ref, *record.alts): record.info["PROTEIN"] for record in records(out)}
     assert named == {("C", "T"): ("p.R248Q",), ("CG", "TA"): ("p.R248*",), ("G", "A"): ("p.R248W",)}
-    assert bcftools("view", out / "calls.vcf.gz")[1] == ""

@@ -9,7 +9,6 @@ import pytest
 
 from lowvaf import count_reads
 from lowvaf.config.loading import parameters_from
-from lowvaf.counts import alleles_of
 from lowvaf.inputs.gather import gather_inputs
 from lowvaf.pileup.fragments import fragments_at
 from tests.pileup.reads import Genome, awkward_reads, repetitive_sequence
@@ -65,14 +64,6 @@ def test_reads_come_whole(genome):
         [160] * 2,
     )
     assert (second.start.tolist(), second.mate.tolist()) == ([120], [-1])
-
-
-def test_carriers_of_an_indel_are_those_counted(genome):
-    reads = [genome.read(100, cigar) for cigar in ["20M3D20M"] * 3 + ["20M2D20M", "40M", "20M"]]
-    counts = genome.count(reads)
-    (fragments,) = fragments_in(genome, genome.bam(reads), [("1", 100, 140)])
-    for allele, count in zip(alleles_of(counts).itertuples(), counts["allele_count"][0].sum("evidence"), strict=True):
-        assert fragments.carriers(allele.pos, allele.ref, allele.alt, allele.end, 20).sum() == count > 0
 
 
 @pytest.mark.parametrize("name", ["same", "*"])

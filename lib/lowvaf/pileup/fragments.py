@@ -113,17 +113,6 @@ class Fragments(NamedTuple):
             np.where(theirs == 0, own, np.where(ours == 0, other, joint)),
         )
 
-    def carriers(self, pos: int, ref: str, alt: str, end: int, min_quality: int) -> np.ndarray:
-        """Which fragments show an SNV, or have in their CIGAR an indel of this length anywhere in its repeat.
-
-        `pos` and `end` are 1-based, as in a table of sites.
-        """
-        if len(ref) == len(alt):
-            return self.observed(pos - 1, min_quality)[0] == ord(alt[0])
-        before, after = self.index_at(pos - 1), self.index_at(end)
-        has_it = after - before == end - pos + 1 + len(alt) - len(ref)
-        return self.agreed(((before >= 0) & (after >= 0)) * (1 + has_it))[0] == 2
-
 
 def fragments_at(
     alignment: Alignment,

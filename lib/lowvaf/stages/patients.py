@@ -14,6 +14,7 @@ from lowvaf.calling.genotypes import facing_alt
 from lowvaf.calling.inherited import tells_people_apart
 from lowvaf.config.parameters import PileupOptions
 from lowvaf.counts import CALL_KEY, SITE_KEY, is_snv, site_index
+from lowvaf.haplotypes.carriers import ALT, NEITHER, alleles_shown, window_of
 from lowvaf.inputs.days import elapsed_days
 from lowvaf.inputs.gather import Inputs
 from lowvaf.inputs.known import VariantList, off_target
@@ -138,15 +139,18 @@ def _fragments(
     inputs: Inputs, pileup: PileupOptions, scratch: Path, sample: int, groups: list[pd.DataFrame]
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each group of variants, by fragment and variant: which cover it, and which carry it."""
+    reference, quality = inputs.reference, pileup.min_base_quality
+    assert reference is not None
+    alleles = [group[SITE_KEY].to_numpy().tolist() for group in groups]
+    spans = [np.array([window_of(reference, *allele) for allele in own]) for own in alleles]
     windows = pd.DataFrame(
-        [(group["chrom"].iloc[0], group["pos"].min() - 1, group["end"].max() + 1) for group in groups],
+        [(own[0][0], span.min(), span.max()) for own, span in zip(alleles, spans, strict=True)],
         columns=["chrom", "start", "end"],
     )
     found = {}
     for number, fragments in fragments_at(inputs.alignments[sample], windows, pileup, inputs.primers, scratch):
-        rows = groups[number][[*SITE_KEY, "end"]].to_numpy()
-        found[number] = (
-            np.column_stack([fragments.observed(row[1] - 1, pileup.min_base_quality)[0] > 0 for row in rows]),
-            np.column_stack([fragments.carriers(*row[1:], pileup.min_base_quality) for row in rows]),
+        shown = np.column_stack(
+            [alleles_shown(fragments, reference, *allele, quality)[1] for allele in alleles[number]]
         )
+        found[number] = shown != NEITHER, shown == ALT
     return [found[number] for number in range(len(groups))]
