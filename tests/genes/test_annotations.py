@@ -217,8 +217,8 @@ def test_snvs_on_the_same_reads_are_one_codon(shared, reference, tmp_path):
     keys = {"samples": tmp_path, "reference": reference.source, "annotation": shared / "data/tp53.gff3"}
     out = run(tmp_path / "out", **keys, calling={"known_variants": tmp_path / "known.csv"})
     assert table(out, "calls")[["sample", "pos", "linked", "protein"]].to_numpy().tolist() == [
-        ["cis", 7577538, "7577538:CG>TA", "p.R248*"],
         ["trans", 7577538, "", "p.R248Q"],
+        ["cis", 7577538, "7577538:CG>TA", "p.R248*"],
         ["trans", 7577539, "", "p.R248W"],
     ]
     known = table(out, "known").query("status == 'detected'")
