@@ -29,7 +29,6 @@ calling = None
 import pandas as pd
 
 import lowvaf
-from lowvaf.calling.context import CallingContext
 from lowvaf.toolkit import read_genotypes, show
 from reproduction import germline, stand_ins
 from reproduction.findings import Findings, as_table
@@ -52,14 +51,15 @@ print(f"{len(sheet)} samples; the second caller has {len(theirs):,} non-referenc
 # %% [markdown]
 # ## Figure 5: rare variants
 #
-# Ours are the calls that pass lowvaf's filters at an allele fraction of 10% or more. We compare them in the samples
-# that both callers have, where our depth is at least 20. A variant is rare if at most a tenth of the samples carry
-# it.
+# Ours are the calls at an allele fraction of 10% or more that pass lowvaf's filters on counts, with the paper's rule on
+# nearby variants. We compare them in the samples that both callers have, where our depth is at least 20. A variant is
+# rare if at most a tenth of the samples carry it.
 
 # %%
+rules = run.parameters.calling.model_dump(exclude_unset=True)
 cohort = germline.germline_cohort(data, sheet, theirs)
 genotypes = {
-    method: germline.compared(cohort, CallingContext(model, sheet, run.parameters.calling), theirs)
+    method: germline.compared(cohort, model, theirs, **rules)
     for method, model in cohort.models(run.parameters.model).items()
 }
 findings.save(pd.concat(genotypes, names=["method"]).reset_index("method"), "genotypes.tsv")

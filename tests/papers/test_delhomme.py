@@ -4,8 +4,6 @@ import pytest
 from scipy import stats
 
 from lowvaf import DataError
-from lowvaf.calling.context import CallingContext
-from lowvaf.config.calling import CallingOptions
 from lowvaf.counts import CALL_KEY
 from lowvaf.toolkit import read_genotypes
 from reproduction import donors, germline, stand_ins
@@ -28,11 +26,12 @@ def test_spiking_changes_reference_reads_in_every_library_of_one_specimen():
     cohort = Cohort.from_counts(*stand_ins.plasma_cohort(1, specimens=6))
     rows = np.array([5, 50])
     added, carries = donors.spiked(np.random.default_rng(1), cohort, rows, np.array([0.3, 0.3]))
+    added = Cohort.from_counts(added.counts, added.sheet)
     gained = added.sites.alt_total - cohort.sites.alt_total
     assert [len(set(cohort.specimens[row])) for row in carries] == [1, 1]
     assert np.count_nonzero(gained) == carries.sum() == 4
     assert (gained / cohort.sites.depth_total)[rows][carries] == pytest.approx(0.3, abs=0.04)
-    np.testing.assert_array_equal(added.sites.alt + added.sites.ref, cohort.sites.alt + cohort.sites.ref)
+    np.testing.assert_array_equal(added.sites.depth, cohort.sites.depth)
 
 
 def test_a_call_is_replicated_only_if_all_libraries_have_it():
@@ -70,8 +69,7 @@ def test_disagreements_are_counted_on_the_right_side():
     truth = truth.loc[truth["ref"].str.len() == truth["alt"].str.len(), CALL_KEY]
     unseen = truth.iloc[[0]].assign(alt=truth["ref"].iloc[0] + "GATTACA")
     theirs = pd.concat([truth, unseen, unseen.assign(pos=1)]).assign(chrom="chrsim1")
-    context = CallingContext(model_of("backtrack"), sheet, CallingOptions())
-    table = germline.compared(germline.germline_cohort(counts, sheet, theirs), context, theirs)
+    table = germline.compared(germline.germline_cohort(counts, sheet, theirs), model_of("backtrack"), theirs)
     assert table.loc[table["called_by"] == "second caller only", ["kind", "vaf"]].to_numpy().tolist() == [["indels", 0]]
     assert set(table.loc[table["called_by"] == "lowvaf only", "kind"]) == {"indels"}
     assert germline.concordance(table)["concordance"].tolist() == [1, 0]

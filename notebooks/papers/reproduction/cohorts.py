@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lowvaf import DataError, ParameterError
-from lowvaf.models.batches import RunModel, spread
+from lowvaf import DataError, ParameterError, fit_errors
 from lowvaf.toolkit import Fit, Model, ModelOptions, Sites, make_model, sites_from_counts
 
 METHODS = ("hierarchical", "needlestack", "backtrack", "aggregate")
@@ -28,14 +27,15 @@ def all_sites(counts: xr.Dataset, sheet: pd.DataFrame) -> Sites:
 
 @dataclass(frozen=True)
 class Cohort:
-    sites: Sites
+    counts: xr.Dataset
     sheet: pd.DataFrame
-    survey: Sites | None = None
-    """What the methods learn from, where `sites` are a chosen few."""
+    sites: Sites
+    """Those to score. The methods learn from all the counts."""
 
     @classmethod
     def from_counts(cls, counts: xr.Dataset, sheet: pd.DataFrame) -> Self:
-        return cls(all_sites(counts, sheet), sheet)
+        sites = all_sites(counts, sheet)
+        return cls(counts.compute(), sheet, sites)
 
     @property
     def specimens(self) -> np.ndarray:
@@ -49,11 +49,10 @@ class Cohort:
         fewest = self.sheet["batch"][self.sites.depth.any(axis=(0, 2))].value_counts().min()
         return {name: model for name, model in models.items() if fewest >= model.min_samples}
 
+    def scores(self, model: Model, rows: np.ndarray | slice = slice(None)) -> xr.Dataset:
+        """Some of the sites, in ascending order, as a run would score them."""
+        options = model.options.model_dump(exclude={"saved"})
+        return fit_errors(self.counts, self.sheet, sites=self.sites.table.iloc[rows], **options)
+
     def fit(self, model: Model, rows: np.ndarray | slice = slice(None)) -> Fit:
-        """Learn as a run would, and fit some of the sites."""
-        survey = self.survey
-        if survey is None:
-            position = self.sites.table.groupby(["chrom", "pos"], sort=False).ngroup()
-            survey = self.sites.take(position.isin(spread(position.nunique(), len(self.sheet))).to_numpy())
-        roles = self.sheet[["batch", "specimen"]].assign(control=self.sites.control, background=True)
-        return RunModel.learn(model, survey, roles).fit(self.sites.take(rows))
+        return Fit.from_dataset(self.scores(model, rows))

@@ -11,7 +11,7 @@ import xarray as xr
 
 from lowvaf import DataError
 from lowvaf.toolkit import ModelOptions, Sites, benjamini_hochberg, log_pool_tail
-from reproduction.cohorts import Cohort, all_sites
+from reproduction.cohorts import Cohort
 from reproduction.histograms import ALPHA, CHANGES, DISTRIBUTIONS, equation_4, error_sites, has_change, of_changes
 
 DILUTIONS = {
@@ -89,10 +89,10 @@ def dilution_series(counts: xr.Dataset, sheet: pd.DataFrame) -> dict[str, Series
             f"The sample sheet gives no `dilution` for {wrong[0]}. Expected the cell line's share of the DNA, "
             "from 0 to 1: 0.0005 for 5:10,000."
         )
-    whole, series = all_sites(counts, sheet), {}
+    series = {}
     for batch, columns in sheet.groupby("batch").indices.items():
-        sites = whole.of_samples(columns)
-        cohort = Cohort(sites, sheet.iloc[columns])
+        cohort = Cohort.from_counts(counts.isel(sample=columns), sheet.iloc[columns].assign(mixture=True))
+        sites = cohort.sites
         one = Series(cohort, Y234C.errors_beside(sites), Y234C.row_in(sites), dilution.to_numpy()[columns])
         series[str(batch) or f"{one.depth:,}x"] = one
     return dict(sorted(series.items(), key=lambda item: item[1].depth))

@@ -78,11 +78,18 @@ def spiked(rng: np.random.Generator, cohort: Cohort, rows: np.ndarray, vaf: np.n
     sites, specimens = cohort.sites, cohort.specimens
     carries = specimens == rng.choice(np.unique(specimens), len(rows))[:, None]
     changed = rng.binomial(sites.ref[rows], (vaf[:, None] * carries)[..., None])
-    alt, ref = sites.alt.copy(), sites.ref.copy()
-    alt[rows] += changed
-    ref[rows] -= changed
-    sites = replace(sites, alt=alt, ref=ref, control=sites.control & ~carries.any(axis=0))
-    return replace(cohort, sites=sites), carries
+    table, bases = sites.table.iloc[rows], cohort.counts["bases"].to_numpy().copy()
+    position = pd.MultiIndex.from_arrays([cohort.counts[name].to_numpy() for name in ("chrom", "pos")]).get_indexer(
+        pd.MultiIndex.from_frame(table[["chrom", "pos"]])
+    )
+    for at, ref, alt, reads in zip(position, table["ref"], table["alt"], changed, strict=True):
+        # Two variants at one position share its reference reads.
+        reads = np.minimum(reads, bases[:, at, :, "ACGT".index(ref)])
+        bases[:, at, :, "ACGT".index(ref)] -= reads
+        bases[:, at, :, "ACGT".index(alt)] += reads
+    counts = cohort.counts.assign(bases=cohort.counts["bases"].copy(data=bases))
+    sheet = cohort.sheet.assign(control=cohort.sheet["control"] & ~carries.any(axis=0))
+    return replace(cohort, counts=counts, sheet=sheet), carries
 
 
 def spike_in(rng: np.random.Generator, cohort: Cohort, models: dict[str, Model], rates: pd.DataFrame) -> pd.DataFrame:

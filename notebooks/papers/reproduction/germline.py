@@ -1,17 +1,12 @@
 """Rare germline calls against a second caller's: Figure 5 of Delhomme et al."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lowvaf import DataError
-from lowvaf.calling.calls import call_sites, worth_calling
-from lowvaf.calling.context import CallingContext
-from lowvaf.models.batches import SURVEY_CELLS, spread
-from lowvaf.toolkit import Sites, sites_from_counts, take_positions
-from reproduction.cohorts import Cohort
+from lowvaf import DataError, call_variants
+from lowvaf.toolkit import Model, Sites, sites_from_counts, take_positions
+from reproduction.cohorts import MAX_SIZE, Cohort
 
 SITE_KEY = ["chrom", "pos", "ref", "alt"]
 CALL_KEY = ["sample", *SITE_KEY]
@@ -25,27 +20,26 @@ CALLED_BY = {"both": "both", "left_only": "lowvaf only", "right_only": "second c
 def germline_cohort(counts: xr.Dataset, sheet: pd.DataFrame, theirs: pd.DataFrame) -> Cohort:
     """The sites that either caller could report. They are few, and are found chunk by chunk in a target of any size."""
     size, samples = counts.sizes["position"], counts.sizes["sample"]
-    counts = counts.assign_attrs(panel_size=size)
     parts = []
-    for index in np.array_split(np.arange(size), size * samples // SURVEY_CELLS + 1):
+    for index in np.array_split(np.arange(size), size * samples // MAX_SIZE + 1):
         sites = sites_from_counts(take_positions(counts, index).compute())
         shown = (sites.alt_total >= np.maximum(MIN_VAF * sites.depth_total, 2)).any(axis=1)
         parts.append(sites.take(shown | sites.table["pos"].isin(theirs["pos"]).to_numpy()))
-    survey = sites_from_counts(take_positions(counts, spread(size, samples)).compute())
-    return Cohort(replace(Sites.concat(parts), control=sheet["control"].to_numpy()), sheet, survey)
+    return Cohort(counts, sheet, Sites.concat(parts))
 
 
-def compared(cohort: Cohort, context: CallingContext, theirs: pd.DataFrame) -> pd.DataFrame:
+def compared(cohort: Cohort, model: Model, theirs: pd.DataFrame, **calling: object) -> pd.DataFrame:
     """The genotypes that either caller reports, in samples that both have and where our depth is at least 20.
 
     The columns are those of CALL_KEY, then `vaf`, `kind`, `called_by` and whether the allele is `rare`.
+    `calling` takes keys of that section. A call beside a much stronger variant fails, as in the paper.
     """
     sites = cohort.sites
     samples = pd.Index(sites.samples).intersection(theirs["sample"].unique())
     if samples.empty:
         raise DataError(f"experiment.genotypes names {theirs['sample'].iloc[0]}, but none of the run's samples.")
-    fit = cohort.fit(context.model)
-    ours = call_sites(fit.take(worth_calling(fit, context)), context).passing
+    candidates = call_variants(cohort.scores(model), cohort.counts, cohort.sheet, **{"nearby_rule": "paper"} | calling)
+    ours = candidates[candidates["filter"] == "PASS"]
     names = {name.removeprefix("chr"): name for name in sites.table["chrom"].unique()}
     theirs = theirs.assign(chrom=theirs["chrom"].map(lambda name: names.get(name.removeprefix("chr"), name)))
     table = ours.loc[ours["vaf"] >= MIN_VAF, CALL_KEY].merge(theirs, how="outer", indicator="called_by")

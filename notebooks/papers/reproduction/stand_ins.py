@@ -4,7 +4,6 @@ import pandas as pd
 import xarray as xr
 
 from lowvaf import Run
-from lowvaf.inputs.sheet import default_sheet
 from lowvaf.toolkit import Simulation, simulate_counts
 from reproduction.dilution import DEPTHS, DILUTIONS, K700E, Y234C, Variant
 
@@ -52,7 +51,7 @@ def simulated(**options: object) -> tuple[xr.Dataset, pd.DataFrame, pd.DataFrame
     """The Counts, sample sheet and truth of a simulated run."""
     simulation = Simulation.model_validate(options)
     counts, truth = simulate_counts(simulation)
-    sheet = default_sheet(list(simulation.libraries)).assign(specimen=list(simulation.libraries.values()))
+    sheet = pd.DataFrame({"specimen": simulation.libraries, "batch": ""}).rename_axis("sample")
     return counts, sheet.assign(control=~sheet["specimen"].isin(simulation.sample_names)), truth
 
 

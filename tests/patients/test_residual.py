@@ -1,0 +1,131 @@
+"""From counts or reads to residual.tsv and courses.tsv."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lowvaf import DataError, Run, stages
+from lowvaf.config.loading import parameters_from
+from lowvaf.outputs.tables import read_table
+from lowvaf.patients.residual import variant_names
+from lowvaf.stages.patients import follow_patients
+from tests.patients.cohorts import Panel, workspace
+
+COURSE = np.array([0.02, 3e-4, 0, 1.5e-4, 3e-3])
+SHEET = {
+    "patient": ["p"] * 6 + [""] * 10,
+    "day": ["0", "30", "90", "180", "270", *[""] * 11],
+    "normal": ["s005", *[""] * 15],
+}
+
+
+@pytest.fixture(scope="module")
+def patient():
+    """Five visits and a normal. Of 45 listed variants two are inherited, one is in the blood, one in all the plasma."""
+    panel = Panel(1, 16, 500)
+    pos, alt = panel.pick(46)
+    in_tumor = panel.rng.uniform(0.05, 0.5, 41)
+    panel.vaf[:5, pos[:41], alt[:41]] = np.outer(COURSE, in_tumor / in_tumor.mean())
+    panel.vaf[:6, pos[41:44], alt[41:44]] = [0.5, 1, 0.004]
+    panel.vaf[:5, pos[44], alt[44]] = 0.01
+    panel.vaf[3:5, pos[45], alt[45]] = [0.001, 0.02]
+    return panel.counts(), panel.table(pos, alt).assign(tumor_vaf=np.r_[in_tumor, [np.nan] * 5])
+
+
+def followed(counts, listed, samples=slice(None), method="hierarchical"):
+    sheet = {name: np.array(values)[samples] for name, values in SHEET.items()}
+    with workspace(counts.isel(sample=samples), {"p": listed}, method, **sheet) as (run, counted):
+        fitted = stages.fit(run, counted)
+        tables = follow_patients(run, fitted, stages.call(run, fitted))
+    return tables["residual"].set_index("sample"), tables["courses"]
+
+
+@pytest.fixture(scope="module")
+def tables(patient):
+    return followed(patient[0], patient[1][:45])
+
+
+def test_each_visit_has_its_verdict_fraction_and_trend(tables):
+    visits = tables[0][:5]
+    assert visits["status"].tolist() == ["detected", "detected", "not_detected", "detected", "detected"]
+    assert ((visits["vaf_low"] <= 1.02 * COURSE) & (0.98 * COURSE <= visits["vaf_high"])).all()
+    assert visits["trend"].tolist() == ["", "", "", "rising", "rising"]
+    assert visits["lod"].between(2e-5, 1.2e-4).all()
+    assert visits[["others_tested", "others_detected", "specificity"]].drop_duplicates().to_numpy().tolist() == [[10, 0, 1]]
+
+
+def test_what_is_not_the_tumours_is_left_out_and_named(tables, patient):
+    names, negative = variant_names(patient[1]), tables[0].loc["s002"]
+    assert negative[["inherited", "in_blood", "far_above_the_rest"]].tolist() == [", ".join(names[41:43]), *names[43:45]]
+    assert negative[["variants_listed", "variants"]].tolist() == [45, 41]
+    assert tables[0].loc["s000", "far_above_the_rest"] == names[44]
+
+
+def test_a_variant_called_at_one_visit_is_tested_as_known_at_the_others(tables, patient):
+    rows = tables[1].query("not tracked")
+    assert set(rows["pos"]) == {patient[1]["pos"].iloc[45]}
+    assert (rows["status"] == "detected").tolist() == [False, False, False, True, True, False]
+    assert rows["trend"].iloc[4] == "rising"
+
+
+def test_a_visit_is_no_worse_for_the_other_visits(tables, patient):
+    alone = followed(patient[0], patient[1][:41], [3, *range(6, 16)])[0].loc["s003"]
+    among = tables[0].loc["s003"]
+    assert among[["vaf", "lod"]].tolist() == pytest.approx(alone[["vaf", "lod"]].tolist(), rel=0.05)
+
+
+def test_one_patients_visits_alone(tables, patient):
+    alone = followed(patient[0], patient[1][:45], slice(6))[0]
+    assert alone["status"].iloc[[0, 1, 2, 4]].tolist() == ["detected", "detected", "not_detected", "detected"]
+    assert (alone["lod"] > tables[0]["lod"]).all()
+    assert alone["specificity"].isna().all()
+
+
+@pytest.mark.parametrize("method", ["needlestack", "backtrack", "aggregate"])
+def test_every_method_gives_verdicts(patient, method):
+    status = followed(patient[0], patient[1][:45], method=method)[0]["status"]
+    assert status.iloc[[0, 1, 2, 4]].tolist() == ["detected", "detected", "not_detected", "detected"]
+
+
+def test_nothing_is_negative_that_could_not_have_been_positive(patient):
+    counts, listed = patient
+    failed = counts.assign(bases=counts["bases"] * (counts["sample"] != "s001"))
+    rows = followed(failed, listed[:1])[0]
+    assert rows["status"].iloc[:3].tolist() == ["undetermined", "no_coverage", "undetermined"]
+    assert rows["lod"].isna().all()
+    with pytest.raises(DataError, match="None of the 3 tracked variants of p"):
+        followed(counts, listed[:3].assign(pos=9000))
+
+
+def lymphoma(shared, tmp_path, **changes):
+    folder = shared / "data/lymphoma_mrd"
+    given = {"samples": folder / "samples.csv", "reference": folder / "ref.fa.gz", "targets": folder / "targets.bed"}
+    return Run(parameters_from({"name": "mrd", **given, **changes}), tmp_path / "out", 1)
+
+
+def test_a_real_lymphoma_during_and_after_treatment(shared, tmp_path):
+    run = lymphoma(shared, tmp_path)
+    run.calls()
+    rows = read_table(run.publish() / "residual.tsv").set_index("sample")
+    assert rows["status"].to_dict() == {"T1": "detected", "T2": "not_detected"}
+    assert rows.loc["T1", "vaf_low"] < 14 / 4101 < rows.loc["T1", "vaf_high"]
+    assert rows.loc["T1", ["alt_count", "others_tested", "others_detected"]].tolist() == [14, 3, 0]
+    assert rows.loc["T1", "phased_count"] >= 2
+    assert 3 / rows.loc["T2", "depth"] < rows.loc["T2", "lod"] < rows.loc["T1", "vaf"]
+
+
+def test_a_list_that_is_off_target_is_refused_before_counting(shared, tmp_path):
+    with pytest.raises(DataError, match=r"None of the 10 tracked variants of .*mutations.tsv can be counted"):
+        lymphoma(shared, tmp_path, targets="chr14:106327330-106327400").inputs  # noqa: B018
+
+
+def test_a_saved_model_serves_one_patients_visits(shared, tmp_path):
+    folder = shared / "data/lymphoma_mrd"
+    normals = lymphoma(shared, tmp_path / "normals", samples=sorted(folder.glob("N*.bam")))
+    normals.calls()
+    sheet = pd.read_csv(folder / "samples.csv")[:2]
+    sheet.assign(path=[folder / name for name in sheet["path"]], tracked_variants=folder / "mutations.tsv").to_csv(
+        tmp_path / "sheet.csv", index=False
+    )
+    run = lymphoma(shared, tmp_path, samples=tmp_path / "sheet.csv", model={"saved": normals.publish() / "model.zarr"})
+    assert run.table("residual")["status"].tolist() == ["detected", "not_detected"]
