@@ -70,11 +70,11 @@ def people(rng, count, snps=50):
     return rng.binomial(2, rng.uniform(0.2, 0.6, (snps, 1)), (snps, count)) / 2
 
 
-def genotyped(rng, vaf, depth=2000, **columns):
+def genotyped(rng, vaf, depth=2000, noise=1.0, **columns):
     """The Genotypes of samples with these allele fractions, and their sheet."""
     sites, samples = vaf.shape
     depths = rng.poisson(depth * rng.lognormal(0, 0.2, samples) * rng.lognormal(0, 0.2, (sites, 1)))
-    rate = rng.lognormal(np.log(1.5e-4), 1, (sites, 1)) * rng.lognormal(0, 0.3, samples)
+    rate = noise * rng.lognormal(np.log(1.5e-4), 1, (sites, 1)) * rng.lognormal(0, 0.3, samples)
     alt = rng.binomial(depths, vaf * (1 - rate) + (1 - vaf) * rate)
     table = pd.DataFrame([("panel", pos + 1, "A", "G") for pos in range(sites)], columns=SITE_KEY)
     sheet = default_sheet([f"s{number:03}" for number in range(samples)]).assign(**columns)

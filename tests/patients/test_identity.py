@@ -89,8 +89,7 @@ def test_a_noisy_library_and_shared_hotspots_are_no_mixture():
     rng = np.random.default_rng(1)
     vaf = np.pad(people(rng, 12), ((0, 6), (0, 0)))
     vaf[-6:, :2] = [0.5, 0.02]
-    vaf[:, 2] = np.clip(vaf[:, 2], 1e-3, 1 - 1e-3)
-    assert contaminated(*genotyped(rng, vaf, depth=200_000)).empty
+    assert contaminated(*genotyped(rng, vaf, depth=200_000, noise=np.array([1, 1, 6, *[1] * 9]))).empty
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +115,11 @@ def test_only_the_calls_that_contamination_explains_fail(mixed):
     rows = candidates_of(counts)
     assert set(rows.query("filter == 'PASS'")["pos"]) == own
     failed = rows.query("filter == 'contamination'")
-    assert (set(failed["pos"]), set(failed["contamination_source"]), set(failed["genotype"])) == (foreign, {"s001"}, {"./."})
+    assert (set(failed["pos"]), set(failed["contamination_source"]), set(failed["genotype"])) == (
+        foreign,
+        {"s001"},
+        {"./."},
+    )
     assert rows.query("flags_likely_germline")["vaf"].min() > 0.4
     assert rows.query("vaf > 0.45")["flags_likely_germline"].all()
     assert not rows.loc[rows["pos"] == somatic, "flags_likely_germline"].item()
@@ -131,9 +134,15 @@ def test_a_mixture_on_purpose_keeps_its_calls(mixed):
 def test_one_gene_raises_no_alarm_and_says_how_little_it_tells(shared, tmp_path):
     folder = shared / "data/ceu_tp53"
     bams = sorted((folder / "bams").glob("*.bam"))[::2]
-    pd.DataFrame({"sample": range(len(bams)), "path": bams, "patient": range(len(bams))}).to_csv(tmp_path / "sheet.csv", index=False)
+    pd.DataFrame({"sample": range(len(bams)), "path": bams, "patient": range(len(bams))}).to_csv(
+        tmp_path / "sheet.csv", index=False
+    )
     given = {"name": "ceu", "samples": tmp_path / "sheet.csv", "reference": folder.parent / "chr17_tp53.fa.gz"}
-    run = Run(parameters_from(given | {"targets": folder / "TP53_all.bed", "model": {"method": "backtrack"}}), tmp_path / "out", 1)
+    run = Run(
+        parameters_from(given | {"targets": folder / "TP53_all.bed", "model": {"method": "backtrack"}}),
+        tmp_path / "out",
+        1,
+    )
     identity = run.table("identity")
     assert not identity["conflict"].any()
     assert (identity["concordance"] == 1).sum() > 10

@@ -48,15 +48,20 @@ def tables(patient):
 def test_each_visit_has_its_verdict_fraction_and_trend(tables):
     visits = tables[0][:5]
     assert visits["status"].tolist() == ["detected", "detected", "not_detected", "detected", "detected"]
-    assert ((visits["vaf_low"] <= 1.02 * COURSE) & (0.98 * COURSE <= visits["vaf_high"])).all()
+    assert ((visits["vaf_low"] <= 1.02 * COURSE) & (visits["vaf_high"] >= 0.98 * COURSE)).all()
     assert visits["trend"].tolist() == ["", "", "", "rising", "rising"]
     assert visits["lod"].between(2e-5, 1.2e-4).all()
-    assert visits[["others_tested", "others_detected", "specificity"]].drop_duplicates().to_numpy().tolist() == [[10, 0, 1]]
+    assert visits[["others_tested", "others_detected", "specificity"]].drop_duplicates().to_numpy().tolist() == [
+        [10, 0, 1]
+    ]
 
 
 def test_what_is_not_the_tumours_is_left_out_and_named(tables, patient):
     names, negative = variant_names(patient[1]), tables[0].loc["s002"]
-    assert negative[["inherited", "in_blood", "far_above_the_rest"]].tolist() == [", ".join(names[41:43]), *names[43:45]]
+    assert negative[["inherited", "in_blood", "far_above_the_rest"]].tolist() == [
+        ", ".join(names[41:43]),
+        *names[43:45],
+    ]
     assert negative[["variants_listed", "variants"]].tolist() == [45, 41]
     assert tables[0].loc["s000", "far_above_the_rest"] == names[44]
 

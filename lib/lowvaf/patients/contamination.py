@@ -27,11 +27,14 @@ STRAY_CHANCE = 1e-3
 """That a site holds something else, such as a somatic variant, at a fraction that is even on a log scale."""
 SITE_EVIDENCE, MISSING_PENALTY, MIN_EVIDENCE = 5.0, 10.0, 16.0
 """Log likelihood ratios: the most that a site counts, the cost of an absent allele, and what a verdict needs."""
+TOLERANCE = 2.0
 MIN_SITES = 4
 MIN_OUTSIDE_SITES = 8
 """Any pattern of alleles fits someone outside the run, so that verdict needs more of them."""
 SOURCES_TRIED = 3
-MIN_SURELY_INHERITED, UNRELATED_LACKING_SHARE = 2, 0.75
+MIN_SURELY_INHERITED, UNRELATED_LACKING_SHARE, TRACE = 2, 0.75, 0.005
+NOISE_FACTORS = (1, 2, 4, 8)
+"""A library may have so many times the errors of the others."""
 
 
 @dataclass(frozen=True)
@@ -83,13 +86,13 @@ def contamination_table(genotypes: Genotypes, sheet: pd.DataFrame) -> pd.DataFra
         own = _homozygous(genotypes, column, rates)
         named = [_from(genotypes, own, column, source) for source in _likeliest(genotypes, own, strangers)]
         outside = _from_outside(genotypes, own, strangers, person, column)
-        # Any two people share many alleles, so a source must also fit better than an unknown person does.
-        gains = {
-            (estimate.by_site - outside.by_site).sum() + estimate.evidence: estimate
-            for estimate in named[::-1]
-            if estimate.evidence >= MIN_EVIDENCE and (estimate.by_site - outside.by_site).sum() >= 0
-        }
-        best = gains[max(gains)] if gains else outside
+        # Any two people share many alleles, so a source must also fit about as well as an unknown person does.
+        fitting = [
+            estimate
+            for estimate in named
+            if estimate.evidence >= MIN_EVIDENCE and (estimate.by_site - outside.by_site).sum() > -TOLERANCE
+        ]
+        best = max(fitting, key=lambda estimate: estimate.evidence, default=outside)
         statuses = {
             "mixture": is_mixture,
             "contaminated": best.evidence >= MIN_EVIDENCE,
@@ -148,15 +151,19 @@ def _from(genotypes: Genotypes, own: Homozygous, column: int, source: int) -> Es
     missing = (dose > 0) & (pdtr(own.count, expected / FOREIGN_RATIO) < LEAST_P)
     support = np.clip(by_site[best] - by_site[0], -SITE_EVIDENCE, SITE_EVIDENCE)
     evidence = support[~missing].sum() - MISSING_PENALTY * missing.sum()
+    evidence *= _is_stranger(genotypes, own.take(support > 0), column, source)
+    return estimate._replace(evidence=evidence, source=genotypes.samples[source], sites=(dose > 0).sum())
 
-    # A cell line has lost some of its patient's alleles, and its mutations lie at 50% and 100%: beside that patient's
-    # plasma it can pass for another person. It cannot bring a reference allele, or one that a third person has.
-    others = genotypes.has_own_alleles[source] & genotypes.has_own_alleles[:, source]
-    others[column] = False
-    inherited = own.is_alt | (genotypes.copies[own.rows][:, others] > 0).any(axis=1)
-    is_stranger = (inherited & (support > 0)).sum() >= MIN_SURELY_INHERITED
-    is_stranger |= genotypes.lacking[1][column, source] >= UNRELATED_LACKING_SHARE
-    return estimate._replace(evidence=evidence * is_stranger, source=genotypes.samples[source], sites=(dose > 0).sum())
+
+def _is_stranger(genotypes: Genotypes, brought: Homozygous, column: int, source: int) -> bool:
+    """A pure tumour has lost some of its patient's alleles, and its mutations lie at 50% and 100%. Beside that
+    patient's plasma it can thus pass for another person. But it brings no reference allele, and none that a third
+    person has; and it has seldom lost nearly all alleles, without a trace."""
+    third = genotypes.differ[source] & genotypes.differ[column]
+    inherited = brought.is_alt | (genotypes.copies[brought.rows][:, third] > 0).any(axis=1)
+    lost = (genotypes.copies[:, column] > 0) & (genotypes.copies[:, source] == 0)
+    shares_few = genotypes.lacking_share[column, source] >= UNRELATED_LACKING_SHARE
+    return inherited.sum() >= MIN_SURELY_INHERITED or (shares_few and np.median(genotypes.vaf[lost, source]) < TRACE)
 
 
 def _from_outside(
@@ -182,7 +189,10 @@ def _from_outside(
     best, estimate = _peak(own, by_site)
     dose = np.array(list(priors))[terms[:, best].argmax(axis=0)]
     shown = (dose > 0) & own.stands_out
-    evidence = np.minimum(by_site[best] - by_site[0], SITE_EVIDENCE).sum() * (shown.sum() >= MIN_OUTSIDE_SITES)
+    noisy = (replace(own, errors=factor * own.errors).log_likelihood(dose, SHARES[:1])[0] for factor in NOISE_FACTORS)
+    evidence = np.minimum(by_site[best] - max(noisy, key=np.sum), SITE_EVIDENCE).sum() * (
+        shown.sum() >= MIN_OUTSIDE_SITES
+    )
     brought = shown & ~own.is_alt
     keys = genotypes.table.iloc[own.rows[brought]].itertuples(index=False, name=None)
     return estimate._replace(evidence=evidence, alleles=dict(zip(keys, dose[brought], strict=True)))

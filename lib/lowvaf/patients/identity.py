@@ -59,20 +59,23 @@ class Genotypes:
         return np.array([[first.T @ second for second in has] for first in has]).astype(np.int32)
 
     @cached_property
-    def lacking(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each two samples: the sites at which the first has an allele that the second lacks, and their share.
+    def lacking_share(self) -> np.ndarray:
+        """For each two samples: of the first's telling alleles, the share that the second lacks.
 
-        The share is of the first's heterozygous sites, and those at which the two are opposite homozygotes.
+        Those are its heterozygous sites, and its alternate alleles where the two are opposite homozygotes. The reverse
+        tells nothing, since a tumour's mutation can be homozygous too.
         """
-        joint = self.joint
-        count = joint[1, 0] + joint[1, 2] + joint[0, 2] + joint[2, 0]
-        return count, count / np.maximum(count + joint[1, 1], 1)
+        lacking = self.joint[1, 0] + self.joint[1, 2] + self.joint[2, 0]
+        return lacking / np.maximum(lacking + self.joint[1, 1], 1)
 
     @cached_property
     def has_own_alleles(self) -> np.ndarray:
         """For each two samples, whether the first has too many alleles that the second lacks to be its blood."""
-        count, share = self.lacking
-        return (count >= MIN_LACKING) & (share >= MIN_LACKING_SHARE)
+        return (self.joint[1, 0] + self.joint[2, 0] >= MIN_LACKING) & (self.lacking_share >= MIN_LACKING_SHARE)
+
+    @cached_property
+    def differ(self) -> np.ndarray:
+        return self.has_own_alleles & self.has_own_alleles.T
 
 
 def people_of(sheet: pd.DataFrame) -> np.ndarray:
@@ -107,8 +110,7 @@ def identity_table(genotypes: Genotypes, sheet: pd.DataFrame) -> pd.DataFrame:
         low, median = np.quantile(strangers, [0.16, 0.5])
         chance, spread = max(chance, median), np.maximum(spread, median - low)
     same = (concordance >= MIN_SAME) & (concordance - chance >= MIN_SAME_Z * spread)
-    each_has_own = genotypes.has_own_alleles & genotypes.has_own_alleles.T
-    different = each_has_own[first, second] & (concordance <= MAX_DIFFERENT)
+    different = genotypes.differ[first, second] & (concordance <= MAX_DIFFERENT)
 
     two_patients = ~one_person & (patient[first] != "") & (patient[second] != "")
     mixture = sheet["mixture"].to_numpy()

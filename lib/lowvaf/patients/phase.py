@@ -121,9 +121,8 @@ def with_groups(data: Observations, depth: np.ndarray, own: np.ndarray, groups: 
         count[:, rows] *= np.clip(1 - group.on_doubles / np.maximum(single, 1), 0, 1)[..., None]
         exposure[:, rows] *= (1 - group.share)[:, None]
         spanning = depth[:, rows] @ group.share / group.mean_size
-        by_chance = (
-            ERROR_CORRELATION * (data.errors[:, rows].sum(axis=2) / np.maximum(depth[:, rows], 1)).sum(axis=1) ** 2 / 2
-        )
+        rates = data.errors[:, rows].sum(axis=2) / np.maximum(depth[:, rows], 1)
+        by_chance = ERROR_CORRELATION * (rates.sum(axis=1) ** 2 - (rates**2).sum(axis=1)) / 2
         # Misaligned reads can bring both changes into anybody's sample.
         seen, looked_at = (values[~own].sum() - values * ~own for values in (group.doubles, spanning))
         count[:, column, 0] = group.doubles

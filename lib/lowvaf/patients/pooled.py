@@ -112,7 +112,7 @@ class WeightedSum:
     def p_value(self) -> np.ndarray:
         return np.where(self.observed > 0, self.tail(self.observed - self.step / 2), 1.0)
 
-    def power(self, alpha: float) -> Callable[[np.ndarray], np.ndarray]:
+    def power(self, alpha: np.ndarray | float) -> Callable[[np.ndarray], np.ndarray]:
         """The chance of a p-value under alpha, as a function of the fraction."""
         mean, variance, third = self.errors + TINY
         scale = third / variance / 2

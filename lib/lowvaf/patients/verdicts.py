@@ -47,7 +47,8 @@ def far_above_the_rest(data: Observations) -> np.ndarray:
         rest = np.maximum(excess.sum(axis=1, keepdims=True) - excess, 0) / information
         most = bound(OUTLIER_RATIO * np.minimum(rest, 1) * exposure)
     above = (count > most) & (exposure > 0)
-    return above & (above.sum(axis=1, keepdims=True) <= np.minimum(3 + variants // 200, variants // 5))
+    allowed = np.minimum(3 + variants // 200, np.maximum(variants // 5, variants > 2))
+    return above & (above.sum(axis=1, keepdims=True) <= allowed)
 
 
 def calibrated(data: Observations, others: np.ndarray) -> tuple[Observations, Shared]:
@@ -81,9 +82,14 @@ def verdicts(data: Observations, shared: Shared, in_phase: np.ndarray) -> pd.Dat
             "p_value": p_value,
             "strongest": np.where(is_strongest.any(axis=1), strongest, -1),
             "p_without_strongest": rest,
-            "detected": (p_value < ALPHA) & (rest < ALPHA_WITHOUT_STRONGEST) & (shown.sum(axis=1) > 1),
+            "detected": (p_value < ALPHA) & (rest < _alpha_of_rest(data)) & (shown.sum(axis=1) > 1),
         }
     )
+
+
+def _alpha_of_rest(data: Observations) -> np.ndarray:
+    """Of two variants neither can be told to stand far above the rest, so each must then be clear."""
+    return np.where(data.exposure.any(axis=2).sum(axis=1) > 2, ALPHA_WITHOUT_STRONGEST, 2 * ALPHA)
 
 
 def detection_limits(data: Observations, shared: Shared, in_phase: np.ndarray, copies: np.ndarray) -> np.ndarray:
@@ -92,7 +98,7 @@ def detection_limits(data: Observations, shared: Shared, in_phase: np.ndarray, c
     information = (weights * data.exposure).sum(axis=2) * ~in_phase
     is_best = (np.arange(len(in_phase)) == information.argmax(axis=1)[:, None]) & ~in_phase
     whole = WeightedSum.of(data, weights).widened(shared, copies).power(ALPHA)
-    rest = WeightedSum.of(data, weights * ~is_best[..., None]).widened(shared, copies).power(ALPHA_WITHOUT_STRONGEST)
+    rest = WeightedSum.of(data, weights * ~is_best[..., None]).widened(shared, copies).power(_alpha_of_rest(data))
     # Of the molecules in the tube, those that are read at least once.
     molecules = data.exposure.sum(axis=2, dtype=float) * (-np.expm1(-copies - TINY) / (copies + TINY))[:, None]
 

@@ -1,0 +1,50 @@
+"""Variants that share a fragment, from reads."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lowvaf import Run
+from lowvaf.config.loading import parameters_from
+from tests.pileup.reads import Genome
+
+DEPTH, ERRORS = 1500, 2
+PLACES = [20, 50, 420, 450, 820, 850]
+MIDDLE = ["ACGT"[base] for base in np.random.default_rng(1).integers(4, size=1000)]
+
+
+@pytest.fixture(scope="module")
+def rows(tmp_path_factory):
+    """Three pairs of variants, at each of which every sample has two errors. Two samples have four more changes."""
+    genome = Genome(tmp_path_factory.mktemp("phase"), {"1": "".join(MIDDLE)})
+    alt = {place: "ACGT"["ACGT".index(MIDDLE[place]) ^ 2] for place in PLACES}
+    added = {"together": [(20, 50), (420, 450)], "apart": [(20,), (50,), (420,), (450,)]}
+    names, paths = [*added, *"abcdefgh"], []
+    for name in names:
+        reads = []
+        for start in (0, 400, 800):
+            changed = [(start + 20,), (start + 50,)] * ERRORS + [
+                row for row in added.get(name, ()) if 0 < row[0] - start < 80
+            ]
+            changed += [()] * (DEPTH - len(changed))
+            for number, places in enumerate(changed):
+                fields = {"name": f"{start}_{number}", "flag": 16 * (number // 2 % 2)}
+                reads.append(genome.read(start, "80M", edits={place: alt[place] for place in places}, **fields))
+        paths.append(genome.bam(reads, name))
+    listed = pd.DataFrame(
+        [("1", place + 1, MIDDLE[place], alt[place]) for place in PLACES], columns=["chrom", "pos", "ref", "alt"]
+    )
+    listed.to_csv(genome.folder / "list.csv", index=False)
+    sheet = pd.DataFrame({"sample": names, "path": paths})
+    sheet.loc[:2, ["patient", "tracked_variants"]] = ["p", "list.csv"]
+    sheet.to_csv(genome.folder / "sheet.csv", index=False)
+    given = {"name": "phase", "samples": genome.folder / "sheet.csv", "reference": genome.fasta}
+    return Run(parameters_from(given), genome.folder / "out", 1).table("residual").set_index("sample")
+
+
+def test_two_fragments_with_two_changes_each_say_what_four_single_changes_cannot(rows):
+    assert rows["alt_count"].tolist() == [16, 16, 12]
+    assert rows["phased_count"].tolist() == [2, 0, 0]
+    assert rows["status"].tolist() == ["detected", "not_detected", "not_detected"]
+    assert rows.loc["together", "vaf_low"] < 2 / (3 * DEPTH) < rows.loc["together", "vaf_high"]
+    assert rows["others_detected"].max() == 0
