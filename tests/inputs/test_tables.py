@@ -151,7 +151,7 @@ def test_the_real_per_allele_table_agrees_with_the_reference(shared, tmp_path):
         (ALLELES + "a,17,103,A,T,NA,0\n", "`depth` is 'NA'"),
         (ALLELES + "a,17,103,A,-,9,1\n", "as VCF does"),
         (ALLELES + "a,17,103,A,a,9,1\n", "the reference allele"),
-        (ALLELES + "a,17,103,A,T,9,1\n" * 2, "counts 17 103 A T twice in the sample 'a'"),
+        (ALLELES + "a,17,103,A,T,9,1\n" * 2, "line 3.*same sample and site"),
         (ALLELES + "a,17,103,AA,A,9,1\na,17,102,CA,C,9,1\n", "counts 17 102 CA C twice"),
         (ALLELES + "a,17,102,A,T,9,1\n", "positions count from 1"),
         (gzip.compress((ALLELES + "a,17,103,A,T,9,1\n").encode())[:-9], "truncated"),

@@ -63,7 +63,7 @@ def open_text(path: Path, what: str) -> Iterator[IO[str]]:
     not_text = DataError(f"The {what} {path} does not hold text in UTF-8. Save it as UTF-8: in Excel, as CSV UTF-8.")
     with _unpacked(path, what) as file:
         size = path.stat().st_size
-        while size <= MAX_TEXT_BYTES and (block := file.read(1 << 20)):
+        while size <= MAX_TEXT_BYTES and (block := file.read(1 << 16)):
             if b"\0" in block:
                 raise not_text
             size = file.tell()

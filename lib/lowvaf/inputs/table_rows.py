@@ -58,7 +58,10 @@ def read_table_rows(path: Path, scratch: Path | None) -> Rows:
         )
         named = table.recoded("sample", canonical).remove_unused_categories()
         sample = np.array([samples.setdefault(name, len(samples)) for name in named.categories])[named.codes]
-        observations.add(observations.keys_of(sites), sample, numbers)
+        keys = observations.keys_of(sites)
+        repeated = pd.Index(pd.factorize(keys)[0] * len(samples) + sample).duplicated()
+        table.refuse(repeated, "pos", "An earlier row has the same sample and site. Keep one.")
+        observations.add(keys, sample, numbers)
         check_size(path, len(samples), observations.site_count())
     if per_base:
         return Rows("bases", list(samples), observations, list(map(BASE_COLUMNS.index, counted)), True)
