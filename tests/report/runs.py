@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import warnings
+from contextlib import contextmanager
 
 import pandas as pd
 import pysam
@@ -108,12 +109,20 @@ def write_notebook(path, *cells, parameters="name = None"):
     return path
 
 
+@contextmanager
+def ipython():
+    try:
+        yield InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+    finally:
+        InteractiveShell.clear_instance()
+        sys.modules["__main__"] = MAIN
+
+
 def in_this_process(name, parameter_file):
     """A shipped notebook with its outputs, which saves the seconds that a kernel takes to start."""
     notebook = read_notebook(shipped("notebooks") / f"{name}.py")
-    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
-    shell.display_formatter.active_types = shell.display_formatter.format_types
-    try:
+    with ipython() as shell:
+        shell.display_formatter.active_types = shell.display_formatter.format_types
         for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
             with capture_output() as captured, warnings.catch_warnings(action="error"):
                 (done := shell.run_cell(cell.source)).raise_error()
@@ -123,9 +132,6 @@ def in_this_process(name, parameter_file):
             ]
             if "parameters" in cell.metadata.get("tags", ()):
                 shell.user_ns["parameter_file"] = str(parameter_file)
-    finally:
-        InteractiveShell.clear_instance()
-        sys.modules["__main__"] = MAIN
     return notebook
 
 

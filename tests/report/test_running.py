@@ -16,7 +16,11 @@ from lowvaf.runner.batch import Batch
 from lowvaf.runner.notebooks import execute_in_order
 from lowvaf.runner.report import report_on
 from lowvaf.runner.variables import shipped
-from tests.report.runs import NOTEBOOKS, column, execute, lowvaf, vcf_run, write_notebook, write_parameters
+from tests.calling.cohort import Cohort
+from tests.outputs.reading import carriers, table
+from tests.report.runs import NOTEBOOKS, column, execute, ipython, lowvaf, vcf_run, write_notebook, write_parameters
+
+START = "from lowvaf import Run, stages\nrun = Run.from_notebook(globals())\n"
 
 
 def printed(notebook):
@@ -25,9 +29,8 @@ def printed(notebook):
 
 def light_notebooks(folder, report="print('The method is', model)"):
     """The stages with nothing shown."""
-    start = "from lowvaf import Run, stages\nrun = Run.from_notebook(globals())\n"
     write = "stages.write(run, run.fitted(), stages.call(run, run.fitted()))"
-    cells = [start + "stages.count(run)", start + "stages.fit(run, run.counted())", start + write, report]
+    cells = [START + "stages.count(run)", START + "stages.fit(run, run.counted())", START + write, report]
     for name, cell in zip(NOTEBOOKS, cells, strict=True):
         write_notebook(folder / f"{name}.py", cell, parameters="pileup = 'mine'")
     return folder
@@ -54,6 +57,57 @@ def test_variables_that_name_no_input_are_laid_over_the_file_or_the_demo(tmp_pat
 def test_a_notebook_can_be_run_again_without_a_restart():
     run = Run.from_notebook({})
     assert Run.from_notebook({"run": run, "text": "left by a later cell", "name": "b"}).parameters.name == "b"
+
+
+def test_a_second_run_all_sees_the_parameters_as_they_now_stand():
+    def run_all(*lines):
+        shell.run_cell("\n".join(["parameter_file = None", "name = None", *lines]), store_history=True)
+        done = shell.run_cell("from lowvaf import Run\nrun = Run.from_notebook(globals())", store_history=True)
+        shell.run_cell("method = 'left by a later cell'", store_history=True)
+        return str(done.error_in_exec or shell.user_ns["run"].parameters.model.method)
+
+    with ipython() as shell:
+        assert run_all("model = {'method': 'backtrack'}") == "backtrack"
+        assert "Did you mean `model`" in run_all("modle = {'method': 'backtrack'}")
+        assert 'Write model = {"method": ...}' in run_all("method = 'backtrack'")
+        assert 'expected a dict, such as model = {"method": ...}' in run_all("model = 'backtrack'")
+        assert run_all() == "hierarchical"
+
+
+def test_three_lines_in_the_third_notebook_change_every_result(tmp_path, visit):
+    keys = Cohort(8).plant("s1", 10, 0.1).plant("s2", 30, 0.02).plant("s3", 50, 0.2).files(tmp_path)
+    file = write_parameters(tmp_path / "a.yaml", counts=str(keys["counts"]), model={"method": "backtrack"})
+    rule = """is_faint = candidates["alt_count"] < 100
+candidates = candidates[~is_faint]
+candidates = candidates.assign(reviewer="Ada")
+"""
+    write = "stages.write(run, fitted, candidates)"
+    (mine := light_notebooks(tmp_path / "mine") / "03_calling.py").write_text(
+        (shipped("notebooks") / mine.name).read_text("utf-8").replace(write, rule + write), "utf-8"
+    )
+    mine.with_name("04_figures.py").unlink()
+    page = visit(report_on(Run.from_file(file, out := tmp_path / "out", 1), mine.parent))
+    assert table(out, "calls")[["sample", "reviewer"]].to_numpy().tolist() == [["s1", "Ada"], ["s3", "Ada"]]
+    assert [key[:2] for key in carriers(out)] == [("s1", 10), ("s3", 50)]
+    assert (column(page, "call", "Sample"), column(page, "call", "Reviewer")) == (["s1", "s3"], ["Ada"] * 2)
+    assert "No control was marked" in page.inner_text("main")
+
+
+@pytest.mark.parametrize(
+    ("changed", "cell", "message"),
+    [
+        (NOTEBOOKS, "pass", "skip a stage, so there are no results: 01_pileup must call stages.count"),
+        (NOTEBOOKS[1:2], "pass", "02_error_model must call stages.fit"),
+        (NOTEBOOKS[:1], f"from lowvaf.report import warnings\n{START}", "out of date.* 0.1.0 .*lowvaf init"),
+    ],
+)
+def test_notebooks_that_skip_a_stage_or_are_out_of_date_give_no_results(tmp_path, changed, cell, message):
+    folder = light_notebooks(tmp_path / "mine")
+    for name in changed:
+        write_notebook(folder / f"{name}.py", cell)
+    with pytest.raises(ParameterError, match=message):
+        report_on(run := Run.from_file(vcf_run(tmp_path, "backtrack"), tmp_path / "out", 1), folder)
+    assert not list(run.out.glob("[!.]*"))
 
 
 def test_pyplot_figures_survive_an_inherited_backend(tmp_path, monkeypatch):

@@ -22,7 +22,7 @@ from lowvaf.report.results import Results
 from lowvaf.runner import publishing
 from lowvaf.runner.folder import RECORD, RunFolder
 from lowvaf.runner.progress import Progress
-from lowvaf.runner.variables import COMMAND, UPGRADE, names_an_input, notebook_parameters, notebook_variables
+from lowvaf.runner.variables import COMMAND, UPGRADE, is_trial, notebook_parameters, notebook_variables
 from lowvaf.runner.workspace import Workspace
 from lowvaf.stages import Counted, Fitted, Written, quality
 from lowvaf.stages.calling import call_key
@@ -57,7 +57,7 @@ class Run(Workspace):
         given = notebook_variables(variables, any(isinstance(value, Run) for value in variables.values()))
         command = json.loads(os.environ.get(COMMAND, "{}"))
         run = cls(notebook_parameters(given), command.get("out"), command.get("workers"), command.get("scheduler"))
-        run.in_notebooks, run._is_trial = True, not names_an_input(given)
+        run.in_notebooks, run._is_trial = True, is_trial(variables, given)
         if command:
             run.folder.borrow()
             run.needs_every_stage, run._has_staging = run.parameters.experiment is None, True

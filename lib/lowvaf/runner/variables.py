@@ -8,16 +8,19 @@ from typing import Any
 
 from lowvaf.config.loading import load_parameters, parameters_from
 from lowvaf.config.parameters import Parameters
+from lowvaf.errors import ParameterError
 
 PACKAGE = Path(__file__).parents[1]
 PARAMETER_FILE = "parameter_file"
 KEYS = {PARAMETER_FILE, *Parameters.model_fields}
 INPUT_KEYS = {"samples", "reference", "counts", "simulate", "experiment"}
+INJECTED = "# Parameters"
+"""How papermill starts the cell that it adds."""
 COMMAND = "LOWVAF_COMMAND"
 """Tells a notebook what the `lowvaf run` that started it was given. That holds the folder, and will publish."""
 UPGRADE = (
-    "If these are copies from lowvaf 0.1.0, whose notebooks only displayed results, write new ones with "
-    "`lowvaf init NEW_FOLDER` and move your own cells into those."
+    "The notebooks of lowvaf 0.1.0 only displayed results. If you have copies of those, write new ones with "
+    "`lowvaf init NEW_FOLDER`, and move your own cells into them."
 )
 
 
@@ -36,13 +39,16 @@ def notebook_variables(variables: Mapping[str, Any], is_rerun: bool) -> dict[str
     A kernel keeps every variable of an earlier run through the notebook, even if its line has been deleted. So only
     those count that the parameters' cell, and the cells between it and `from_notebook`, assigned when they last ran.
     """
+    # All four notebooks of 0.1.0 import this module, and no later one does.
+    if getattr(variables.get("warnings"), "__name__", None) == "lowvaf.report.warnings":
+        raise ParameterError(f"This notebook is out of date. {UPGRADE}")
     cells = list(variables.get("_ih", ()))
     assigned = [_assigned_in(cell) for cell in cells]
     if starts := [
         number for number, names in enumerate(assigned) if PARAMETER_FILE in names and number < len(cells) - 1
     ]:
         # papermill's cell follows the parameters' cell, and may name a parameter file too.
-        start = starts[-2] if len(starts) > 1 and cells[starts[-1]].startswith("# Parameters") else starts[-1]
+        start = starts[-2] if len(starts) > 1 and cells[starts[-1]].startswith(INJECTED) else starts[-1]
         stop = next((number for number in range(start, len(cells)) if "from_notebook" in cells[number]), len(cells) - 1)
         names = set().union(*assigned[start:stop], assigned[stop] & KEYS)
     else:
@@ -66,14 +72,15 @@ def _assigned_in(cell: str) -> set[str]:
     return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
 
 
-def names_an_input(given: Mapping[str, Any]) -> bool:
-    return bool(given.keys() & INPUT_KEYS)
+def is_trial(variables: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
+    """Anything but a whole parameter file that papermill has put into the notebook."""
+    return not (given.keys() & INPUT_KEYS and any(cell.startswith(INJECTED) for cell in variables.get("_ih", ())))
 
 
 def notebook_parameters(variables: Mapping[str, Any]) -> Parameters:
     """Variables that name no input are laid over `parameter_file`, or over the demo if there is none."""
     given = {name: value for name, value in variables.items() if name != PARAMETER_FILE}
-    if not names_an_input(given):
+    if not given.keys() & INPUT_KEYS:
         file = load_parameters(variables.get(PARAMETER_FILE) or shipped("params") / "demo.yaml")
         given = _laid_over(file.model_dump(mode="json", exclude_unset=True), given)
     return parameters_from(given)
