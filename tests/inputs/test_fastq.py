@@ -1,5 +1,6 @@
 import gzip
 import importlib.util
+import os
 
 import pysam
 import pytest
@@ -118,3 +119,44 @@ def test_single_reads_that_the_sra_toolkit_numbered_are_not_taken_for_mates(tmp_
 def test_the_aligners_index_outlasts_its_run(tmp_path):
     lab = Lab(tmp_path, samples=1, depth=50, fastq=True)
     assert len(list(lab.pileup().glob(".lowvaf/inputs/bwa-index-*"))) == 1
+
+
+@pytest.mark.parametrize("index", ["fitting", "older", "another's", "cut short"])
+def test_an_index_beside_the_reference_is_used_if_it_fits(tmp_path, index):
+    import pybwa
+
+    lab = Lab(tmp_path, samples=1, depth=20, fastq=True)
+    fasta = lab.made.reference
+    other = write(tmp_path / "other.fa", ">sim1\n" + GENOME["17"] * 10 + "\n")
+    pybwa.BwaIndex.index(other if index == "another's" else fasta, prefix=tmp_path / "built")
+    for suffix in ("amb", "ann", "bwt", "pac", "sa"):
+        (tmp_path / f"built.{suffix}").rename(f"{fasta}.{suffix}")
+    if index == "older":
+        os.utime(f"{fasta}.pac", (0, 0))
+    elif index == "cut short":
+        os.truncate(f"{fasta}.bwt", 100)
+    before = snapshot(lab.data)
+    (alignment,) = lab.run().inputs.alignments
+    assert snapshot(lab.data) == before
+    assert any(tmp_path.rglob("bwa-index-*")) == (index != "fitting")
+    aligned, simulated = (
+        {(read.query_name, read.is_reverse, read.pos) for read in pysam.AlignmentFile(path)}
+        for path in (alignment.path, *lab.bams)
+    )
+    assert len(aligned & simulated) > 0.9 * len(simulated)
+
+
+def test_samples_side_by_side_align_as_in_turn_and_report_all_their_faults(tmp_path, capfd):
+    lab = Lab(tmp_path, depth=20, fastq=True)
+
+    def reads(out, workers):
+        with lab.run(out, workers).holding() as run:
+            return [[read.to_string() for read in pysam.AlignmentFile(each.path)] for each in run.inputs.alignments]
+
+    assert reads("two", 2) == reads("one", 1)
+    assert "Aligning 3 of 3 samples" in capfd.readouterr().err
+    for name in ("sample01", "sample03"):
+        mates = lab.data / f"reads/{name}_R2.fastq.gz"
+        mates.write_bytes(gzip.compress(b"".join(gzip.open(mates).readlines()[:40])))  # noqa: SIM115
+    with pytest.raises(DataError, match=r"(?s)sample01_R1.*out of step.*sample03_R1.*out of step"):
+        reads("faulty", 2)

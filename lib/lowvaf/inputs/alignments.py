@@ -192,11 +192,16 @@ def _sort_and_index(header: Header, cram_reference: Path | None, workers: int, f
         raise files.damaged(header.path, cause) from None
 
 
+def indexes_beside(bam: Path) -> list[Path]:
+    """Those that are no older than the file."""
+    names = (Path(f"{bam}.bai"), bam.with_suffix(".bai"), Path(f"{bam}.csi"), bam.with_suffix(".csi"))
+    return [index for index in names if files.is_newer(index, bam)]
+
+
 def _fitting_index(header: Header) -> Path | None:
-    bam = header.path
-    for index in (Path(f"{bam}.bai"), bam.with_suffix(".bai"), Path(f"{bam}.csi"), bam.with_suffix(".csi")):
+    for index in indexes_beside(header.path):
         try:
-            if files.is_newer(index, bam) and _describes(index, header):
+            if _describes(index, header):
                 return index
         except (DataError, OSError, ValueError, struct.error, *files.GZIP_ERRORS):
             continue

@@ -17,6 +17,7 @@ from lowvaf.config.umis import ReadStructure
 from lowvaf.errors import DataError
 from lowvaf.inputs import files
 from lowvaf.inputs.alignments import Alignment, prepare_alignment, read_header
+from lowvaf.inputs.bwa_index import load_index
 from lowvaf.inputs.reference import Reference
 
 Read = Any
@@ -32,10 +33,6 @@ def is_fastq(path: Path) -> bool:
     start = files.read_bytes(path, "read file", 4)
     named_so = FASTQ_NAME.search(path.name) is not None
     return named_so or (start.startswith(b"@") and not re.fullmatch(rb"@[A-Z]{2}\t", start))
-
-
-def bwa_index_name(reference: Reference) -> str:
-    return f"bwa-index-{reference.fingerprint}"
 
 
 def check_fastq(path: Path, path2: Path | None) -> None:
@@ -141,12 +138,7 @@ def _align(
 ) -> None:
     import pybwa
 
-    pybwa.set_bwa_verbosity(pybwa.BwaVerbosity.QUIET)
-    index_folder = files.built(
-        work / bwa_index_name(reference),
-        lambda draft: pybwa.BwaIndex.index(reference.path, prefix=draft / "genome"),
-    )
-    index = pybwa.BwaIndex(index_folder / "genome")
+    index = load_index(reference, work)
     fragments, unsorted = _fragments(path, path2), folder / "unsorted.bam"
     with pybwa.BwaMem(index=index) as aligner, pysam.AlignmentFile(str(unsorted), "wb0", header=index.header) as out:
         while batch := list(itertools.islice(fragments, BATCH_FRAGMENTS)):

@@ -144,7 +144,10 @@ def drafting(path: Path) -> Iterator[Path]:
 
 
 def is_newer(index: Path, data: Path) -> bool:
-    return index.is_file() and index.stat().st_mtime >= data.stat().st_mtime
+    try:
+        return index.is_file() and index.stat().st_mtime >= data.stat().st_mtime
+    except OSError:  # As for a name that its suffix makes too long.
+        return False
 
 
 def gunzip(source: Path, destination: Path) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,15 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from lowvaf.config.parameters import Parameters
-from lowvaf.config.umis import read_structures
 from lowvaf.counts import SITE_KEY
-from lowvaf.errors import DataError, ParameterError, Problems
+from lowvaf.errors import ParameterError, Problems
 from lowvaf.inputs import files
-from lowvaf.inputs.alignments import Alignment, check_contigs, prepare_alignment, read_header
-from lowvaf.inputs.fastq import align_fastq, check_fastq, is_fastq
+from lowvaf.inputs.alignments import Alignment
 from lowvaf.inputs.intervals import read_primers, read_targets
 from lowvaf.inputs.known import VariantList, check_on_target, read_variants
-from lowvaf.inputs.lanes import merge_lanes
+from lowvaf.inputs.preparing import Workers, check_lane, prepared
 from lowvaf.inputs.reference import Genome, ListedBases, Reference, open_reference
 from lowvaf.inputs.samples import sheet_of_reads
 from lowvaf.inputs.sheet import default_sheet, lanes_of, located, read_sheet, with_pairs
@@ -74,7 +71,7 @@ class Inputs:
         return pd.concat(lists).drop_duplicates(ignore_index=True) if lists else None
 
 
-def gather_inputs(parameters: Parameters, work: Path, workers: int = 1) -> Inputs:
+def gather_inputs(parameters: Parameters, work: Path, workers: Workers | None = None) -> Inputs:
     """Read and check everything that `parameters` names, and raise all its faults as one DataError.
 
     Indexes, sorted copies and aligned FASTQ are built under `work` and reused. Nothing is written anywhere else.
@@ -114,7 +111,7 @@ def gather_inputs(parameters: Parameters, work: Path, workers: int = 1) -> Input
                 wanted = [] if targets is None else list(targets["chrom"].unique())
             for path, path2 in [] if sheet is None else sheet[["path", "path2"]].to_numpy():
                 steps.append(
-                    [attempt(_check_reads, *lane, reference, wanted, umi) for lane in lanes_of(path, path2) if lane[0]]
+                    [attempt(check_lane, *lane, reference, wanted, umi) for lane in lanes_of(path, path2) if lane[0]]
                 )
         if sheet is not None and parameters.calling.pairs is not None:
             sheet = attempt(with_pairs, sheet, parameters.calling.pairs)
@@ -136,8 +133,8 @@ def gather_inputs(parameters: Parameters, work: Path, workers: int = 1) -> Input
             problems.add(f"The saved model {parameters.model.saved} does not exist. Give a finished run's model.zarr.")
         problems.raise_any()
         # Sorting and aligning can take long, so they wait until nothing else is wrong.
-        alignments = [attempt(_make_ready, lanes, reference, work, workers) for lanes in steps]
-        problems.raise_any()
+        checked = [[lane for lane in lanes if lane] for lanes in steps]
+        alignments = prepared(checked, reference, work, workers) if reference else []
     assert sheet is not None
     contigs = dict(counted.contigs if counted else genome.lengths)
     for listed in filter(None, [known, *tracked.values()]):
@@ -146,7 +143,7 @@ def gather_inputs(parameters: Parameters, work: Path, workers: int = 1) -> Input
         samples=sheet,
         reference=reference,
         targets=targets,
-        alignments=[alignment for alignment in alignments if alignment],
+        alignments=alignments,
         primers=primers,
         known_list=known,
         tracked={patient: listed for patient, listed in tracked.items() if listed},
@@ -163,22 +160,3 @@ def _tracked_paths(sheet: pd.DataFrame | None, source: object) -> dict[str, Path
     return {
         patient: located(text, source) for patient, text in sheet[["patient", "tracked_variants"]].to_numpy() if text
     }
-
-
-def _make_ready(lanes: list[Callable[..., Alignment]], reference: Reference, work: Path, workers: int) -> Alignment:
-    return merge_lanes([lane(reference, work, workers) for lane in lanes], reference, work, workers)
-
-
-def _check_reads(
-    path: Path, path2: Path | None, reference: Reference | None, wanted: list[str] | None, umi: str
-) -> Callable[..., Alignment]:
-    """Check one sample's files quickly, and return the slower step that makes them ready."""
-    if is_fastq(path):
-        check_fastq(path, path2)
-        return partial(align_fastq, path, path2, structures=read_structures(umi))
-    header = read_header(path)
-    if path2 is not None:
-        raise DataError(f"{path} is already aligned, so its sample can have no `path2`, which is for FASTQ mates.")
-    if reference is not None:
-        check_contigs(header, reference, wanted)
-    return partial(prepare_alignment, header)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from lowvaf.inputs.fastq import bwa_index_name
+from lowvaf.inputs.bwa_index import bwa_index_name
 from lowvaf.outputs.record import run_record
 from lowvaf.runner.cache import key_of
 from lowvaf.runner.folder import RunFolder, prune

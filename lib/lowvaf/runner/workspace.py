@@ -125,7 +125,11 @@ class Workspace:
             files = {"samples": folder / "samples.csv", "reference": folder / "reference.fa.gz"}
             targets = parameters.targets or str(folder / "targets.bed")
             parameters = parameters.model_copy(update=files | {"targets": targets})
-        return with_molecules(self, gather_inputs(parameters, self.folder.work / "inputs", self.workers.count))
+        try:
+            return with_molecules(self, gather_inputs(parameters, self.folder.work / "inputs", self.workers))
+        finally:
+            if not self._keeps_workers:
+                self.workers.close()
 
     @cached_property
     def saved(self) -> SavedModel | None:
