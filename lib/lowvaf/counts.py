@@ -33,6 +33,7 @@ import pandas as pd
 import xarray as xr
 
 from lowvaf.evidence import READ_KINDS
+from lowvaf.limits import MAX_READ_INDEL_LENGTH
 
 BASES = "ACGT"
 OBSERVATIONS = (*BASES, "del")
@@ -171,9 +172,25 @@ def base_codes(letters: np.ndarray) -> np.ndarray:
     return np.searchsorted(np.array(list(BASES)), letters)
 
 
-def sequence_features(sequence: bytes) -> tuple[np.ndarray, np.ndarray]:
-    """The `context` and `homopolymer` of each base of an upper-case sequence."""
-    letters = np.frombuffer(b"N" + sequence + b"N", np.uint8)
-    context = np.stack([letters[:-2], letters[1:-1], letters[2:]], axis=1).astype(np.uint32).view("U3")[:, 0]
-    run = np.cumsum(letters[1:-1] != letters[:-2])
-    return context, np.minimum(np.bincount(run)[run], np.iinfo(np.int16).max)
+def sequence_features(sequence: bytes, places: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The `context` and `homopolymer` of some bases of an upper-case sequence, or of all.
+
+    >>> sequence_features(b"ACCCG", np.array([0, 2]))
+    (array(['NAC', 'CCC'], dtype='<U3'), array([1, 3]))
+    """
+    letters = np.frombuffer(sequence, np.uint8)
+    places = np.arange(len(letters)) if places is None else places
+    context, run = np.full((len(places), 3), ord("N"), np.uint32), np.ones(len(places), np.int64)
+    context[:, 1] = letters[places]
+    for step in (-1, 1):
+        going = np.arange(len(places))
+        for distance in range(1, MAX_READ_INDEL_LENGTH):
+            at = places[going] + step * distance
+            inside = (at >= 0) & (at < len(letters))
+            going, at = going[inside], at[inside]
+            if distance == 1:
+                context[going, 1 + step] = letters[at]
+            if not len(going := going[letters[at] == context[going, 1]]):
+                break
+            run[going] += 1
+    return context.view("U3")[:, 0], np.minimum(run, MAX_READ_INDEL_LENGTH)

@@ -130,7 +130,7 @@ def describe_positions(positions: pd.DataFrame, genome: Genome) -> pd.DataFrame:
     for chrom, rows in positions.groupby("chrom").indices.items():
         distinct, which = np.unique(pos[rows], return_inverse=True)
         sequence, index = genome.around(str(chrom), distinct)
-        context[rows], homopolymer[rows] = (feature[index[which]] for feature in sequence_features(sequence))
+        context[rows], homopolymer[rows] = sequence_features(sequence, index[which])
     return positions.assign(ref=context.view("U1")[1::3], context=context, homopolymer=homopolymer)
 
 

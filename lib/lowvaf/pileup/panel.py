@@ -58,14 +58,14 @@ class Region:
         row = np.repeat(np.arange(len(intervals)), intervals[:, END] - intervals[:, START])
         position = np.arange(self.size) + (intervals[:, START] - intervals[:, COLUMN])[row]
         place = position + intervals[row, SHIFT]
-        context, homopolymer = sequence_features(self.sequence)
+        context, homopolymer = sequence_features(self.sequence, place)
         chrom = self.intervals["chrom"].tolist()
         return {
             "chrom": np.array(chrom)[row],
             "pos": position + 1,
             "ref": np.frombuffer(self.sequence, np.uint8)[place].astype(np.uint32).view("U1"),
-            "context": context[place],
-            "homopolymer": np.minimum(homopolymer[place], MAX_READ_INDEL_LENGTH),
+            "context": context,
+            "homopolymer": homopolymer,
             "place": place,
             "origin": np.array([self.layouts[name].origin for name in chrom])[row],
         }

@@ -34,7 +34,7 @@ def simulate_counts(simulation: Simulation) -> tuple[xr.Dataset, pd.DataFrame]:
         np.concatenate([part[field] for part in blocks], axis=1) for field in (1, 2, 3)
     )
     places = panel.places(np.arange(simulation.targets))
-    context, homopolymer = (feature[places] for feature in sequence_features(panel.letters(0, len(panel.sequence))))
+    context, homopolymer = sequence_features(panel.letters(0, len(panel.sequence)), places)
     positions = panel.coordinates(places).assign(
         ref=np.array(list(BASES))[panel.sequence[places]], context=context, homopolymer=homopolymer
     )
