@@ -24,6 +24,7 @@ from tests.report.conftest import CHROMIUM_ARGUMENTS
 EVIDENCE_SECONDS = """async () => {
   [...document.querySelectorAll("[data-noun=call] button")].at(-1).click();
   const links = [...document.querySelectorAll("[data-noun=call] .of-position a")], seconds = [];
+  await new Promise((done) => setTimeout(done, 2000));
   for (const link of links.filter((_, place) => place % Math.ceil(links.length / 20) === 0)) {
     document.querySelector(".cards").replaceChildren();
     const start = performance.now();

@@ -1,5 +1,6 @@
 """The evidence for every row of a report's tables, packed for evidence.js to draw on demand."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -26,7 +27,8 @@ from lowvaf.report.results import Results, most_interesting
 from lowvaf.report.tables import MOST_ROWS, known_first, rejected_first
 from lowvaf.report.templating import output, packed, rounded
 
-OBSERVATIONS_IN_A_BLOCK = 100_000
+OBSERVATIONS_AT_ONCE, OBSERVATIONS_IN_A_BLOCK = 1_000_000, 100_000
+"""The browser unpacks one block to draw any site in it."""
 MOST_BYTES = 6_500_000
 """For the counts of all samples at all the sites. Past it, each site keeps a part of the samples that have no row."""
 HIGHEST_KEPT = 5
@@ -41,10 +43,8 @@ def evidence_section(results: Results) -> HTML:
     rows = _observations(results)
     rows["column"] = results.inputs.samples.index.get_indexer(rows["sample"])
     sites = rows[SITE_KEY].drop_duplicates().sort_values(SITE_KEY)
-    step = max(OBSERVATIONS_IN_A_BLOCK // len(results.quality), 1)
     keys, blocks, pictured = [], [], _to_picture(results)
-    for start in range(0, len(sites), step):
-        fit = results.fitted.fit_sites(sites[start : start + step])
+    for fit in _in_blocks(sites, results):
         keys.append(_keys_of(fit.sites.table))
         placed = rows.assign(site=site_index(fit.sites.table).get_indexer(site_index(rows))).query("site >= 0")
         placed = placed[fit.sites.depth_total[placed["site"], placed["column"]] > 0]
@@ -99,6 +99,14 @@ def _to_picture(results: Results) -> pd.DataFrame:
     return rows[CALL_KEY].head(MOST_PICTURES if results.inputs.alignments else 0)
 
 
+def _in_blocks(sites: pd.DataFrame, results: Results) -> Iterator[Fit]:
+    """Several blocks are fitted at once, since reading the counts is most of the cost."""
+    at_once, step = (max(size // len(results.quality), 1) for size in (OBSERVATIONS_AT_ONCE, OBSERVATIONS_IN_A_BLOCK))
+    for start in range(0, len(sites), at_once):
+        fit = results.fitted.fit_sites(sites[start : start + at_once])
+        yield from (fit.take(slice(first, first + step)) for first in range(0, len(fit.sites), step))
+
+
 def _keys_of(sites: pd.DataFrame) -> list[str]:
     return [":".join(map(str, site)) for site in sites[SITE_KEY].itertuples(index=False)]
 
@@ -108,6 +116,9 @@ def _block(fit: Fit, rows: pd.DataFrame, pictures: dict, context: CallingContext
     details = _details(fit, context, site, column)
     details["reads"] = [asdict(pictures[key]) if key in pictures else None for key in zip(site, column, strict=True)]
     depth, count = fit.sites.depth_total, fit.sites.alt_total
+    block = {"depth": depth, "count": count, "covered": (depth > 0).sum(axis=1), "rows": details}
+    if len(whole := packed(block, "block")) <= most_bytes:
+        return whole
     always = np.zeros(depth.shape, bool)
     always[site, column] = True
     np.put_along_axis(always, np.argsort(count / np.maximum(depth, 1))[:, -HIGHEST_KEPT:], True, axis=1)
@@ -115,9 +126,7 @@ def _block(fit: Fit, rows: pd.DataFrame, pictures: dict, context: CallingContext
     while len(packed([depth * kept, count * kept])) > most_bytes and stride < depth.shape[1]:
         stride *= 2
         kept = always | (np.arange(depth.shape[1]) % stride == 0)
-    return packed(
-        {"depth": depth * kept, "count": count * kept, "covered": (depth > 0).sum(1), "rows": details}, "block"
-    )
+    return packed(block | {"depth": depth * kept, "count": count * kept}, "block")
 
 
 def _details(fit: Fit, context: CallingContext, site: np.ndarray, column: np.ndarray) -> dict[str, Any]:

@@ -12,11 +12,14 @@ from lowvaf.haplotypes.carriers import ALT, REF, alleles_shown, window_of
 from lowvaf.inputs.gather import Inputs
 from lowvaf.inputs.reference import Reference
 from lowvaf.models.base import Fit
+from lowvaf.models.sites import total
 from lowvaf.pileup.fragments import Fragments, fragments_at
 from lowvaf.plots.reads import DELETED, GAP, ROWS, Read, ReadStack
 
 WINDOW = 41
 MOST_CARRIERS = 10
+ENOUGH_FRAGMENTS, ENOUGH_CARRIERS, MOST_FRAGMENTS = 200, 40, 200_000
+"""Of a deep site, only as many fragments are read as should hold these."""
 ALIGNED = (pysam.CMATCH, pysam.CEQUAL, pysam.CDIFF)
 
 
@@ -28,6 +31,9 @@ def pictures_of(rows: pd.DataFrame, fit: Fit, inputs: Inputs, options: PileupOpt
         sites = fit.sites.table.iloc[own["site"]]
         windows = [(site[0], *window_of(reference, *site)) for site in sites[SITE_KEY].itertuples(index=False)]
         wanted = pd.DataFrame(windows, columns=["chrom", "start", "end"])
+        depth, count = (total(counts[own["site"], column]) for counts in (fit.sites.depth, fit.sites.alt))
+        enough = np.maximum(ENOUGH_FRAGMENTS / depth, ENOUGH_CARRIERS / np.where(count, count, np.inf))
+        wanted["share"] = np.minimum(enough, MOST_FRAGMENTS / depth).clip(max=1)
         for number, fragments in fragments_at(inputs.alignments[column], wanted, options, inputs.primers):
             stack = _stack(sites.iloc[number], fragments, reference, options.min_base_quality)
             pictures[own["site"].iloc[number], column] = stack

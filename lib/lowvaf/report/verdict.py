@@ -12,7 +12,7 @@ from lowvaf.report.columns import FORMATS, changes_of
 from lowvaf.report.results import Results
 from lowvaf.report.templating import counted
 
-MOST_NAMED, MOST_IN_A_HEADLINE = 3, 8
+MOST_NAMED, MOST_VARIANTS = 3, 10
 RESIDUAL_LABELS = {
     "detected": "Residual disease detected",
     "undetermined": "Residual disease undetermined",
@@ -29,7 +29,8 @@ class News(NamedTuple):
     label: str = ""
     """What heads that in the view of one sample, such as: Known variant detected."""
     is_alarm: bool = False
-    caveat: str = ""
+    comment: str = ""
+    """A sentence to follow the samples."""
 
 
 def news_of(results: Results) -> list[News]:
@@ -44,16 +45,16 @@ def _of_identity(results: Results) -> Iterator[News]:
         # A swapped sample conflicts with more samples than any of those does, and so comes first.
         by_name = sorted(both.groupby("sample", sort=False), key=lambda group: -len(group[1]))
         samples = {str(name): _conflicts_in_words(own) for name, own in by_name}
-        caveat = "The sample sheet says otherwise. Check it and the tubes before trusting these samples' results."
-        yield News(f"Possible swap, among {counted(len(samples), 'sample')}", samples, "Possible swap", True, caveat)
+        comment = "The sample sheet says otherwise. Check it and the tubes before trusting these samples' results."
+        yield News(f"Possible swap, among {counted(len(samples), 'sample')}", samples, "Possible swap", True, comment)
     mixed = results.tables["contamination"].query("status == 'contaminated'")
     if len(mixed):
         samples = {
             row.sample: f"{percent(row.contamination)} from {row.source or 'someone outside the run'}"
             for row in mixed.itertuples()
         }
-        caveat = "The calls that this explains are filtered. If it is on purpose, say so under mixture in the sheet."
-        yield News(f"{counted(len(mixed), 'sample')} contaminated", samples, "Contaminated", True, caveat)
+        comment = "The calls that this explains are filtered. If it is on purpose, say so under mixture in the sheet."
+        yield News(f"{counted(len(mixed), 'sample')} contaminated", samples, "Contaminated", True, comment)
 
 
 def _conflicts_in_words(pairs: pd.DataFrame) -> str:
@@ -105,21 +106,22 @@ def _of_known(results: Results) -> Iterator[News]:
         return
     tests = known["status"].isin(["detected", "not_detected"]).sum()
     carriers = detected["sample"].groupby(variant_names(detected), sort=False).nunique()
-    parts = [
-        f"{name}{' detected' * (place == 0)} in {counted(count, 'sample')}"
-        for place, (name, count) in enumerate(carriers.items())
-    ]
+    parts = [f"{name} in {counted(count, 'sample')}" for name, count in carriers.items()]
     if parts:
-        chance = f"Of {tests:,} tests, up to {round(tests / 100):,} would detect by chance." * int(tests >= 100)
-        yield News(_first_few(parts, MOST_IN_A_HEADLINE), by_sample(detected), "Known variant detected", caveat=chance)
+        headline = ", ".join([f"{carriers.index[0]} detected in {counted(carriers.iloc[0], 'sample')}", *parts[1:]])
+        comment = f"Of {tests:,} tests, up to {round(tests / 100):,} would detect by chance." * int(tests >= 100)
+        if len(parts) > MOST_NAMED:
+            headline = f"{len(parts):,} known variants detected, in {counted(detected['sample'].nunique(), 'sample')}"
+            comment = f"{_first_few(parts, MOST_VARIANTS)}. {comment}"
+        yield News(headline, by_sample(detected), "Known variant detected", comment=comment)
     else:
         others = f"; {len(known) - tests:,} more gave no answer" * int(tests < len(known))
         yield News(f"No known variant detected, in {counted(tests, 'test')}{others}", {})
     undetermined = known[known["status"] == "undetermined"].rename(columns={"name": "known"})
     if len(undetermined):
-        names = _first_few(list(dict.fromkeys(variant_names(undetermined))), MOST_IN_A_HEADLINE)
-        caveat = "It is neither detected nor ruled out: see the notes under Known variants."
-        yield News(f"Undetermined: {names}", by_sample(undetermined), "Undetermined", caveat=caveat)
+        names = _first_few(list(dict.fromkeys(variant_names(undetermined))), MOST_NAMED)
+        comment = "It is neither detected nor ruled out: see the notes under Known variants."
+        yield News(f"Undetermined: {names}", by_sample(undetermined), "Undetermined", comment=comment)
 
 
 def _of_pairs(results: Results) -> Iterator[News]:
