@@ -74,12 +74,12 @@ def figure_of(sample: str, fit: Fit, inputs: Inputs, context: CallingContext, pa
 
 def _observations(results: Results) -> pd.DataFrame:
     """Each sample and site that some table of the report has a row for."""
-    tables = [results.calls, rejected_first(results.candidates), results.truth]
+    tables = [results.calls, rejected_first(results.candidates)]
     if results.known is not None:
         tables.append(known_first(results.known))
     if "courses" in results.tables:
         tables.append(courses_first(results.tables["courses"]))
-    tables = [table.head(MOST_ROWS) for table in tables if table is not None]
+    tables = [table.head(MOST_ROWS) for table in tables]
     if results.specimen_calls is not None:
         libraries = results.inputs.samples["specimen"].rename_axis("sample").reset_index()
         tables.append(results.specimen_calls.merge(libraries, on="specimen"))

@@ -36,7 +36,7 @@ class _OfflineRenderer(IPythonRenderer):
 
 
 class _OfflineExporter(HTMLExporter):
-    def markdown2html(self, source: str) -> str:  # type: ignore[override]
+    def markdown2html(self, source: str) -> str:
         return MarkdownWithMath(renderer=_OfflineRenderer(escape=False, exclude_anchor_links=True)).render(source)
 
 

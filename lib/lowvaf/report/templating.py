@@ -34,8 +34,9 @@ def packed(data: Any, role: str = "") -> Markup:
 
 
 def _as_list(values: Any) -> Any:
+    """JSON has no NaN, and masked numbers become null."""
     array = np.asarray(values)
-    return (np.where(np.isfinite(array), array.astype(object), None) if array.dtype.kind == "f" else array).tolist()
+    return (np.ma.masked_invalid(array) if array.dtype.kind == "f" else array).tolist()
 
 
 def rounded(values: Any, digits: int = 6) -> np.ndarray:
