@@ -169,6 +169,49 @@ else:
     display(report.pairs_table(results.pairs))
 
 # %% [markdown]
+# ## Is each sample who it should be?
+#
+# The inherited variants that the panel holds tell people apart. Two samples' *concordance* is the share of equal
+# genotypes, over the sites at which either has the allele: near 100% for one person, and about a third for two. A
+# `conflict` is a pair that contradicts the sheet's `patient`, `specimen` or `normal`.
+
+# %%
+report.identity_table(results)
+
+# %% [markdown]
+# Where a sample is homozygous, a share $c$ of DNA from someone with $d$ copies of the other allele shows that allele at
+# a fraction of $c \, d / 2$. If one $c$ fits all of a person's alleles, that person is named, and the calls that this
+# explains fail the filter `contamination`. A dilution series keeps its calls if the sheet marks it as a `mixture`.
+
+# %%
+report.contamination_table(results)
+
+# %% [markdown]
+# ## Residual disease
+#
+# A patient's `tracked_variants` are tested together. If a site expects $m$ errors, learnt from everybody else, and a
+# tumour at fraction $f$ would add $f n$ fragments, the log likelihood ratio of the counts $y$ is about
+#
+# $$\sum_{\text{variants}} y \log\left(1 + f n / m\right) - f n .$$
+#
+# Variants that are inherited, in the patient's blood or far above the rest are left out, and a positive must survive
+# the loss of its strongest site. `specificity` is how the same list fares in the other samples.
+
+# %%
+if "residual" in results.tables:
+    display(report.residual_table(results.tables["residual"]))
+else:
+    print("No sample of this run has tracked variants.")
+
+# %% [markdown]
+# Each variant is then followed alone. One that is called at any of a patient's visits is tested at the others as a
+# known variant, and is marked where it is new or rising.
+
+# %%
+if "courses" in results.tables:
+    display(report.courses_table(results.tables["courses"]))
+
+# %% [markdown]
 # ## Against the truth
 #
 # A simulated run knows what was planted. The misses should be the faintest variants, near or under the detection limit.

@@ -31,15 +31,18 @@ def rows(tmp_path_factory):
                 fields = {"name": f"{start}_{number}", "flag": 16 * (number // 2 % 2)}
                 reads.append(genome.read(start, "80M", edits={place: alt[place] for place in places}, **fields))
         paths.append(genome.bam(reads, name))
-    listed = pd.DataFrame(
-        [("1", place + 1, MIDDLE[place], alt[place]) for place in PLACES], columns=["chrom", "pos", "ref", "alt"]
-    )
-    listed.to_csv(genome.folder / "list.csv", index=False)
-    sheet = pd.DataFrame({"sample": names, "path": paths})
+    return run_of(genome, dict(zip(names, paths, strict=True)), alt).table("residual").set_index("sample")
+
+
+def run_of(genome, paths, alt):
+    """The first three samples are the patient's."""
+    rows = "".join(f"1,{place + 1},{MIDDLE[place]},{base}\n" for place, base in alt.items())
+    (genome.folder / "list.csv").write_text(f"chrom,pos,ref,alt\n{rows}")
+    sheet = pd.DataFrame(paths.items(), columns=["sample", "path"])
     sheet.loc[:2, ["patient", "tracked_variants"]] = ["p", "list.csv"]
     sheet.to_csv(genome.folder / "sheet.csv", index=False)
     given = {"name": "phase", "samples": genome.folder / "sheet.csv", "reference": genome.fasta}
-    return Run(parameters_from(given), genome.folder / "out", 1).table("residual").set_index("sample")
+    return Run(parameters_from(given), genome.folder / "out", 1)
 
 
 def test_two_fragments_with_two_changes_each_say_what_four_single_changes_cannot(rows):
@@ -48,3 +51,16 @@ def test_two_fragments_with_two_changes_each_say_what_four_single_changes_cannot
     assert rows["status"].tolist() == ["detected", "not_detected", "not_detected"]
     assert rows.loc["together", "vaf_low"] < 2 / (3 * DEPTH) < rows.loc["together", "vaf_high"]
     assert rows["others_detected"].max() == 0
+
+
+def test_adjacent_snvs_of_one_event_are_tracked_as_that_event(tmp_path):
+    genome = Genome(tmp_path, {"1": "".join(MIDDLE)})
+    alt = {place: "ACGT"["ACGT".index(MIDDLE[place]) ^ 1] for place in (30, 31, 430, 432)}
+    reads = [
+        genome.read(start, "80M", name=f"{start}_{number}", flag=16 * (number % 2), edits=alt if number < 10 else {})
+        for start in (0, 400)
+        for number in range(500)
+    ]
+    (row,) = run_of(genome, {"a": genome.bam(reads)}, alt).table("residual").to_dict("records")
+    assert [row[name] for name in ("status", "variants_listed", "variants", "alt_count")] == ["detected", 4, 2, 20]
+    assert row["vaf"] == pytest.approx(0.02, rel=0.05)

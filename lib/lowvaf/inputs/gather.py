@@ -14,7 +14,7 @@ from lowvaf.errors import ParameterError, Problems
 from lowvaf.inputs import files
 from lowvaf.inputs.alignments import Alignment
 from lowvaf.inputs.intervals import read_primers, read_targets
-from lowvaf.inputs.known import VariantList, check_on_target, read_variants
+from lowvaf.inputs.known import VariantList, check_on_target, read_variants, with_joined_neighbours
 from lowvaf.inputs.preparing import Workers, check_lane, prepared
 from lowvaf.inputs.reference import Genome, ListedBases, Reference, open_reference
 from lowvaf.inputs.samples import sheet_of_reads
@@ -67,7 +67,7 @@ class Inputs:
     @property
     def listed(self) -> pd.DataFrame | None:
         """The known and the tracked variants, which are counted even where no read shows them."""
-        lists = [listed.variants[SITE_KEY] for listed in filter(None, [self.known_list, *self.tracked.values()])]
+        lists = [listed.counted[SITE_KEY] for listed in filter(None, [self.known_list, *self.tracked.values()])]
         return pd.concat(lists).drop_duplicates(ignore_index=True) if lists else None
 
 
@@ -146,7 +146,11 @@ def gather_inputs(parameters: Parameters, work: Path, workers: Workers | None = 
         alignments=alignments,
         primers=primers,
         known_list=known,
-        tracked={patient: listed for patient, listed in tracked.items() if listed},
+        tracked={
+            patient: with_joined_neighbours(listed, reference) if reference else listed
+            for patient, listed in tracked.items()
+            if listed
+        },
         counts=counted.counts if counted else None,
         count_format=counted.format if counted else None,
         contigs=contigs,

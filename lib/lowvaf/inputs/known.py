@@ -10,16 +10,17 @@ import pandas as pd
 import pysam
 from pysam import bcftools
 
-from lowvaf.counts import SITE_KEY
+from lowvaf.counts import SITE_KEY, is_snv, site_index
 from lowvaf.errors import DataError
 from lowvaf.inputs import files, hotspots, tumor_fractions
 from lowvaf.inputs.alleles import BASES_ONLY, SITE_COLUMNS, check_ref, in_genome, normalised
 from lowvaf.inputs.delimited import NO_VALUE, NoHeaderError, Table, canonical, read_table
 from lowvaf.inputs.intervals import genome_order
-from lowvaf.inputs.reference import Genome
+from lowvaf.inputs.reference import Genome, Reference
 from lowvaf.limits import MAX_POSITION
 
 WHAT = "list of variants"
+JOINED_GAP = 2
 COLUMNS = {
     **SITE_COLUMNS,
     **hotspots.COLUMNS,
@@ -47,6 +48,12 @@ class VariantList:
     """chrom, pos, ref, alt and name of those that cannot be counted, and a `note` that says why."""
     filtered: int = 0
     """Records that were left out for a failed FILTER."""
+    joined: pd.DataFrame | None = None
+    """Of a tracked list: the changes that its adjacent SNVs would spell together."""
+
+    @property
+    def counted(self) -> pd.DataFrame:
+        return self.variants if self.joined is None else pd.concat([self.variants, self.joined], ignore_index=True)
 
 
 def read_variants(path: Path, genome: Genome, annotation: Path | None = None, *, tracked: bool = False) -> VariantList:
@@ -66,6 +73,23 @@ def read_variants(path: Path, genome: Genome, annotation: Path | None = None, *,
     untested["note"] = [f"not tested: {note}" for note in untested["note"]]
     variants = listed[listed["note"].isna()].drop(columns="note")
     return VariantList(path, _each_once(variants, genome, path) if len(variants) else variants, untested, filtered)
+
+
+def with_joined_neighbours(listed: VariantList, reference: Reference) -> VariantList:
+    """Callers often split one change of adjacent bases into SNVs, and reads that carry it are counted for the whole."""
+    snvs = listed.variants[is_snv(listed.variants)]
+    run = ((snvs["chrom"] != snvs["chrom"].shift()) | ~snvs["pos"].diff().between(1, JOINED_GAP)).cumsum()
+    rows = []
+    for _, pieces in snvs[run.duplicated(keep=False)].groupby(run):
+        chrom, first = pieces["chrom"].iloc[0], pieces["pos"].iloc[0]
+        ref = reference.fetch(chrom, first - 1, pieces["pos"].iloc[-1]).decode()
+        alt = np.array(list(ref))
+        alt[pieces["pos"] - first] = pieces["alt"]
+        rows.append(
+            (chrom, first, ref, "".join(alt), "; ".join(filter(None, pieces["name"])), pieces["tumor_vaf"].mean())
+        )
+    joined = pd.DataFrame(rows, columns=[*SITE_KEY, "name", "tumor_vaf"])
+    return replace(listed, joined=joined[~site_index(joined).isin(site_index(listed.variants))]) if rows else listed
 
 
 def off_target(listed: VariantList) -> DataError:

@@ -21,7 +21,7 @@ def course_table(
     site, column = np.indices(fit.qval.shape).reshape(2, -1)
     shown = is_shown(fit, context, site, column).reshape(fit.qval.shape)
     is_worth_rows = shown.any(axis=1) | (left_out != "").any(axis=1) | (is_tracked.sum() <= LISTED_WHOLE)
-    kept = np.where(is_tracked, is_worth_rows, left_out[:, 0] != INHERITED)[site]
+    kept = np.where(is_tracked, is_worth_rows, shown.any(axis=1) & (left_out[:, 0] != INHERITED))[site]
     site, column = site[kept], column[kept]
     table = with_fractions(observation_table(fit, site, column))
     statuses = {

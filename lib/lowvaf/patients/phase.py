@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from lowvaf.counts import is_snv
+from lowvaf.models.base import Fit
 from lowvaf.patients.pooled import Observations
 
 REACH = 200
@@ -63,6 +65,21 @@ def find_groups(
         seen = {sample: (covers[:, kept], carries[:, kept]) for sample, (covers, carries) in seen.items()}
         groups.append(_group(rows[kept], seen, others, error_rate[:, rows[kept]]))
     return [group for group in groups if np.count_nonzero(group.share) > 1]
+
+
+def superseded(fit: Fit, own: np.ndarray, is_joined: np.ndarray) -> np.ndarray:
+    """The sites to drop, so that adjacent SNVs are tracked either as the change that they spell or apart.
+
+    They are joined if the patient's fragments show that change at least half as often as they show its SNVs alone.
+    """
+    table, sites = fit.sites.table, fit.sites.of_samples(own)
+    excess = (sites.alt_total - np.nan_to_num(fit.error_rate[:, own]) * sites.depth_total).sum(axis=1)
+    dropped = np.zeros(len(table), bool)
+    for row in np.flatnonzero(is_joined):
+        chrom, pos, ref = table.loc[row, ["chrom", "pos", "ref"]]
+        pieces = is_snv(table) & (table["chrom"] == chrom) & table["pos"].between(pos, pos + len(ref) - 1)
+        dropped[pieces if sites.alt[row].any() and excess[row] >= excess[pieces].sum() / 2 else row] = True
+    return dropped
 
 
 def _neighbours(table: pd.DataFrame, chosen: np.ndarray) -> list[np.ndarray]:

@@ -21,6 +21,7 @@ COURSES = TRENDS | {
     "not_detected": "Errors explain the count. The interval says how much is not ruled out",
     "inherited": "Left out of the pooled test: the variant is the patient's own, from birth",
     "in_blood": "Left out of the pooled test: the patient's blood shows the variant",
+    "artefacts": "Left out of the pooled test: a filter puts this count down to an artefact",
     "far_above_the_rest": "Left out of the pooled test, as a blood clone or an artefact would be",
 }
 IDENTITY = {

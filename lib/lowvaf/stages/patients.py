@@ -25,6 +25,7 @@ from lowvaf.outputs.tables import COLUMNS
 from lowvaf.patients.contamination import contamination_table
 from lowvaf.patients.courses import course_table, trends
 from lowvaf.patients.identity import Genotypes, identity_table
+from lowvaf.patients.phase import superseded
 from lowvaf.patients.residual import Patient, not_from_the_tumor, residual_disease
 from lowvaf.pileup.fragments import fragments_at
 from lowvaf.runner.workspace import Workspace
@@ -60,7 +61,7 @@ def follow_patients(run: Workspace, fitted: Fitted, candidates: pd.DataFrame) ->
     wanted = {}
     for name in sheet["patient"][sheet["patient"] != ""].unique():
         visits = sheet[Patient.of(name, sheet).visits]
-        lists = [inputs.tracked[name].variants] if name in inputs.tracked else []
+        lists = [inputs.tracked[name].counted] if name in inputs.tracked else []
         if visits["specimen"].nunique() > 1 and (is_own := calls["sample"].isin(visits.index)).any():
             lists.append(calls[is_own])
         if lists:
@@ -105,13 +106,15 @@ def _follow(
     """One patient's sites are fitted again, with none of the errors learnt from that patient."""
     context, sheet = fitted.context, inputs.samples
     patient, days = Patient.of(name, sheet), elapsed_days(sheet)
-    variants = pd.DataFrame(columns=[*SITE_KEY, "name", "tumor_vaf"]) if listed is None else listed.variants
+    variants = pd.DataFrame(columns=[*SITE_KEY, "name", "tumor_vaf"]) if listed is None else listed.counted
     row = site_index(variants).get_indexer(site_index(sites.table))
     is_tracked = row >= 0
     if listed is not None and not is_tracked.any():
         raise off_target(listed)
     run_model = fitted.run_model.withholding(patient.own)
     fit = facing_alt(run_model.fit(sites), context.model)
+    if listed is not None and listed.joined is not None:
+        is_tracked &= ~superseded(fit, patient.own, row >= len(listed.variants))
     left_out = not_from_the_tumor(fit, patient, context.min_qval)[:, None].repeat(patient.own.sum(), axis=1)
     tables = {}
     if listed is not None:
@@ -128,7 +131,7 @@ def _follow(
         day = days[patient.own].where(~patient.blood[patient.own]).to_numpy()
         tables["residual"] = rows.assign(
             trend=trends(rows, np.zeros(len(rows)), day, np.ones(len(rows), bool)),
-            variants_listed=len(variants) + len(listed.untested),
+            variants_listed=len(listed.variants) + len(listed.untested),
         )
     courses = course_table(fit, context, patient, is_tracked, left_out, days)
     labels = np.append(variants["name"].to_numpy(object), "")
