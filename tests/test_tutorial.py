@@ -30,7 +30,7 @@ def run_lesson(number, **parameters):
 
 
 def test_every_lesson_is_tested_here():
-    assert sorted(path.name[0] for path in FOLDER.glob("*.py")) == list("1234")
+    assert sorted(path.name[0] for path in FOLDER.glob("*.py")) == list("12346")
 
 
 def test_knowing_each_site_beats_the_best_cut_off():
@@ -63,3 +63,10 @@ def test_the_planned_depth_finds_the_mutations():
     assert printed("At the planned depth,")[0] >= 85
     discovery, known = printed("Discovery:")
     assert known < discovery / 1.5
+
+
+def test_a_list_sees_far_fainter_than_one_variant_and_a_blood_clone_makes_no_positive():
+    printed = run_lesson(6)
+    assert printed("Detected on days:") == [0, 30, 180, 270]
+    of_list, of_one = printed("Limit of the list:")
+    assert of_list < of_one / 10
