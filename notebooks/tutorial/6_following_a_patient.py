@@ -19,7 +19,7 @@
 seed = 1
 variants = 60  # On the patient's list. Try 10, or 200.
 course = {0: 0.01, 30: 0.0005, 90: 0, 180: 0.0001, 270: 0.003}  # Their mean allele fraction on each day.
-blood_clone = 0.005  # One more variant on the list comes from the patient's blood cells. Try 0.
+blood_clone = 0.01  # One more variant on the list comes from the patient's blood cells. Try 0.
 
 # %%
 from pathlib import Path
@@ -68,7 +68,8 @@ faint = f"patient_day{min((day for day in course if course[day] > 0), key=course
 figure, axes = new_figure("Reads with the variant against expected errors, at the faintest visit.", height=3.4)
 axes.plot(*2 * [np.linspace(0, expected[faint].max(), 100)], color=INK, linewidth=0.7, label="errors alone")
 axes.scatter(expected[faint], alt[faint], s=14, color=BLUE, label="a listed variant")
-axes.set(xlabel="Expected errors", ylabel="Reads with the variant", yscale="symlog", title=faint)
+axes.set(xlabel="Expected errors", ylabel="Reads with the variant", xscale="symlog", yscale="symlog", title=faint)
+axes.xaxis.set_major_formatter("{x:g}")
 axes.yaxis.set_major_formatter("{x:g}")
 axes.legend()
 show(figure, simulated=True)
@@ -85,9 +86,10 @@ sums.round({"errors": 1})
 # %% [markdown]
 # ## One site must not make a positive
 #
-# Look at any day on which the true fraction is 0. If the list holds a variant of the blood, that day's p-value is tiny
-# too. Blood cells gather mutations with age, and some end up in the tumour's biopsy, and so on the list. They stay
-# whatever the tumour does. A tumour moves all its variants together, so take the strongest site away and test again.
+# Look at any day on which the true fraction is 0. A variant of the blood adds its reads there too, and one is often
+# enough for a false positive. Blood cells gather mutations with age, and some reach the tumour's biopsy, and so
+# the list. They stay whatever the tumour does. A tumour moves all its variants together, so take
+# the strongest site away and test again.
 
 # %%
 strongest = (alt - expected)[visits].idxmax()
@@ -123,7 +125,7 @@ axes.plot(days[found], residual["vaf"][found], "o", color=BLUE, label="detected,
 axes.plot(days[~found], residual["lod"][~found], "v", color=GREY, label="not detected, drawn at its limit")
 axes.plot(days, [vaf or np.nan for vaf in course.values()], "x", color=VERMILION, label="the truth")
 axes.set(xlabel="Day", ylabel="Mean allele fraction", yscale="log")
-axes.legend()
+figure.legend(loc="outside right center")
 show(figure, simulated=True)
 
 print(f"Detected on days: {', '.join(map(str, days[found]))}.")
