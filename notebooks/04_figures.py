@@ -53,7 +53,7 @@ report.calls_table(results.calls)
 # Faint calls come before germline ones, and known variants first. **VAF** is the alternate count over the depth; the
 # bar beside it is logarithmic, from 0.01%. **Error rate** is the VAF that errors alone would give in this sample at
 # this site. **qval** is $-10 \log_{10} q$, where $q$ is the chance of error, allowing for the many tests made: 20 is 1
-# in 100, and 50 is 1 in 100,000.
+# in 100, and 50 is 1 in 100,000. **Flags** are checks that a call trips without failing.
 #
 # In `index.html`, a heading sorts its table, a position opens that row's evidence, and a name opens the view of that
 # sample, specimen or patient. A table is printed whole, as you have filtered it.

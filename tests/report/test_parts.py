@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import matplotlib
 import nbformat
 import numpy as np
 import pandas as pd
@@ -10,13 +11,14 @@ import pytest
 from matplotlib.figure import Figure
 from scipy import stats
 
-from lowvaf import Run
+from lowvaf import Run, plots
 from lowvaf.config.loading import parameters_from
 from lowvaf.config.model import ModelOptions
 from lowvaf.config.simulation import Simulation
 from lowvaf.inputs.sheet import default_sheet
 from lowvaf.models.batches import fit_counts
 from lowvaf.outputs.tables import read_table
+from lowvaf.plots.display import png_of
 from lowvaf.plots.regression import draw_regression
 from lowvaf.plots.style import VERMILION, percent
 from lowvaf.report import tables, warnings
@@ -158,3 +160,14 @@ def test_a_report_hides_what_only_a_notebook_should_show():
         page = notebook_page(nbformat.v4.new_notebook(cells=cells), "title", {}, code=code)
         assert [text in page for text in ("a log", "a repr", "some_code", "an aside")] == [code] * 4
         assert "&lt;said&gt;" in page and "<mfrac>" in page
+
+
+def test_figures_leave_the_users_settings_alone():
+    coverage = pd.DataFrame({"mean_depth": [10.0, 20], "status": "pass"}, ["a", "b"])
+    candidates = pd.DataFrame({"vaf": [0.01, 0.1], "qval": [5.0, 50], "filter": ["low_qval", "PASS"]})
+    with matplotlib.rc_context({"font.size": 31}):
+        before = matplotlib.rcParams.copy()
+        for figure in (plots.depth_figure(coverage), plots.candidates_figure(candidates, 20)):
+            png_of(figure)
+            assert {label.get_size() for label in figure.axes[0].get_yticklabels()} == {9}
+        assert matplotlib.rcParams.copy() == before

@@ -46,7 +46,7 @@ def test_no_calls(tmp_path, visit):
 def test_a_method_that_could_fit_nothing_says_so(tmp_path, visit):
     page = visit(report(table_run(tmp_path, model={"method": "needlestack"}, depth=24, depth_spread=0)))
     assert "no detection limit could be set" in page.inner_text(".verdict")
-    assert "Nothing could have been called" in page.inner_text(".warnings")
+    assert "Nothing could be called" in page.inner_text(".warnings")
 
 
 def test_a_run_too_large_to_embed_says_what_is_left_out(tmp_path, visit, monkeypatch):

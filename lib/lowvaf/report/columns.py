@@ -43,6 +43,7 @@ MEANINGS = {
     "lod": "The smallest VAF that would have been found 95% of the time",
     "known_lod": "The limit of the test as a known variant, which pays no penalty for the search",
     "callable_share": "The share of the target that is 20 deep or more",
+    "flags": "Checks that it trips without failing",
     "sor": "Strand odds ratio",
     "rvsb": "Relative strand bias: 0.5 with none, 1 with the allele on one strand",
     "fs": "Fisher's exact test of strand bias, Phred-scaled",
@@ -61,7 +62,6 @@ MEANINGS = {
 STATUS_COLUMNS = ("status", "filter", "flags", "replicates", "outcome", "trend", "left_out")
 NOTES = {
     "known": "known: {}",
-    "flags": "flag: {}",
     "contamination_source": "contamination from {}?",
     "leak_source": "100 times as strong in {}",
 }

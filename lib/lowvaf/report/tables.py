@@ -77,7 +77,7 @@ def rejected_table(candidates: pd.DataFrame) -> HTML:
 
 def _candidates_table(rows: pd.DataFrame, noun: str, columns: list[str], file: str) -> HTML:
     added = added_columns(rows)
-    shown = ["sample", *SITE_COLUMNS, "consequence", "vaf", "alt_count", "depth", *columns, *added, "notes"]
+    shown = ["sample", *SITE_COLUMNS, "consequence", "vaf", "alt_count", "depth", *columns, *added, "flags", "notes"]
     return table(rows, noun, shown, file=file, role="candidates")
 
 

@@ -1,5 +1,6 @@
 """The news of a run, most pressing first: for its report, the views of its samples, and the list of a batch."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -134,7 +135,9 @@ def _of_pairs(results: Results) -> Iterator[News]:
 
 def run_verdict(results: Results) -> str:
     quality = results.quality
-    passing, limit = (quality["status"] == "pass").sum(), quality["lod"].median()
+    # A passing sample that has no limit counts as the worst.
+    limits = quality.loc[quality["status"] == "pass", "lod"].fillna(math.inf)
+    passing, limit = len(limits), limits.median()
     calls = counted(len(results.calls), "call") if len(results.calls) else "no calls"
     if results.known is not None and not len(results.calls) and (results.known["status"] == "detected").any():
         calls = "nothing else strong enough to call"
@@ -153,7 +156,9 @@ def sample_verdicts(results: Results) -> list[str]:
 
 
 def _limit_in_words(limit: float) -> str:
-    return "no detection limit could be set" if pd.isna(limit) else f"the typical detection limit is {percent(limit)}"
+    if math.isfinite(limit):
+        return f"the typical detection limit is {percent(limit)}"
+    return "no detection limit could be set for most of the target"
 
 
 def variant_names(rows: pd.DataFrame) -> pd.Series:

@@ -150,10 +150,10 @@ def of_calls(results: Results) -> Iterator[Caution]:
         "Suspect damaged or contaminated DNA. `calling.filters.overloaded_library` filters such a library's calls.",
     )
     yield caution(
-        "Nothing could have been called",
+        "Nothing could be called in most of the target",
         quality["mean_depth"][(quality["status"] == "pass") & quality["lod"].isna()],
         "mean depth {:,.0f}".format,
-        f"The method `{results.parameters.model.method}` found no power at any site tried. Use another, or add depth.",
+        f"The method `{results.parameters.model.method}` has no power there. Narrow `targets`, or add depth.",
     )
     for given in filter(None, [results.inputs.known_list, *results.inputs.tracked.values()]):
         left_out = {"with no allele to test": len(given.untested), "left out for a failed FILTER": given.filtered}
