@@ -58,34 +58,24 @@ def run(
     With several files, each run goes to DIR/<name>, a failure does not stop the rest, and DIR/index.html lists them.
     A single file joins the runs of a DIR that has such a list.
     """
-    from lowvaf.config.loading import load_parameters
     from lowvaf.runner.batch import Batch, holds_batch
 
-    sources, folder = list(dict.fromkeys(params)), out or Path("reports")
-    is_alone = len(sources) == 1 and not holds_batch(folder)
-    if is_alone and not (out and holds_batch(out.absolute().parent)):
+    sources, folder, failures = list(dict.fromkeys(params)), (out or Path("reports")).absolute(), []
+    if len(sources) > 1 or holds_batch(folder):
+        batch = Batch(folder, sources)
+    elif out and holds_batch(folder.parent):
+        batch = Batch(folder.parent, sources, folder.name)
+    else:
         return _report(_open(sources[0], out, workers, scheduler), notebooks)
-    batch = Batch(folder.absolute().parent if is_alone else folder)
-    names, refusals, failures = {}, {}, []
-    for source in sources:
-        try:
-            names[source] = source.stem
-            names[source] = folder.absolute().name if is_alone else load_parameters(source).name
-            batch.claim(source, names[source])
-        except (LowvafError, OSError) as error:
-            refusals[source] = error
-    batch.note("pending", names)
-    for number, (source, name) in enumerate(names.items(), 1):
+    for number, source in enumerate(sources, 1):
         print(f"Run {number} of {len(sources)}: {source}", flush=True)
         try:
-            if source in refusals:
-                raise refusals[source]
-            _report(_open(source, batch.folder / name, workers, scheduler), notebooks)
+            _report(_open(source, batch.folder_for(source), workers, scheduler), notebooks)
         except Exception as error:
             failures.append(complain(error))
-            batch.note("failed", {source: name}, error)
+            batch.note("failed", [source], error)
         else:
-            batch.note("finished", {source: name})
+            batch.note("finished", [source])
     print(f"{len(sources) - len(failures)} of {len(sources)} runs finished. Index: {batch.index}")
     raise typer.Exit(max(failures, default=0))
 

@@ -88,3 +88,10 @@ def test_the_scripts_and_python_write_numbers_alike(shown):
         assert column(page, "row", heading) == [FORMATS[name](value) for value in values]
     assert column(page, "row", "VAF")[:7] == ["0%", "100%", "13%", "1.5%", "99.5%", "99.9%", "1.0%"]
     assert column(page, "row", "qval")[:2] == ["19", "160"]
+
+
+def test_a_users_columns_are_shown_as_they_are(shown):
+    calls = KNOWN.assign(position="B07", depth_ratio=0.25, tubes=pd.array([1, None, 3, 4], "Int64"))
+    page = shown(report.calls_table(calls))
+    assert column(page, "call", "Position")[0] == "17:7577120" and column(page, "call", "position")[0] == "B07"
+    assert column(page, "call", "depth_ratio")[0] == "0.25" and column(page, "call", "tubes") == ["1", "", "3", "4"]

@@ -1,16 +1,17 @@
 """How each column of a result table is headed, explained and written for people."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import pandas as pd
 
+from lowvaf.counts import SITE_KEY
 from lowvaf.plots.style import percent, significant
 
 LONGEST_ALLELE, LONGEST_NOTE = 8, 60
 HEADINGS = {
     "alt_count": "Alt. count",
-    "interval": "95% interval",
+    "vaf_interval": "95% interval",
     "p_value": "p-value",
     "lod": "Detection limit",
     "normal_lod": "Normal's limit",
@@ -85,19 +86,23 @@ FORMATS: dict[str, Callable[[float], str]] = {
 
 
 def heading_of(name: str) -> str:
-    """A space ends the name of a user's own column, which is then headed as it is."""
     if name.endswith(" ") or name == "qval":
         return name.strip()
     words = " ".join(SPELLINGS.get(word, word) for word in name.split("_"))
     return HEADINGS.get(name, words[:1].upper() + words[1:])
 
 
+def as_users_own(rows: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """A space after the name of a user's column keeps it from being taken for one of ours, such as `pos`."""
+    return rows.rename(columns={name: f"{name} " for name in names})
+
+
 def format_of(name: str, values: pd.Series) -> str:
     if values.dtype.kind not in "iuf":
         return "status" if name in STATUS_COLUMNS else "text"
-    words = set(name.split("_"))
-    if name == "interval":
-        return name
+    words = set() if name.endswith(" ") else set(name.split("_"))
+    if name == "vaf_interval":
+        return "interval"
     if values.dtype.kind in "iu" or words & {"depth", "count"}:
         return "count"
     if words & {"vaf", "lod", "share", "rate", "dropped", "conversion", "contamination", "specificity", "concordance"}:
@@ -112,13 +117,13 @@ def describe(name: str, values: pd.Series) -> dict[str, str]:
 
 
 def for_people(rows: pd.DataFrame) -> pd.DataFrame:
-    """With every value a number or a text, a site's `position` and `change`, an `interval` and a call's `notes`."""
+    """With every value a number or a text, a site's `position` and `change`, a `vaf_interval` and a call's `notes`."""
     plain = pd.DataFrame({str(name): _plain(values) for name, values in rows.items()}, rows.index)
-    if {"chrom", "pos", "ref", "alt"} <= set(plain):
+    if set(SITE_KEY) <= set(plain) and not {"position", "change"} & set(plain):
         plain.insert(list(plain).index("chrom"), "position", plain["chrom"] + ":" + plain["pos"].astype(str))
         plain.insert(list(plain).index("chrom"), "change", changes_of(plain))
     if {"vaf_low", "vaf_high"} <= set(plain):
-        plain["interval"] = plain["vaf_low"]
+        plain["vaf_interval"] = plain["vaf_low"]
     if {"control", "leak_source"} <= set(plain):
         notes = [[control and "control" for control in plain["control"].tolist()]]
         for name in (name for name in NOTES if name in plain):
@@ -131,10 +136,10 @@ def as_text(plain: pd.DataFrame) -> pd.DataFrame:
     """Every value of `for_people` as it is shown."""
     text = {}
     for name, values in plain.items():
-        write = FORMATS.get(format_of(str(name), values), percent if name == "interval" else str)
+        write = FORMATS.get(format_of(str(name), values), percent if name == "vaf_interval" else str)
         text[name] = ["" if pd.isna(value) else write(value) for value in values.tolist()]
-    if "interval" in text:
-        text["interval"] = [
+    if "vaf_interval" in text:
+        text["vaf_interval"] = [
             low and f"{low}–{high}" for low, high in zip(text["vaf_low"], text["vaf_high"], strict=True)
         ]
     return pd.DataFrame(text, plain.index, dtype=str)
@@ -155,8 +160,10 @@ def _change(ref: str, alt: str) -> str:
 def _plain(values: pd.Series) -> pd.Series:
     if values.dtype.kind == "b":
         return values.map({True: "yes"}).fillna("").astype(str)
+    if values.dtype.kind in "iu" and not values.hasnans:
+        return values.astype(int)
     if values.dtype.kind in "iuf":
-        return values.astype(float).replace([math.inf, -math.inf], math.nan) if values.dtype.kind == "f" else values
+        return values.astype(float).replace([math.inf, -math.inf], math.nan)
     return values.astype(str).fillna("")
 
 

@@ -39,13 +39,13 @@ CONTAMINATION = {
 
 def residual_table(residual: pd.DataFrame) -> HTML:
     """On a page, also the first patients' time courses."""
-    columns = ["patient", "day", "sample", "status", "trend", "vaf", "interval", "p_value", "lod", "variants_seen"]
+    columns = ["patient", "day", "sample", "status", "trend", "vaf", "vaf_interval", "p_value", "lod", "variants_seen"]
     shown = [*columns, "variants", "specificity", "note"]
     return table(residual, "visit", shown, meanings=RESIDUAL, file="residual.tsv", role="residual")
 
 
 def courses_table(courses: pd.DataFrame) -> HTML:
-    columns = ["patient", "day", "sample", "name", *SITE_COLUMNS, "status", "trend", "vaf", "interval", "depth"]
+    columns = ["patient", "day", "sample", "name", *SITE_COLUMNS, "status", "trend", "vaf", "vaf_interval", "depth"]
     rows = courses_first(courses)
     return table(rows, "result", [*columns, "left_out"], meanings=COURSES, file="courses.tsv", role="courses")
 

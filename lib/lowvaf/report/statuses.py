@@ -35,7 +35,7 @@ MEANINGS = {
     # Candidates
     PASS: "A call: it reaches the threshold and fails no filter",
     **REASONS,
-    "not_called": "Errors explain the count. A variant under the detection limit is not ruled out",
+    "not_called": "It is no candidate. A variant under the detection limit is not ruled out",
     "missed": "It was planted, and is not even a candidate",
 }
 

@@ -9,7 +9,7 @@ from IPython.display import HTML
 from lowvaf.calling.filters import FAILS, FLAGS, PASS
 from lowvaf.counts import SITE_KEY
 from lowvaf.outputs.tables import added_columns
-from lowvaf.report.columns import as_text, describe, for_people
+from lowvaf.report.columns import as_text, as_users_own, describe, for_people
 from lowvaf.report.results import Results
 from lowvaf.report.statuses import explained
 from lowvaf.report.templating import counted, output, packed, rounded
@@ -18,7 +18,9 @@ MOST_ROWS = 100_000
 """A page holds so many rows of a table, and says if there are more."""
 PREVIEW_ROWS = 50
 SITE_COLUMNS = ["position", "change", "gene", "protein"]
-INTERNAL_COLUMNS = ("site", "column", "variant", "simulated")
+SHOWN_QUALITY = ["status", "calls", "mean_depth", "callable_share", "error_rate", "lod"]
+SHEET_ROLES = ["control", "specimen", "normal", "batch", "input_ng", "patient", "day", "mixture"]
+DERIVED_FROM = {"position": SITE_KEY, "vaf_interval": ["vaf_low", "vaf_high"]}
 
 
 def table(
@@ -34,13 +36,11 @@ def table(
 
     `meanings` explain its statuses, `file` holds all its rows, and `role` tells the scripts that it is one of theirs.
     """
-    wanted = [name for name in rows if name not in INTERNAL_COLUMNS and not str(name).startswith((FAILS, FLAGS))]
+    wanted = [name for name in rows if not str(name).startswith((FAILS, FLAGS))]
     plain = for_people(rows.head(MOST_ROWS)[wanted])
     plain = plain.loc[:, (plain.notna() & (plain != "")).any()]
-    derived_from = ["chrom", "pos", "ref", "alt"] * ("position" in plain) + ["vaf_low", "vaf_high"] * (
-        "interval" in plain
-    )
-    shown = [name for name in columns or plain if name in plain and name not in derived_from]
+    replaced = [name for derived, names in DERIVED_FROM.items() if derived in plain for name in names]
+    shown = [name for name in columns or plain if name in plain and name not in replaced]
     about = {name: describe(name, plain[name]) for name in plain}
     texts = (text for name in plain if about[name]["format"] == "status" for text in plain[name].unique())
     statuses = explained((status for text in texts for status in text.split(";")), meanings)
@@ -76,9 +76,9 @@ def rejected_table(candidates: pd.DataFrame) -> HTML:
 
 
 def _candidates_table(rows: pd.DataFrame, noun: str, columns: list[str], file: str) -> HTML:
-    added = added_columns(rows)
-    shown = ["sample", *SITE_COLUMNS, "consequence", "vaf", "alt_count", "depth", *columns, *added, "flags", "notes"]
-    return table(rows, noun, shown, file=file, role="candidates")
+    rows = as_users_own(rows, added_columns(rows))
+    shown = ["sample", *SITE_COLUMNS, "consequence", "vaf", "alt_count", "depth", *columns, *added_columns(rows)]
+    return table(rows, noun, [*shown, "flags", "notes"], file=file, role="candidates")
 
 
 def rejected_first(candidates: pd.DataFrame) -> pd.DataFrame:
@@ -98,23 +98,17 @@ def coverage_table(coverage: pd.DataFrame) -> HTML:
 def samples_table(results: Results) -> HTML:
     """Failed samples first. The sheet's columns follow the measured ones, and a sample's view has the rest."""
     quality, sheet = results.quality, _shown_sheet(results.inputs.samples)
-    fates, copied = reads_by_fate(quality), quality.filter(regex="^reads$|^dropped_|_sheet$").columns
-    measured = quality.drop(
-        columns=[*copied, *results.inputs.samples.columns.difference(SHOWN_QUALITY)], errors="ignore"
-    )
+    fates = reads_by_fate(quality)
+    of_sheet = results.inputs.samples.columns.difference(SHOWN_QUALITY).intersection(quality.columns)
+    measured = quality.drop(columns=[*of_sheet, *quality.filter(regex="^reads$|^dropped_|_sheet$")])
     rows = measured.join(fates).join(sheet).sort_values("status", kind="stable").reset_index()
     return table(rows, "sample", ["sample", *SHOWN_QUALITY, *fates, *sheet], file="sample_qc.tsv", role="samples")
 
 
-SHOWN_QUALITY = ["status", "calls", "mean_depth", "callable_share", "error_rate", "lod"]
-
-
 def _shown_sheet(sheet: pd.DataFrame) -> pd.DataFrame:
-    """A space after the name of a user's column keeps it from being taken for one of ours, such as `pos`."""
     sheet = sheet.drop(columns=["path", "path2"])
-    own = sheet.columns.difference(["control", "specimen", "normal", "batch", "input_ng", "patient", "day"])
-    specimen = sheet["specimen"].where(sheet["specimen"] != sheet.index, "")
-    return sheet.assign(specimen=specimen).rename(columns={name: f"{name} " for name in own})
+    sheet = sheet.assign(specimen=sheet["specimen"].where(sheet["specimen"] != sheet.index, ""))
+    return as_users_own(sheet, sheet.columns.difference(SHEET_ROLES))
 
 
 def reads_by_fate(coverage: pd.DataFrame) -> pd.DataFrame:
@@ -129,7 +123,7 @@ def reads_by_fate(coverage: pd.DataFrame) -> pd.DataFrame:
 def known_table(known: pd.DataFrame) -> HTML:
     """On a page, also the grid of variants and samples."""
     rows = known_first(known)
-    columns = ["sample", "name", "position", "change", "status", "vaf", "interval", "alt_count", "depth", "p_value"]
+    columns = ["sample", "name", "position", "change", "status", "vaf", "vaf_interval", "alt_count", "depth", "p_value"]
     shown = [*columns, "lod", "filter", "note"]
     return table(rows.assign(filter=rows["filter"].replace(PASS, "")), "test", shown, file="known.tsv", role="known")
 

@@ -13,7 +13,8 @@ from typing import Any
 
 import pandas as pd
 
-from lowvaf.errors import DataError, ParameterError
+from lowvaf.config.loading import load_parameters
+from lowvaf.errors import DataError, LowvafError, ParameterError
 from lowvaf.runner.cache import write_whole
 from lowvaf.runner.folder import RECORD
 
@@ -36,28 +37,30 @@ def holds_batch(folder: Path) -> bool:
 
 
 class Batch:
-    """Each run goes to `folder/<name>`."""
+    """Each run goes to `folder/<name>`, by its own name unless one is given. All start as pending."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder.absolute()
-        self.index = self.folder / INDEX
+    def __init__(self, folder: Path, sources: list[Path], name: str | None = None) -> None:
+        self.folder, self.index = folder, folder / INDEX
         self._claimed = {INDEX: "the index of the runs"}
-        self._check_index_is_ours()
+        self._names = {source: name or _name_of(source) for source in sources}
+        self.note("pending", sources)
 
-    def claim(self, source: Path, name: str) -> None:
-        """Refuse a name that another run has. Some file systems tell no case or accent forms apart."""
+    def folder_for(self, source: Path) -> Path:
+        """The folder of a run, unless another has it. Some file systems tell no case or accent forms apart."""
+        name = self._names[source]
         holder = self._claimed.setdefault(unicodedata.normalize("NFC", name).casefold(), str(source))
         if holder != str(source):
             raise ParameterError(f"{source}: the name {name!r} is taken by {holder}. Give this run another `name`.")
+        return self.folder / name
 
-    def note(self, status: str, names: dict[Path, str], error: Exception | None = None) -> None:
+    def note(self, status: str, sources: list[Path], error: Exception | None = None) -> None:
         """Give the runs of these parameter files a status, and write the page anew."""
         self._check_index_is_ours()
         notes = _embedded(self.index, "lowvaf-notes") or {}
         if status == "pending":
-            notes = {file: note for file, note in notes.items() if note["run"] not in names.values()}
-        for source, name in names.items():
-            notes[str(source.resolve())] = {"run": name, "status": status, "result": str(error or "")}
+            notes = {file: note for file, note in notes.items() if note["run"] not in self._names.values()}
+        for source in sources:
+            notes[str(source.resolve())] = {"run": self._names[source], "status": status, "result": str(error or "")}
         self.folder.mkdir(parents=True, exist_ok=True)
         write_whole(self.index, self._page(notes).encode())
 
@@ -88,6 +91,14 @@ class Batch:
                 f"{self.index} is not lowvaf's index of runs, and will not be replaced. "
                 "Move it away, or choose another folder with --out."
             )
+
+
+def _name_of(source: Path) -> str:
+    """A file that cannot be read fails in its turn."""
+    try:
+        return load_parameters(source).name
+    except (LowvafError, OSError):
+        return source.stem
 
 
 def _summary(folder: Path) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 /** The figures that a card's first lines and charts give, which its list of figures need not repeat. */
 const IN_THE_TITLE = ["sample", "chrom", "pos", "ref", "alt", "position", "change", "gene", "protein", "notes"];
-const IN_THE_COUNTS = ["vaf", "vaf_low", "vaf_high", "interval", "alt_count", "depth"];
+const IN_THE_COUNTS = ["vaf", "vaf_low", "vaf_high", "vaf_interval", "alt_count", "depth"];
 
 /** Every row of the page's tables at a site, with its table. */
 function rowsAt(key) {

@@ -35,7 +35,7 @@ function contentOf(table, column, row) {
       statusesIn(text).map((status) => badge(table, status)),
       " ",
     );
-  if (column.name === "position") return evidenceLink(row, samplesOf(row), text);
+  if (column.name === "position" && row.chrom) return evidenceLink(row, samplesOf(row), text);
   if (table.role === "runs" && column.name === "run" && row.page) {
     return element("a", { href: row.page.split("/").map(encodeURIComponent).join("/") }, text);
   }
