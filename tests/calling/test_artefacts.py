@@ -201,7 +201,7 @@ def of_a_busy_inherited_haplotype(scene):
 
 def beside_a_long_deletion_on_the_same_molecules(scene):
     scene.single(300)
-    scene.clipped(20, 15, scene.bases[SITE + 216 : SITE + 246], ALT)
+    scene.clipped(20, 8, scene.bases[SITE + 209 : SITE + 249], ALT)
 
 
 def with_duplicates_left_in(scene):

@@ -26,6 +26,8 @@ from lowvaf.traits.reads import ALT, REF, Traits
 MARKED_SHARE, MIN_RATIO, MIN_FS = 0.75, 8, 30
 ORIENTATION_RATIO = 4
 """In place of MIN_RATIO, as the other orientation must also fail to show the allele."""
+CONFIRMING_LOG_P = np.log(0.001)
+"""The other orientation only confirms a candidate, so it pays no penalty for discovery."""
 NEAR = 10
 """Bases from a read's end or a clip. Each distance up to this is tried as the mark."""
 QUALITY_DROP, GOOD_QUALITY = 10, 30
@@ -73,8 +75,12 @@ def read_evidence(fit: Fit, context: CallingContext, observations: pd.DataFrame,
         for start in range(0, len(by_sample), OBSERVATIONS_AT_ONCE):
             rows = by_sample[start : start + OBSERVATIONS_AT_ONCE]
             parts.append(_evidence(fit, context, rows, context.reads.traits(rows), listed))
-    nothing = dict.fromkeys(COLUMNS, np.nan) | dict.fromkeys(REASONS, False)
-    return pd.concat(parts).loc[observations.index] if parts else pd.DataFrame(nothing, observations.index)
+    if not parts:
+        return pd.DataFrame(dict.fromkeys(COLUMNS, np.nan) | dict.fromkeys(REASONS, False), observations.index)
+    evidence = pd.concat(parts).loc[observations.index]
+    clipped = observations[evidence["read_end"] | evidence["near_clip"]]
+    evidence.loc[_beside_long_allele(clipped, observations, context.min_qval), ["read_end", "near_clip"]] = False
+    return evidence
 
 
 def with_rescued(fit: Fit, context: CallingContext) -> Fit:
@@ -102,7 +108,7 @@ def _evidence(
     damage, is_sheared = damage_of(rows, traits), traits.shared_ends < SHEARED
     qval, log_p = spared_scores(fit, context.model, rows, damage)
     is_shown = is_detected(qval, log_p, rows["alt_count"].to_numpy(), context.min_qval)
-    is_borne_out = np.where(listed[rows["site"].to_numpy()], is_shown, qval >= context.min_qval)
+    is_borne_out = np.where(listed[rows["site"].to_numpy()], is_shown, is_shown & (log_p < CONFIRMING_LOG_P))
     columns = _measures(traits, medians) | _verdicts(rows, traits, up_to, medians[:, REF])
     columns["linked_mismatches"] = traits.linked
     columns["undamaged_qval"] = np.where(damage.is_seen & is_sheared, qval, np.nan)
@@ -140,7 +146,7 @@ def _verdicts(rows: pd.DataFrame, traits: Traits, up_to: np.ndarray, usual: np.n
         return _stands_out(totals - up_to[..., trait, value - 1], totals)
 
     ref_length, alt_length = (rows[name].str.len().to_numpy() for name in ("ref", "alt"))
-    is_plain = np.maximum(ref_length, alt_length) <= LONGEST_PLAIN_ALLELE
+    is_plain = _is_plain(rows)
     is_substitution, is_snv = is_plain & (ref_length == alt_length), ref_length + alt_length == 2
     is_rare = rows["vaf"].to_numpy() < kernels.INHERITED_SHARE
     is_foreign = has_at_least(kernels.MISMATCHES, MANY_MISMATCHES) | (is_rare & (traits.linked >= MANY_MISMATCHES))
@@ -156,6 +162,19 @@ def _verdicts(rows: pd.DataFrame, traits: Traits, up_to: np.ndarray, usual: np.n
         "many_mismatches": is_plain & is_foreign,
         "one_molecule": (traits.shared_ends < SHEARED) & _stands_out(traits.commonest_ends, totals, min_fs=clump_fs),
     }
+
+
+def _is_plain(rows: pd.DataFrame) -> np.ndarray:
+    return np.maximum(rows["ref"].str.len(), rows["alt"].str.len()).to_numpy() <= LONGEST_PLAIN_ALLELE
+
+
+def _beside_long_allele(rows: pd.DataFrame, candidates: pd.DataFrame, min_qval: float) -> pd.Index:
+    """The rows whose clips a long call of their sample explains. Realignment has already taken its pieces away."""
+    columns = ["column", "chrom", "pos", "end", "alt_count"]
+    long = candidates.loc[~_is_plain(candidates) & (candidates["qval"] >= min_qval), columns]
+    pairs = rows[columns].reset_index(names="row").merge(long, on=columns[:2], suffixes=("", "_long"))
+    is_near = pairs["pos"].between(pairs["pos_long"] - NEAR - 1, pairs["end_long"] + NEAR + 1)
+    return pd.Index(pairs.loc[is_near & (2 * pairs["alt_count_long"] >= pairs["alt_count"]), "row"].unique())
 
 
 def _is_one_sided(damage: Damage, is_sheared: np.ndarray) -> np.ndarray:

@@ -87,8 +87,10 @@ def _reads_of(run: Workspace, scratch: Path) -> Reads | None:
     inputs = run.inputs
     if not inputs.alignments or inputs.reference is None:
         return None
+    by_contig = () if inputs.listed is None else inputs.listed.groupby("chrom")["pos"]
+    listed = {str(chrom): np.sort(positions) for chrom, positions in by_contig}
     alignments = dict(zip(inputs.samples.index, inputs.alignments, strict=True))
-    return Reads(alignments, inputs.reference, run.parameters.pileup, inputs.primers, inputs.listed, scratch)
+    return Reads(alignments, inputs.reference, run.parameters.pileup, inputs.primers, listed, scratch)
 
 
 def _load_of(fitted: Fitted, number: int) -> np.ndarray:

@@ -20,7 +20,7 @@ CARRIERS = 3
 """Tallies by orientation have one more row, for the fragments that carry the allele."""
 DUPLEX = MOLECULE_KINDS.index("duplex")
 N = 4
-CODE = np.array([b"ACGTN".find(letter) % (N + 1) for letter in range(256)], np.uint8)
+CODE: np.ndarray = np.array([b"ACGTN".find(letter) % (N + 1) for letter in range(256)])
 """Of each letter. The complement of a code is 3 minus it."""
 INHERITED_SHARE = 0.2
 """A mismatch on this share of the fragments is taken for the sample's own sequence."""
@@ -176,10 +176,10 @@ def _is_of_other_strand(word: np.ndarray, reference: np.ndarray) -> bool:
     forward = reverse = window = 0
     for at in range(len(word)):
         forward = forward << 3 | CODE[word[at]]
-        reverse |= (3 - np.int64(CODE[word[at]]) & 7) << 3 * at
+        reverse |= ((3 - int(CODE[word[at]])) & 7) << 3 * at
     is_reverse = False
     for letter in reference:
-        window = (window << 3 | CODE[letter]) & (1 << 3 * len(word)) - 1
+        window = (window << 3 | int(CODE[letter])) & (1 << 3 * len(word)) - 1
         if window == forward:
             return False
         is_reverse |= window == reverse

@@ -1,6 +1,6 @@
 """What the fragments at a site look like, for those that carry an allele and for those that carry the reference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +18,16 @@ REF, ALT, NEITHER = (allele - carriers.REF for allele in (carriers.REF, carriers
 """The first two are the axis of alleles. REF stands for any other allele too."""
 REACH = 300
 """Mismatches, and the origin of clipped bases, are looked for this far from the site."""
+MOST_FRAGMENTS = 50_000
+"""Of a deeper site, about this many are looked at, which bounds memory."""
+
+
+class Site(NamedTuple):
+    chrom: str
+    pos: int
+    ref: str
+    alt: str
+    end: int
 
 
 class Traits(NamedTuple):
@@ -46,45 +56,34 @@ class Reads:
     reference: Reference
     options: PileupOptions
     primers: pd.DataFrame | None = None
-    listed: pd.DataFrame | None = None
-    """The chrom and pos of variants that the user expects, which are no evidence against their neighbours."""
+    listed: dict[str, np.ndarray] = field(default_factory=dict)
+    """By contig, the ascending positions of known and tracked variants, which never count as mismatches."""
     scratch: Path | None = None
 
     def traits(self, observations: pd.DataFrame) -> Traits:
-        """Of a table with sample, chrom, pos, end, ref and alt. Each sample's file is read once."""
+        """Of a table with sample, depth and the fields of Site. Each sample's file is read once."""
         size = len(observations)
         traits = Traits(
-            np.zeros((size, 2, kernels.TRAITS, kernels.LARGEST + 1), np.int32),
-            *np.zeros((2, size, 2), np.int64),
-            *np.zeros((2, size)),
-            np.zeros((size, 3, 4, 4), np.int64),
+            histograms=np.zeros((size, 2, kernels.TRAITS, kernels.LARGEST + 1), np.int32),
+            distinct_ends=np.zeros((size, 2), np.int64),
+            commonest_ends=np.zeros((size, 2), np.int64),
+            shared_ends=np.zeros(size),
+            linked=np.zeros(size),
+            changes=np.zeros((size, 3, 4, 4), np.int64),
         )
-        sites = list(zip(*(observations[name] for name in ("chrom", "pos", "end", "ref", "alt")), strict=True))
-        spans = [(chrom, *carriers.window_of(self.reference, chrom, pos, *change)) for chrom, pos, _, *change in sites]
+        sites = list(map(Site, *(observations[name].tolist() for name in Site._fields)))
+        spans = [(site.chrom, *carriers.window_of(self.reference, *site[:4])) for site in sites]
         windows = pd.DataFrame(spans, columns=["chrom", "start", "end"])
-        listed = (
-            {} if self.listed is None else {name: np.sort(pos) for name, pos in self.listed.groupby("chrom")["pos"]}
-        )
+        windows["share"] = MOST_FRAGMENTS / observations["depth"].to_numpy().clip(min=MOST_FRAGMENTS)
         for sample, rows in observations.groupby("sample", sort=False).indices.items():
             alignment = self.alignments[str(sample)]
             for number, reads in fragments_at(alignment, windows.iloc[rows], self.options, self.primers, self.scratch):
-                site = sites[rows[number]]
-                self._describe(reads, *site, listed.get(site[0], np.zeros(0, int)), traits, rows[number])
+                self._describe(reads, sites[rows[number]], traits, rows[number])
         return traits
 
-    def _describe(
-        self,
-        reads: Fragments,
-        chrom: str,
-        pos: int,
-        end: int,
-        ref: str,
-        alt: str,
-        listed: np.ndarray,
-        traits: Traits,
-        row: int,
-    ) -> None:
-        quality = self.options.min_base_quality
+    def _describe(self, reads: Fragments, site: Site, traits: Traits, row: int) -> None:
+        chrom, pos, ref, alt, end = site
+        quality, listed = self.options.min_base_quality, self.listed.get(chrom, np.zeros(0, int))
         by_read, by_fragment = carriers.alleles_shown(reads, self.reference, chrom, pos, ref, alt, quality)
         allele = by_fragment - carriers.REF
 
