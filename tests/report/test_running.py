@@ -223,7 +223,7 @@ def test_a_batch_that_is_cut_short_lists_its_pending_runs_and_the_warnings_of_fi
     (tmp_path / "old/run.json").write_text("{}")
     summary = {"verdict": "<i>T790M detected.", "warnings": ["Oxidation", "Failed library"]}
     (tmp_path / "old/index.html").write_text(render("heading", summary=summary, facts={}, found=None))
-    Batch(tmp_path).note("pending", {tmp_path / "a.yaml": "a", tmp_path / "b.yaml": "b"})
+    Batch(tmp_path, [tmp_path / "a.yaml", tmp_path / "b.yaml"])
     page = visit(tmp_path / "index.html")
     assert page.inner_text(".verdict") == "1 of 3 runs finished; 2 pending."
     assert column(page, "run", "Warnings") == ["", "", "Oxidation; Failed library"]
