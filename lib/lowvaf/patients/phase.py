@@ -4,7 +4,7 @@ Neighbours are known to be in phase once the patient's own fragments show them t
 the counts of the single variants, so that none counts twice, and form a count of their own.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,7 @@ REACH = 200
 MAX_GROUP, MAX_GROUPS = 12, 100
 ERROR_CORRELATION, LEAST_DOUBLE_RATE = 10, 1e-7
 """Errors gather on poor reads, so two are commoner than the product of their rates."""
+RICH = 10
 SAME_EVENT = 2
 """Changes within so many bases can be one lesion, and so count as one site."""
 
@@ -44,27 +45,32 @@ def find_groups(
     table: pd.DataFrame, data: Observations, depth: np.ndarray, own: np.ndarray, read: Reader
 ) -> list[Group]:
     """Reads are opened only where a sample's counts show two neighbours, since elsewhere no fragment can have both."""
-    shown = (data.count.sum(axis=2) > 0) & data.exposure.any(axis=2)
-    clusters = [
-        rows for rows in _neighbours(table, shown[own].any(axis=0)) if (shown[own][:, rows].sum(axis=1) > 1).any()
-    ]
+    count = data.count.sum(axis=2) * data.exposure.any(axis=2)
+    shown, error_rate = count > 0, data.errors.sum(axis=2) / np.maximum(depth, 1)
+    clusters = _neighbours(table, shown[own].any(axis=0))
+    clusters = [rows for rows in clusters if (shown[own][:, rows].sum(axis=1) > 1).any()]
     clusters = sorted(clusters, key=lambda rows: np.diff(table["pos"].to_numpy()[rows]).min())[:MAX_GROUPS]
-    fragments = _read(table, clusters, shown, np.flatnonzero(own), read)
-    doubles = [np.concatenate([carries[carries.sum(axis=1) > 1] for _, carries in seen.values()]) for seen in fragments]
-    if sum(map(len, doubles)) < 2:
+
+    # A sample that is rich in a cluster's variants, and shows them apart, spares reading the rest.
+    richest = np.flatnonzero(own)[count[own].sum(axis=1).argmax()]
+    is_rich = count[richest] > RICH + 3 * error_rate[richest] * depth[richest]
+    rich = [rows for rows in clusters if is_rich[rows].all()]
+    in_richest = zip(rich, _read(table, rich, shown, [richest], read), strict=True)
+    clusters = [rows for rows in clusters if not is_rich[rows].all()]
+    clusters += [rows for rows, seen in in_richest if np.count_nonzero(_shares(seen, error_rate[:, rows])) > 1]
+
+    linked = []
+    for rows, seen in zip(clusters, _read(table, clusters, shown, np.flatnonzero(own), read), strict=True):
+        if np.count_nonzero(kept := _shares(seen, error_rate[:, rows]) > 0) > 1:
+            linked.append(
+                (rows[kept], {sample: (covers[:, kept], has[:, kept]) for sample, (covers, has) in seen.items()})
+            )
+    if sum(len(_doubles(carries)) for _, seen in linked for _, carries in seen.values()) < 2:
         return []
-    linked = [
-        (rows, both.any(axis=0), seen)
-        for rows, both, seen in zip(clusters, doubles, fragments, strict=True)
-        if len(both)
+    in_others = _read(table, [rows for rows, _ in linked], shown, np.flatnonzero(~own), read)
+    return [
+        _group(rows, seen, others, error_rate[:, rows]) for (rows, seen), others in zip(linked, in_others, strict=True)
     ]
-    in_others = _read(table, [rows[kept] for rows, kept, _ in linked], shown, np.flatnonzero(~own), read)
-    error_rate = data.errors.sum(axis=2) / np.maximum(depth, 1)
-    groups = []
-    for (rows, kept, seen), others in zip(linked, in_others, strict=True):
-        seen = {sample: (covers[:, kept], carries[:, kept]) for sample, (covers, carries) in seen.items()}
-        groups.append(_group(rows[kept], seen, others, error_rate[:, rows[kept]]))
-    return [group for group in groups if np.count_nonzero(group.share) > 1]
 
 
 def superseded(fit: Fit, own: np.ndarray, is_joined: np.ndarray) -> np.ndarray:
@@ -96,7 +102,7 @@ def _neighbours(table: pd.DataFrame, chosen: np.ndarray) -> list[np.ndarray]:
 
 
 def _read(
-    table: pd.DataFrame, clusters: list[np.ndarray], shown: np.ndarray, samples: np.ndarray, read: Reader
+    table: pd.DataFrame, clusters: list[np.ndarray], shown: np.ndarray, samples: Iterable[int], read: Reader
 ) -> list[dict[int, tuple[np.ndarray, np.ndarray]]]:
     """For each cluster, the fragments of each sample that shows two of its variants."""
     found: list[dict] = [{} for _ in clusters]
@@ -108,23 +114,34 @@ def _read(
     return found
 
 
+def _doubles(carries: np.ndarray) -> np.ndarray:
+    return carries[carries.sum(axis=1) > 1]
+
+
+def _shares(own: dict, error_rate: np.ndarray) -> np.ndarray:
+    """`Group.share`: how often a neighbour is covered, times how often it is then there beyond chance.
+
+    A variant of a later subclone is often seen without its neighbours, and two strong ones can meet by chance.
+    """
+    covering, spanning, carrying, together, by_chance = np.zeros((5, error_rate.shape[1]))
+    for sample, (covers, carries) in own.items():
+        spans = covers & (covers.sum(axis=1, keepdims=True) > 1)
+        carriers, lacks, both = (carries & spans).sum(axis=0), spans & ~carries, _doubles(carries).sum(axis=0)
+        covering += covers.sum(axis=0)
+        spanning += spans.sum(axis=0)
+        together += both
+        carrying += np.maximum(carriers - error_rate[sample] * spans.sum(axis=0), both)
+        by_chance += carriers * (lacks & carries.any(axis=1, keepdims=True)).sum(axis=0) / (lacks.sum(axis=0) + 1)
+    linkage = (together - by_chance) / np.maximum(carrying - by_chance, 1)
+    return spanning / np.maximum(covering, 1) * linkage * (together > by_chance + 3 * np.sqrt(by_chance))
+
+
 def _group(rows: np.ndarray, own: dict, others: dict, error_rate: np.ndarray) -> Group:
     doubles, on_doubles = np.zeros(len(error_rate)), np.zeros(error_rate.shape)
     for sample, (_, carries) in (own | others).items():
-        both = carries[carries.sum(axis=1) > 1]
-        doubles[sample], on_doubles[sample] = len(both), both.sum(axis=0)
-    covering, spanning, carrying, by_chance = np.zeros((4, len(rows)))
-    for sample, (covers, carries) in own.items():
-        spans = covers & (covers.sum(axis=1, keepdims=True) > 1)
-        covering, spanning = covering + covers.sum(axis=0), spanning + spans.sum(axis=0)
-        carriers, lacks = (carries & spans).sum(axis=0), spans & ~carries
-        carrying += np.maximum(carriers - error_rate[sample] * spans.sum(axis=0), on_doubles[sample])
-        by_chance += carriers * (lacks & carries.any(axis=1, keepdims=True)).sum(axis=0) / (lacks.sum(axis=0) + 1)
-    # A variant of a later subclone is often seen without its neighbours, and two strong ones can meet by chance.
-    together = on_doubles[list(own)].sum(axis=0)
-    linkage = (together - by_chance) / np.maximum(carrying - by_chance, 1)
-    share = spanning / np.maximum(covering, 1) * linkage * (together > by_chance + 3 * np.sqrt(by_chance))
-    return Group(rows, share, together.sum() / doubles[list(own)].sum(), doubles, on_doubles)
+        doubles[sample], on_doubles[sample] = len(_doubles(carries)), _doubles(carries).sum(axis=0)
+    mean_size = max(on_doubles.sum() / max(doubles.sum(), 1), 2)
+    return Group(rows, _shares(own, error_rate), mean_size, doubles, on_doubles)
 
 
 def with_groups(data: Observations, depth: np.ndarray, own: np.ndarray, groups: list[Group]) -> Observations:
