@@ -92,7 +92,7 @@ def _neighbours(table: pd.DataFrame, chosen: np.ndarray) -> list[np.ndarray]:
     """Runs of two or more of the chosen variants that one fragment could cover."""
     chrom, pos = table["chrom"].to_numpy(), table["pos"].to_numpy()
     runs: list[list[int]] = []
-    for row in np.flatnonzero(chosen):
+    for row in np.flatnonzero(chosen).tolist():
         run = runs[-1] if runs else []
         if 0 < len(run) < MAX_GROUP and chrom[row] == chrom[run[0]] and pos[row] - pos[run[0]] <= REACH:
             run.append(row)
