@@ -1,6 +1,7 @@
 """Long and complex alleles, by class and length, in simulated reads of the real TP53 gene that BWA-MEM has aligned.
 
 Name designs, such as `capture-150`, to run only those, and numbers to choose the seeds. `-v` lists what went wrong.
+With `known`, the events are listed as known variants, and their carriers' statuses are counted too.
 """
 
 import itertools
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pysam
 
+from lowvaf.haplotypes.locus import Haplotype
 from lowvaf.inputs.alleles import Stretch
 from lowvaf.inputs.fastq import align_fastq
 from lowvaf.inputs.files import built
@@ -33,6 +35,8 @@ FRACTIONS = [0.003, 0.003, 0.01, 0.01, 0.05, 0.3]
 DEPTH, SITES, SPACING, PRIMER, SPARE = 3000, 12, 1500, 22, 1.3
 """Each library takes its reference fragments from one pool, which is SPARE times as deep."""
 LONG_HOMOPOLYMER = 5
+READ_PAST = 15
+"""In an amplicon, an event is in reach if one mate reads this far past its junction, or the mates still overlap so."""
 
 
 def build(design, seed, folder):
@@ -88,22 +92,54 @@ def build(design, seed, folder):
     scratch.cleanup()
 
 
+def in_reach(truth, folder, read_length):
+    sequence = Stretch(0, (folder / "reference.fa").read_bytes().split()[1])
+    starts, ends = pd.read_csv(folder / "targets.bed", sep="\t", header=None)[[1, 2]].to_numpy().T + [
+        [-PRIMER],
+        [PRIMER],
+    ]
+    reached = []
+    for pos, ref, alt in truth[["pos", "ref", "alt"]].to_numpy():
+        one = Haplotype(sequence.allele(pos - 1, pos - 1 + len(ref), alt.encode()), sequence)
+        first, last = sorted([one.departs, one.rejoins + one.growth])
+        forward_end, reverse_start = (
+            starts[at := ends.searchsorted(pos)] + read_length,
+            ends[at] + one.growth - read_length,
+        )
+        reached.append(max(forward_end - last, first - reverse_start, forward_end - reverse_start) >= READ_PAST)
+    return reached
+
+
 def outcome(design, seed):
     """The planted events, each with its candidate if it has one; and the passing calls that are no event."""
     folder = built(DATA / f"haplotypes-{design}-{seed}", partial(build, design, seed))
     given = {"samples": str(folder / "*.bam"), "reference": str(folder / "reference.fa")}
     given |= {"targets": str(folder / "targets.bed")}
     given |= {"pileup": {"primers": str(folder / "primers.bed")}} if design.startswith("amplicon") else {}
+    key, truth = ["sample", "pos", "ref", "alt"], pd.read_csv(folder / "truth.tsv", sep="\t")
+    truth["in_reach"] = in_reach(truth, folder, int(design[-3:])) if design.startswith("amplicon") else True
     with tempfile.TemporaryDirectory() as out:
+        if "known" in sys.argv:
+            truth[key[1:]].assign(chrom="gene").to_csv(known := Path(out, "known.csv"), index=False)
+            given |= {"calling": {"known_variants": str(known)}}
         lowvaf("call", given, out=Path(out, "out"))
         candidates = pd.read_csv(Path(out, "out/candidates.tsv"), sep="\t")
-    key, truth = ["sample", "pos", "ref", "alt"], pd.read_csv(folder / "truth.tsv", sep="\t")
+        if "known" in sys.argv:
+            tested = pd.read_csv(Path(out, "out/known.tsv"), sep="\t")[[*key, "status"]].merge(truth, how="left")
+            print(
+                design,
+                pd.crosstab(
+                    tested["in_reach"].map({True: "in reach", False: "not"}).fillna("absent"), tested["status"]
+                ),
+            )
+            truth = tested.dropna(subset="kind")
     both = truth.merge(candidates[[*key, "alt_count", "depth", "vaf", "qval", "filter"]], on=key, how="outer")
     both = both.assign(design=design, seed=seed, found=both["filter"] == "PASS")
     return both[both["kind"].notna()], both[both["kind"].isna() & both["found"]]
 
 
 def summary(events):
+    beyond, events = (~events["in_reach"].astype(bool)).sum(), events[events["in_reach"].astype(bool)]
     faint, common = (
         events[(events["truth"] == 0.003) & ~events["in_homopolymer"].astype(bool)],
         events.query("truth >= 0.05"),
@@ -111,7 +147,12 @@ def summary(events):
     ratio = common.loc[common["found"], "vaf"] / common["truth"]
     found = [faint, events.query("truth == 0.01"), common]
     shares = [f"{part['found'].sum()}/{len(part)}" for part in found]
-    return [*shares, f"{ratio.median():.2f}", f"{((ratio - 1).abs() <= 0.15).sum()}/{common['found'].sum()}"]
+    return [
+        *shares,
+        f"{ratio.median():.2f}",
+        f"{((ratio - 1).abs() <= 0.15).sum()}/{common['found'].sum()}",
+        str(beyond),
+    ]
 
 
 def main():
@@ -121,13 +162,17 @@ def main():
     events = events.reset_index(drop=True)
     events["length"] = pd.cut(events["length"], [0, 10, 60, 300], labels=["1-10", "11-60", "61-300"])
     for layout, own in events.groupby(events["design"].str[:-4]):
-        print(f"\n| {layout} | Length | Found at 0.3% | At 1% | At 5% and 30% | Fraction over truth | Within 15% |")
+        print(
+            f"\n| {layout} | Length | Found at 0.3% | At 1% | At 5% and 30% | Fraction over truth | Within 15% | Beyond reach |"
+        )
         for labels, part in own.groupby(["kind", "length"], observed=True):
             print("| " + " | ".join([*labels, *summary(part)]) + " |")
     print(f"\nOther passing calls, beside {len(events)} events: {len(others)}")
     if "-v" in sys.argv:
         is_off = (events["truth"] >= 0.05) & ((events["vaf"] / events["truth"] - 1).abs() > 0.2)
-        wrong = pd.concat([events[~events["found"] | is_off], others]).sort_values(["design", "seed", "sample", "pos"])
+        wrong = pd.concat(
+            [events[~events["found"] & events["in_reach"] | is_off | (events.get("status") == "not_detected")], others]
+        ).sort_values(["design", "seed", "sample", "pos"])
         wrong = wrong.assign(ref=wrong["ref"].str.len(), alt=wrong["alt"].str.len()).drop(columns=["found", "length"])
         print(wrong.to_string(index=False))
 

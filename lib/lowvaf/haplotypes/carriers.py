@@ -1,5 +1,7 @@
 """Which reads and fragments carry which haplotype."""
 
+from itertools import permutations
+
 import numpy as np
 from scipy import special
 
@@ -47,13 +49,20 @@ class Assignment:
 
         self.seen = [number for number, gain in enumerate(self.gain) if (gain >= self._needed(number)).any()]
         """The haplotypes that are in the sample."""
-        support = self._support()
-        for number in sorted(self.seen, key=support.__getitem__):
-            others = [other for other in self.seen if support[other] > support[number]]
-            if any(self._is_error_of(number, other, support) for other in others):
-                self.seen.remove(number)
-        self.fits = self._best_fits(self._support())
+        near = [
+            pair for pair in permutations(self.seen, 2) if self.haplotypes[pair[0]].is_near(self.haplotypes[pair[1]])
+        ]
+        leads = {pair: self._leads(*pair) for pair in near}
+        wins = {(one, other): self._wins(one, lead) for (one, other), lead in leads.items()}
+        errors = {one for one, other in near if self._is_error_of(one, other, wins[one, other], wins[other, one])}
+        self.seen = [number for number in self.seen if number not in errors]
+        self.fits = [(gain > 0) & (number in self.seen) for number, gain in enumerate(self.gain)]
         """For each of its reads, whether a haplotype is the best explanation, however narrowly."""
+        for one, other in near:
+            if other not in errors:
+                # Of two haplotypes that no read tells apart, the first takes the reads.
+                takes_ties = (wins[one, other], other) > (DOMINANCE * wins[other, one], one)
+                self.fits[one] &= leads[one, other] >= (1 - ONE_BASE if takes_ties else ONE_BASE)
 
     def carrying(self, number: int) -> np.ndarray:
         """The reads that show a haplotype."""
@@ -103,28 +112,12 @@ class Assignment:
         compete = self.haplotypes[number].excludes(self.haplotypes[other]) | (gain + theirs > self._shortfall[reads])
         return np.where(compete & (theirs > 0), gain - theirs, np.inf)
 
-    def _support(self) -> dict[int, int]:
-        """For each haplotype, the fragments that no other explains as well."""
-        support = {}
-        for number in self.seen:
-            alone = self.gain[number] >= self._needed(number)
-            for other in self.seen:
-                if other != number:
-                    alone &= self._leads(number, other) >= ONE_BASE
-            support[number] = self.locus.fragments_among(self.reads[number][alone])
-        return support
+    def _wins(self, number: int, lead: np.ndarray) -> int:
+        """The fragments that show a haplotype, and that another explains less well."""
+        shown = (self.gain[number] >= self._needed(number)) & (lead >= ONE_BASE)
+        return self.locus.fragments_among(self.reads[number][shown])
 
-    def _best_fits(self, support: dict[int, int]) -> list[np.ndarray]:
-        fits = [(gain > 0) & (number in support) for number, gain in enumerate(self.gain)]
-        for number in self.seen:
-            for other in self.seen:
-                # Of two haplotypes that no read tells apart, the first takes the reads.
-                wins_ties = (support[number], other) > (DOMINANCE * support[other], number)
-                if other != number:
-                    fits[number] &= self._leads(number, other) >= (1 - ONE_BASE if wins_ties else ONE_BASE)
-        return fits
-
-    def _is_error_of(self, number: int, other: int, support: dict[int, int]) -> bool:
+    def _is_error_of(self, number: int, other: int, wins: int, losses: int) -> bool:
         """Whether a haplotype is one error away from a commoner one, and no more frequent than such errors are.
 
         The other samples cannot show this error, since they lack the commoner haplotype. Its reads go to that one.
@@ -132,10 +125,10 @@ class Assignment:
         rare, common = self.haplotypes[number], self.haplotypes[other]
         if rare.is_snv or (rare.allele.is_plain_indel and common.allele.is_plain_indel and not rare.is_long):
             return False
-        if not _one_error_apart(rare, common):
+        if wins >= losses or not _one_error_apart(rare, common):
             return False
-        expected = support[other] * (SNV_ERROR_SHARE if common.is_snv else INDEL_ERROR_SHARE)
-        return not support[number] or special.pdtrc(support[number] - 1, expected) > ERROR_P
+        expected = losses * (SNV_ERROR_SHARE if common.is_snv else INDEL_ERROR_SHARE)
+        return not wins or special.pdtrc(wins - 1, expected) > ERROR_P
 
 
 def _one_error_apart(one: Haplotype, other: Haplotype) -> bool:

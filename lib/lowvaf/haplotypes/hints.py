@@ -10,7 +10,7 @@ from lowvaf.haplotypes.locus import NEAR
 from lowvaf.inputs.intervals import united
 from lowvaf.pileup.counter import Piece
 from lowvaf.pileup.hints import SEED
-from lowvaf.pileup.layout import ANCHOR, CHANGE, COUNT, LAST, LEFT_CLIP, OWNER, RIGHT_CLIP, TEXT, UNSPANNED
+from lowvaf.pileup.layout import ANCHOR, CHANGE, COMPOUND, COUNT, LAST, LEFT_CLIP, OWNER, RIGHT_CLIP, TEXT, UNSPANNED
 
 COMMON_TINY_SHARE = 0.02
 """Under this, the few reads of a tiny indel that are misaligned matter to nothing, and its CIGARs are trusted."""
@@ -31,6 +31,7 @@ def hints_in(piece: Piece, chrom: np.ndarray, sample: str) -> list[tuple]:
     uncounted = np.where(size == 0, carried * (reach == UNSPANNED), disputed)
     chosen = is_clip | (size > TINY) | (uncounted >= np.maximum(FEWEST_FRAGMENTS, LEAST_TINY_SHARE * depth))
     chosen |= (size > 0) & (carried + disputed >= np.maximum(FEWEST_FRAGMENTS, COMMON_TINY_SHARE * depth))
+    chosen |= (size == 0) & (reach == COMPOUND) & (carried >= FEWEST_FRAGMENTS)
     if len(pairs := np.flatnonzero((size == 0) & (reach > 0) & (carried >= FEWEST_FRAGMENTS))):
         rarer = np.minimum(
             *(_snv_counts(piece, owner[pairs] + at * reach[pairs], events[pairs, TEXT] + at) for at in (0, 1))

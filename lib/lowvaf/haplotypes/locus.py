@@ -55,6 +55,9 @@ class Haplotype:
     def overlaps(self, other: "Haplotype") -> bool:
         return self.start <= other.end and other.start <= self.end
 
+    def is_near(self, other: "Haplotype") -> bool:
+        return self.start <= other.end + NEAR and other.start <= self.end + NEAR
+
     def excludes(self, other: "Haplotype") -> bool:
         """Whether no molecule has both. A duplicated segment can hold any shorter allele."""
         return self.overlaps(other) and (self.growth > SHORT) == (other.growth > SHORT)

@@ -8,6 +8,7 @@ from lowvaf.pileup.layout import (
     ANCHOR,
     CHANGE,
     COLUMN,
+    COMPOUND,
     COUNT,
     END,
     EVENTS,
@@ -46,6 +47,8 @@ from lowvaf.pileup.records import (
 )
 from lowvaf.repeats import slide
 
+BESIDE = 6
+"""A mismatch this close to an indel's repeat may be a part of the same event."""
 KINDS = len(JOINT_KIND)
 _ONE = np.eye(KINDS, dtype=np.int64)
 SPAN_WEIGHTS = np.concatenate([_ONE, (_ONE[JOINT_KIND] - _ONE[:, None] - _ONE[None, :]).reshape(-1, KINDS)])
@@ -166,6 +169,13 @@ def _left_aligned(
     if last - anchor > MAX_READ_INDEL_LENGTH:
         tally.used[OVERLONG] += 1
         return 0
+    for place in range(max(anchor - BESIDE + 1, low), min(last + BESIDE + 1, high)):
+        index = used + place - position + change * (place >= position)
+        if 0 <= index < read.length and not position <= place < position - change:
+            is_good = data[read.quality + index] >= layout.min_base_quality
+            if is_good and code_at(data, read, index) & ~reference[place + shift]:
+                tally.events[find_event(owner, position, position + COMPOUND, 0, 0, tally), COUNT] += 1
+                break
     for index in range(max(change, 0)):
         tally.text[tally.used[TEXT_USED] + index] = unit[(anchor + 1 - position + index) % size]
     return find_event(owner, anchor, last, change, max(change, 0), tally)

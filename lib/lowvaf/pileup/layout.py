@@ -15,9 +15,10 @@ NEXT, OWNER, ANCHOR, LAST, CHANGE, TEXT, SEEN, COUNT = range(8)
 event, and those whose mates disagree on it."""
 LINK_REACH = 2
 """SNVs this close can share a codon."""
-RIGHT_CLIP, LEFT_CLIP, UNSPANNED = 0, -1, -2
+RIGHT_CLIP, LEFT_CLIP, UNSPANNED, COMPOUND = 0, -1, -2, -3
 """An event that changes no length is a hint for realignment. Its LAST less its ANCHOR is the distance between two
-SNVs of one fragment, or one of these: a soft clip, or an indel whose repeat runs into a primer or off its read."""
+SNVs of one fragment, or one of these: a soft clip; an indel whose repeat runs into a primer or off its read; or an
+indel that is not the read's only difference there."""
 EVENTS, TEXT_USED, SPANS, OVERLONG, OVERFLOWED = range(5)
 """Entries of `Tally.used`."""
 SPAN_KIND_BITS, SPAN_LENGTH_BITS = 7, 20
