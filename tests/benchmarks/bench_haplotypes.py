@@ -94,10 +94,8 @@ def build(design, seed, folder):
 
 def in_reach(truth, folder, read_length):
     sequence = Stretch(0, (folder / "reference.fa").read_bytes().split()[1])
-    starts, ends = pd.read_csv(folder / "targets.bed", sep="\t", header=None)[[1, 2]].to_numpy().T + [
-        [-PRIMER],
-        [PRIMER],
-    ]
+    targets = pd.read_csv(folder / "targets.bed", sep="\t", header=None).to_numpy()
+    starts, ends = targets[:, 1] - PRIMER, targets[:, 2] + PRIMER
     reached = []
     for pos, ref, alt in truth[["pos", "ref", "alt"]].to_numpy():
         one = Haplotype(sequence.allele(pos - 1, pos - 1 + len(ref), alt.encode()), sequence)
@@ -162,9 +160,7 @@ def main():
     events = events.reset_index(drop=True)
     events["length"] = pd.cut(events["length"], [0, 10, 60, 300], labels=["1-10", "11-60", "61-300"])
     for layout, own in events.groupby(events["design"].str[:-4]):
-        print(
-            f"\n| {layout} | Length | Found at 0.3% | At 1% | At 5% and 30% | Fraction over truth | Within 15% | Beyond reach |"
-        )
+        print(f"\n| {layout} | Length | 0.3% | 1% | 5% and 30% | Fraction over truth | Within 15% | Beyond reach |")
         for labels, part in own.groupby(["kind", "length"], observed=True):
             print("| " + " | ".join([*labels, *summary(part)]) + " |")
     print(f"\nOther passing calls, beside {len(events)} events: {len(others)}")

@@ -25,7 +25,7 @@ from lowvaf.pileup.records import SKIP
 PRIOR_FRAGMENTS = 4
 """With fewer carriers than this, the chance of seeing an allele is judged mostly from the reference's fragments."""
 MAPPABLE, UNMAPPABLE_WEIGHT = 35, 0.01
-"""A read that enters an insertion with fewer reference bases behind it may not be mapped at all."""
+"""A read that enters an insertion with fewer reference bases on each side of it may not be mapped at all."""
 
 
 class LocusCounts(NamedTuple):
@@ -82,6 +82,9 @@ def _count(assignment: Assignment, number: int, kinds: int) -> tuple[np.ndarray,
     if not haplotype.is_long:
         return count, _by_kind(fragments, np.flatnonzero(arrives & ~has_alt), kinds)
 
+    inserted = haplotype.rejoins + haplotype.growth - haplotype.departs
+    is_mappable = np.maximum(run_up, fragments.length - run_up - inserted) >= MAPPABLE
+    arrives &= is_mappable | count.any()
     # Where both mates cover one end of the allele, a carrier would be met again from its other end.
     met = np.where(fragments.is_reverse, haplotype.rejoins, haplotype.departs)
     mate_start, mate_end = np.append(assignment.span, [[0, 0]], axis=0)[fragments.mate].T
@@ -89,8 +92,7 @@ def _count(assignment: Assignment, number: int, kinds: int) -> tuple[np.ndarray,
     others = _by_kind(fragments, np.flatnonzero(arrives & ~has_alt), kinds)
     others = others - _by_kind(fragments, np.flatnonzero(arrives & ~has_alt & halved), kinds) / 2
 
-    inserted = haplotype.rejoins + haplotype.growth - haplotype.departs
-    weight = arrives * np.where((run_up < MAPPABLE) & (inserted > MAPPABLE), UNMAPPABLE_WEIGHT, 1)
+    weight = arrives * np.where(is_mappable, 1, UNMAPPABLE_WEIGHT)
     alt, plain, twins = weight[is_alt].sum(), weight[~is_alt].sum(), weight[is_alt & starts_inside].sum()
     if not others.any():
         return count, others
