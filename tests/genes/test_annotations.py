@@ -8,7 +8,7 @@ import pytest
 from lowvaf.errors import DataError
 from lowvaf.inputs.genes import read_genes
 from lowvaf.inputs.known import read_variants
-from lowvaf.outputs.consequences import name_changes
+from lowvaf.outputs.names import name_changes
 from tests.calling.cohort import run
 from tests.outputs.reading import records, table
 

@@ -13,7 +13,7 @@ from lowvaf.genes.transcripts import Transcript
 from lowvaf.genes.typed import changes_named
 from lowvaf.inputs.genes import read_genes
 from lowvaf.inputs.reference import open_reference
-from lowvaf.outputs.consequences import name_changes
+from lowvaf.outputs.names import name_changes
 from tests.inputs.building import write, write_fasta
 
 CODONS = (

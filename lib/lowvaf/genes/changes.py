@@ -29,7 +29,7 @@ class Place(IntEnum):
     UTR, CODING, INTRON, EXON_EDGE, SPLICE_SITE = range(5)
 
 
-def names_of(transcript: Transcript, change: Change) -> Names:
+def names_in(transcript: Transcript, change: Change) -> Names:
     placements = _placements(transcript, change)
     places = [_place(transcript, placement) for placement in placements]
     consequence, protein = _effect(transcript, placements[places.index(min(places))], min(places))

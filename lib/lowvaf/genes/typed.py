@@ -3,7 +3,7 @@
 import re
 
 from lowvaf.errors import DataError
-from lowvaf.genes.changes import names_of
+from lowvaf.genes.changes import names_in
 from lowvaf.genes.transcripts import ASSUMED_UTR, Change, Transcript, reverse_complement
 
 THREE_LETTERS = "Ala Cys Asp Glu Phe Gly His Ile Lys Leu Met Asn Pro Gln Arg Ser Thr Val Trp Tyr Ter"
@@ -45,7 +45,7 @@ def changes_named(transcript: Transcript, text: str) -> tuple[int, list[Change]]
     elif name["kind"] in growth:
         wanted = name[0][: name.start("kind")] + name["kind"].lower() + name["residues"] * (name["kind"] == "DELINS")
         indels = _indels(transcript, first, last, 3 * growth[name["kind"]])
-        changes = [change for change in indels if names_of(transcript, change).protein == f"p.{wanted}"]
+        changes = [change for change in indels if names_in(transcript, change).protein == f"p.{wanted}"]
     return transcript.position(3 * first), changes
 
 

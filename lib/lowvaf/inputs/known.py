@@ -187,7 +187,7 @@ def _each_once(listed: pd.DataFrame, genome: Genome, path: Path) -> pd.DataFrame
     listed["name"] = (listed["name"] + "; ").where(~unnamed, "")
     known = listed.groupby(SITE_KEY, as_index=False).agg({"name": "sum", "tumor_vaf": "max"})
     known["name"] = known["name"].str.removesuffix("; ")
-    return known.iloc[np.argsort(genome_order(known["chrom"], genome.lengths), stable=True)].reset_index(drop=True)
+    return known.iloc[genome_order(known["chrom"], genome.lengths).argsort(kind="stable")].reset_index(drop=True)
 
 
 def _with_anchor_bases(listed: pd.DataFrame, genome: Genome, path: Path) -> pd.DataFrame:
