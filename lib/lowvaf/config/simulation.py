@@ -64,6 +64,25 @@ class ErrorOptions(Section):
     """The smallest jackpot's allele fraction. One in k is k times as large or more, up to 20 times."""
 
 
+class UmiOptions(Section):
+    length: int = Field(default=12, ge=2, le=30)
+    """Random bases in the UMI, which ends the read's name."""
+    duplex: bool = False
+    """Read both strands of each molecule, with half of the UMI at each end."""
+    reads_per_strand: float = Field(default=4, gt=0, le=1000)
+    """Mean fragments read from a strand. Some strands get none."""
+    error_rate: Rate = 0.003
+    """Chance that a base of the UMI is misread."""
+    lesion_share: Share = 0.5
+    """Of the errors in the molecule, those that all copies of a strand show. The rest arise in a branching PCR."""
+
+    @model_validator(mode="after")
+    def _has_halves(self) -> Self:
+        if self.duplex and self.length % 2:
+            raise ValueError("a duplex UMI has two halves, so its `length` must be even")
+        return self
+
+
 class RandomVariants(Section):
     count: int = Field(ge=0, le=100_000)
     """How many sites."""
@@ -160,6 +179,8 @@ class Simulation(Section):
     start: int = Field(default=2001, ge=2001, le=250_000_000)
     """The first position of each contig's first target."""
     errors: ErrorOptions = ErrorOptions()
+    umi: UmiOptions | None = None
+    """Make libraries with UMIs. `depth` then counts molecules."""
     random_variants: list[RandomVariants] = Field(default_factory=list)
     """Groups of variants at random places."""
     variants: list[ListedVariant] = Field(default_factory=list)
@@ -177,6 +198,11 @@ class Simulation(Section):
     def sample_names(self) -> list[str]:
         names = _numbered("sample", self.samples) if isinstance(self.samples, int) else self.samples
         return names + [patient.sample_on(day) for patient in self.patients for day in patient.course]
+
+    @property
+    def copies(self) -> float:
+        """Mean fragments read for each unit of `depth`."""
+        return self.umi.reads_per_strand * (1 + self.umi.duplex) if self.umi else 1
 
     @property
     def specimens(self) -> list[str]:
@@ -201,6 +227,8 @@ class Simulation(Section):
             raise ValueError(f"targets x target_length must be at most {MAX_POSITIONS:,}")
         if self.design == "capture" and self.depth > MAX_CAPTURE_DEPTH:
             raise ValueError(f"the `depth` of a capture design must be at most {MAX_CAPTURE_DEPTH:,}")
+        if self.umi and self.depth * self.copies > MAX_CAPTURE_DEPTH:
+            raise ValueError(f"with `umi`, depth x the reads of a molecule must be at most {MAX_CAPTURE_DEPTH:,}")
         if sum(group.count * group.carriers for group in self.random_variants) * self.replicates > MAX_PLANTED:
             raise ValueError(f"count x carriers x replicates must add up to at most {MAX_PLANTED:,}")
         if self.targets < len(contigs):

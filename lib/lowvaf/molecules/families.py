@@ -32,9 +32,9 @@ def group(templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     node, distinct = pd.factorize(keys)
     nodes, sizes = np.empty((len(distinct), UMI_LENGTH + 1), np.int64), np.bincount(node)
     nodes[node] = templates[:, : UMI_LENGTH + 1]
-    # Largest first. Ties go to nodes with both ends, then by their hash, so that the reads' order decides nothing.
+    # Largest first. Ties go to nodes with both ends, then to the first in the file.
     is_partial = np.minimum(nodes[:, LEFT], nodes[:, RIGHT]) == NO_END
-    order = np.argsort((is_partial - 2 * sizes) << 36 | distinct & (1 << 36) - 1)
+    order = np.argsort((is_partial - 2 * sizes) << 32 | np.arange(len(nodes)))
     nodes, sizes, rank = nodes[order], sizes[order], np.empty_like(order)
     rank[order] = np.arange(len(order))
     site = pd.factorize((nodes[:, LEFT] << 32) + nodes[:, RIGHT])[0]

@@ -23,6 +23,8 @@ MAX_CELLS = 20_000_000
 
 def simulate_counts(simulation: Simulation) -> tuple[xr.Dataset, pd.DataFrame]:
     """The Counts of a simulated run, and its truth: sample, chrom, pos, ref, alt, vaf."""
+    if simulation.umi:
+        raise ParameterError("simulate: libraries with `umi` are made as reads only. Run them with `lowvaf call`.")
     if len(simulation.libraries) * simulation.targets * simulation.target_length > MAX_CELLS:
         raise ParameterError(f"simulate: counts are drawn for at most {MAX_CELLS:,} libraries x positions.")
     panel, planted = plant(simulation)

@@ -13,6 +13,7 @@ from lowvaf.config.simulation import MAX_INDEL
 from lowvaf.pileup.records import DUPLICATE, MATE_REVERSE, PAIRED, REVERSE
 from lowvaf.simulate.artefacts import FOLDED_LEFT, FOLDED_RIGHT, HOMOLOG, PLAIN, Artefacts, Drawn, library_artefacts
 from lowvaf.simulate.changes import block_changes
+from lowvaf.simulate.molecules import lineage_chances, sequenced_copies
 from lowvaf.simulate.panel import PRIMER_LENGTH, Panel, Stream, fragment_lengths, generator, read_lengths
 from lowvaf.simulate.records import write_records
 from lowvaf.simulate.variants import Planted
@@ -26,7 +27,7 @@ POOR_QUALITY = 20
 
 
 def write_library(panel: Panel, planted: list[Planted], library: int, path: Path) -> None:
-    simulation = panel.simulation
+    simulation, umi = panel.simulation, panel.simulation.umi
     name, specimen = list(simulation.libraries.items())[library]
     depths, artefacts = panel.depths(library), library_artefacts(panel, library)
     # Adapters that are ligated keep the two strands of a molecule apart. The primers of an amplicon do not.
@@ -38,15 +39,20 @@ def write_library(panel: Panel, planted: list[Planted], library: int, path: Path
         file.write(bgzf(_header(panel, name)))
         for block, targets in enumerate(panel.blocks):
             changes = block_changes(panel, planted, block, targets)
-            chance = changes.chances(library, name, specimen, top_share=1 if by_strand else 0.5)
-            if by_strand:
-                chance = np.concatenate([chance, changes.chances(library, name, specimen, top_share=0)[-1:]])
+            if umi:
+                chance = lineage_chances(changes, library, name, specimen, umi)
+            else:
+                chance = changes.chances(library, name, specimen, top_share=1 if by_strand else 0.5)
+                if by_strand:
+                    chance = np.concatenate([chance, changes.chances(library, name, specimen, top_share=0)[-1:]])
             model = (
                 artefacts.templates,
                 _hazard(chance),
                 changes.length.ravel(),
                 changes.bases.ravel(),
                 *_quality_pool(),
+                umi.length if umi else 0,
+                bool(umi and umi.duplex),
             )
             rng = generator(simulation, Stream.SAMPLING, library, block)
             for reads in _sorted_reads(panel, targets, depths, artefacts, rng):
@@ -96,7 +102,9 @@ def _sorted_reads(
     # Captured fragments start anywhere before the target's end; enough are drawn to cover each base to the depth.
     per_depth = 1 if starts == 1 else starts / np.minimum(2 * read_lengths(simulation, lengths), lengths).mean()
     counts = rng.poisson(depths[targets] * per_depth)
-    for batch in np.split(np.arange(len(targets)), np.flatnonzero(np.diff(counts.cumsum() // BATCH_FRAGMENTS)) + 1):
+    for batch in np.split(
+        np.arange(len(targets)), np.flatnonzero(np.diff(counts.cumsum() * simulation.copies // BATCH_FRAGMENTS)) + 1
+    ):
         target = np.repeat(targets[batch], counts[batch])
         length = rng.choice(lengths, len(target))
         start = rng.integers(0, starts, len(target)) - (PRIMER_LENGTH if starts == 1 else lengths.max())
@@ -104,6 +112,10 @@ def _sorted_reads(
         key = rng.integers(0, 1 << 60, len(target))
         mapq, zeros = np.where(_uniform(key, 11) < LOW_MAPQ_SHARE, 3, 60), np.zeros(len(key), np.int8)
         drawn = artefacts.strike(Drawn(target, start, length, key, template=zeros, tail=zeros, mapq=mapq))
+        origin = np.zeros((len(key), 2), np.int64)
+        if simulation.umi:
+            drawn, origin = sequenced_copies(drawn, simulation.umi, rng)
+            target, key = drawn.target, drawn.key
 
         if simulation.layout == "paired":
             fragment, reverse = np.divmod(np.arange(2 * len(target)), 2)
@@ -114,7 +126,8 @@ def _sorted_reads(
         order = np.argsort(place, kind="stable")
         for done in range(0, len(order), BATCH_FRAGMENTS):
             reads = order[done : done + BATCH_FRAGMENTS]
-            yield _read_table(panel, targets[0], place[reads], reverse[reads], drawn.take(fragment[reads]))
+            table = _read_table(panel, targets[0], place[reads], reverse[reads], drawn.take(fragment[reads]))
+            yield np.hstack([table, origin[fragment[reads]]])
 
 
 def _uniform(key: np.ndarray, shift: int | np.ndarray) -> np.ndarray:

@@ -37,7 +37,10 @@ class SimulatedRun:
 def write_run(simulation: Simulation, folder: Path, map_function: Callable[..., Iterable] = map) -> SimulatedRun:
     """Write a run into the folder. `map_function(function, items)` may spread the libraries over processes."""
     libraries = simulation.libraries
-    if len(libraries) * simulation.targets * simulation.target_length * simulation.depth > MAX_BASES:
+    if (
+        len(libraries) * simulation.targets * simulation.target_length * simulation.depth * simulation.copies
+        > MAX_BASES
+    ):
         raise ParameterError(f"simulate: libraries x targets x target_length x depth must be at most {MAX_BASES:,}.")
     panel, planted = plant(simulation)
     folder = folder.absolute()

@@ -9,19 +9,24 @@ import numpy as np
 from lowvaf.compiled import kernel
 from lowvaf.pileup.records import DELETION, INSERTION, PAIRED, REVERSE, SOFT_CLIP
 from lowvaf.simulate.changes import KINDS
+from lowvaf.simulate.molecules import PCR_CYCLES
 
 CONTIG, POS, PLACE, SPAN, MATE_POS, TEMPLATE_LENGTH, FLAG, MAPQ, KEY, FIRST_ROW, STOP_ROW, SHIFT = range(12)
 """The columns of a read. The rows are those of `Changes` that its fragment covers, and SHIFT is row minus place."""
 TEMPLATE, LEFT_CLIP, RIGHT_CLIP = range(12, 15)
 """Its row of `templates`, and its soft clips: random bases on template 0, and the template's own on any other."""
+ORIGIN, UMI = range(15, 17)
+"""With UMIs: the key of the molecule that its fragment is a copy of, and the UMI as read."""
 MATCH = 0
 MOLECULE = 2
 """The row of `hazard` for the molecule. A further row, if there is one, is for copies of the bottom strand."""
+WHOLE_MOLECULE, PCR = 4, 5
+"""With UMIs, the rows for both strands, and for one round of copying."""
 UNREADABLE = 2
 """The quality of a base that stands for nothing in the molecule."""
 PREFIX = np.frombuffer(b"simulated:", np.uint8)
 KEY_DIGITS = 20
-NAME_LENGTH = len(PREFIX) + KEY_DIGITS + 1
+UMI_LETTERS = np.frombuffer(b"ACGT", np.uint8)
 TAGS = np.frombuffer(b"RGZsimulated\0", np.uint8)
 
 
@@ -50,6 +55,23 @@ def _next_change(hazard: np.ndarray, start: int, stop: int, state: int) -> int:
 
 
 @kernel
+def _ancestor(read: np.ndarray, generation: int, has_umi: bool) -> tuple[int, int]:
+    """The row of `hazard` for one step in a read's descent, or -1 if it can change nothing, and the step's seed.
+
+    Generation 0 is the molecule. With UMIs its strand follows, then each cycle of PCR, in which a bit of the key
+    says whether the read descends from the new copy. Reads that share their path so far share the copy's errors.
+    """
+    key = read[KEY]
+    if not has_umi:
+        return MOLECULE + (key & 1), _mix(4 * key + MOLECULE)
+    if not generation:
+        return WHOLE_MOLECULE, _mix(read[ORIGIN])
+    path = (_mix(key) << 1 | key & 1) & (1 << generation) - 1 | 1 << generation
+    row = MOLECULE + (key & 1) if generation == 1 else PCR if path >> generation - 1 & 1 else -1
+    return row, _mix(_mix(read[ORIGIN]) + (path << 32))
+
+
+@kernel
 def _put(out: np.ndarray, at: int, value: int) -> None:
     for byte in range(4):
         out[at + byte] = value >> 8 * byte & 255
@@ -65,22 +87,29 @@ def write_records(
     new_bases: np.ndarray,
     qualities: np.ndarray,
     miscalls: np.ndarray,
+    umi_length: int,
+    is_duplex: bool,
     out: np.ndarray,
     limit: int,
     scratch: np.ndarray,
 ) -> tuple[int, int]:
     """Write reads from `first` on while whole records fit in `limit` bytes. Returns the next read and the size."""
     shown, unreadable, indel, cigar, bases = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
-    size = 0
+    size, generations = 0, 2 + PCR_CYCLES if umi_length else 1
+    name_length = len(PREFIX) + KEY_DIGITS + (umi_length + 1 + is_duplex if umi_length else 0) + 1
     for index in range(first, len(reads)):
         read = reads[index]
         place, span, key, sequence = read[PLACE], read[SPAN], read[KEY], templates[read[TEMPLATE]]
         strand = 1 if read[FLAG] & REVERSE else 0
         for offset in range(span):
             shown[offset], unreadable[offset], indel[offset] = sequence[place + offset], 0, -1
-        for source in (MOLECULE, strand):
-            state, stop = _mix(4 * key + source), read[STOP_ROW] * KINDS
-            hazards = hazard[-1 if source == MOLECULE and key & 1 else source]
+        for generation in range(generations + 1):
+            source, state = strand, _mix(4 * key + strand)
+            if generation < generations:
+                source, state = _ancestor(read, generation, umi_length > 0)
+            if source < 0:
+                continue
+            hazards, stop = hazard[min(source, len(hazard) - 1)], read[STOP_ROW] * KINDS
             change = _next_change(hazards, read[FIRST_ROW] * KINDS, stop, state)
             while change < stop:
                 offset = change // KINDS - read[SHIFT] - place
@@ -124,7 +153,7 @@ def write_records(
             cigar[operations] = read[RIGHT_CLIP] << 4 | SOFT_CLIP
             count, operations = count + read[RIGHT_CLIP], operations + 1
 
-        cigar_at = size + 36 + NAME_LENGTH
+        cigar_at = size + 36 + name_length
         bases_at = cigar_at + 4 * operations
         qualities_at = bases_at + (count + 1) // 2
         end = qualities_at + count + len(TAGS)
@@ -136,7 +165,7 @@ def write_records(
         _put(out, size, end - size - 4)
         _put(out, size + 4, read[CONTIG])
         _put(out, size + 8, read[POS])
-        _put(out, size + 12, NAME_LENGTH | read[MAPQ] << 8 | first_bin + (read[POS] >> shift) << 16)
+        _put(out, size + 12, name_length | read[MAPQ] << 8 | first_bin + (read[POS] >> shift) << 16)
         _put(out, size + 16, operations | read[FLAG] << 16)
         _put(out, size + 20, count)
         _put(out, size + 24, read[CONTIG] if read[FLAG] & PAIRED else -1)
@@ -145,7 +174,12 @@ def write_records(
         for letter in range(len(PREFIX)):
             out[size + 36 + letter] = PREFIX[letter]
         for digit in range(KEY_DIGITS):
-            out[cigar_at - 2 - digit] = ord("0") + (key >> 3 * digit & 7)
+            out[size + 35 + len(PREFIX) + KEY_DIGITS - digit] = ord("0") + (key >> 3 * digit & 7)
+        if umi_length:
+            umi = out[size + 36 + len(PREFIX) + KEY_DIGITS :]
+            umi[0], umi[1 + umi_length // 2] = ord(":"), ord("+")
+            for at in range(umi_length):
+                umi[1 + at + (is_duplex and 2 * at >= umi_length)] = UMI_LETTERS[read[UMI] >> 2 * at & 3]
         out[cigar_at - 1] = 0
         for operation in range(operations):
             _put(out, cigar_at + 4 * operation, cigar[operation])
