@@ -1,6 +1,11 @@
 """Compiled reading of little-endian bytes, with no check of bounds."""
 
+from typing import Any
+
 import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from lowvaf.compiled import inline_kernel
 
@@ -18,3 +23,14 @@ def int32_at(data: np.ndarray, at: int) -> int:
 @inline_kernel
 def int64_at(data: np.ndarray, at: int) -> int:
     return int32_at(data, at) & 0xFFFFFFFF | int32_at(data, at + 4) << 32
+
+
+@intrinsic
+def move_bytes(_typing: Any, destination: Any, source: Any, count: Any) -> Any:
+    """C's memmove, between two addresses. On a few hundred bytes it is several times as quick as a compiled loop."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        pointers = (builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[:2])
+        cgutils.raw_memmove(builder, *pointers, arguments[2], 1)
+
+    return types.void(destination, source, count), generate

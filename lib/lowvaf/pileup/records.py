@@ -9,7 +9,7 @@ import numpy as np
 
 from lowvaf.compiled import inline_kernel
 from lowvaf.evidence import KINDS, SUPPORTS, strands_of, supports_of
-from lowvaf.raw import int32_at, uint16_at
+from lowvaf.raw import int32_at, move_bytes, uint16_at
 
 CONTIG, POSITION, NAME_LENGTH, MAPPING_QUALITY, OPERATIONS, FLAG = 4, 8, 12, 13, 16, 18
 READ_LENGTH, MATE_CONTIG, MATE_POSITION, TEMPLATE_LENGTH, NAME = 20, 24, 28, 32, 36
@@ -240,8 +240,8 @@ def is_prefix(name: np.ndarray, other: np.ndarray) -> bool:
 
 @inline_kernel
 def copy(source: np.ndarray, destination: np.ndarray) -> None:
-    for index in range(len(source)):
-        destination[index] = source[index]
+    """Between contiguous arrays of one type, which may overlap."""
+    move_bytes(destination.ctypes.data, source.ctypes.data, source.size * source.itemsize)
 
 
 @inline_kernel
