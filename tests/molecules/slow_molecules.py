@@ -22,7 +22,7 @@ def described(read):
 
 
 def consensus_reads(bam, umi_of, skipped=(0, 0)):
-    """`umi_of(first mate, second mate)` gives the UMI's two halves; `skipped` is each mate's cycles before the insert."""
+    """`umi_of(first mate, second mate)` gives the UMI's two halves; `skipped` is the cycles before each insert."""
     found = Counter()
     with pysam.AlignmentFile(str(bam)) as file:
         for chrom in file.references:

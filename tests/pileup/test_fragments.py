@@ -1,6 +1,7 @@
 """The fragments at a site, against the counts and against pysam."""
 
 import random
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -76,3 +77,13 @@ def test_mates_are_matched_within_a_read_group_and_never_without_a_name(genome, 
     assert genome.count([forward, reverse], targets="1:116-116")["bases"].sum() == 2
     (fragments,) = fragments_in(genome, genome.bam([forward, reverse]), [("1", 115, 116)])
     assert (fragments.size, fragments.read_group.tolist()) == (2, [0, int(name != "*")])
+
+
+def test_a_window_can_take_a_share_of_its_fragments(genome):
+    pairs = [genome.pair(genome.read(100, "30M"), genome.read(110, "30M"), f"pair{number}") for number in range(2000)]
+    parameters = parameters_from({"name": "a", "samples": [genome.bam(chain(*pairs))], "reference": genome.fasta})
+    (alignment,) = gather_inputs(parameters, genome.folder / "work").alignments
+    windows = pd.DataFrame({"chrom": "1", "start": [115, 116], "end": 117, "share": [0.1, 0.5]})
+    for row, fragments in fragments_at(alignment, windows, parameters.pileup):
+        assert fragments.size == pytest.approx(2000 * windows["share"][row], rel=0.15)
+        assert (fragments.mate >= 0).all()

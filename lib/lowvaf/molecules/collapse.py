@@ -18,7 +18,7 @@ from lowvaf.molecules.sizes import SizeTally
 from lowvaf.molecules.sources import CONSENSUS, described
 from lowvaf.molecules.templates import FORWARD, LONGEST_FRAGMENT, UMI, UmiPlace, list_templates, umi_place
 from lowvaf.pileup import records as bam
-from lowvaf.pileup.reader import SAMTOOLS, Batch, Reader, joined, open_reader, unplaced_reads
+from lowvaf.pileup.reader import SAMTOOLS, Batch, HeldRecords, Reader, open_reader, unplaced_reads
 
 READS, SUMMARY = "molecules.bam", "summary.npz"
 FATES = (*bam.FATES, "no_umi")
@@ -49,7 +49,8 @@ def collapse(alignment: Alignment, source: str, targets: pd.DataFrame, options: 
                     out, written = _molecules(data, listed, umi_place(source), is_crowded)
                 written = written[(start <= written[:, bam.START]) & (written[:, bam.START] < stop)]
                 if source != CONSENSUS and len(written):
-                    file.write(bgzf(joined([(out, written)])[0].data))
+                    in_order = np.empty(len(out), np.uint8)
+                    file.write(bgzf(in_order[: bam.gather_records(out, written.copy(), in_order, 0)].data))
                 sizes.add(out, written[_touch(written, intervals)])
                 is_own = (start <= listed[:, bam.START]) & (listed[:, bam.START] < stop) & _touch(listed, intervals)
                 fates += np.bincount(listed[is_own, bam.FATE], minlength=len(FATES))
@@ -84,20 +85,21 @@ def _touch(listed: np.ndarray, intervals: np.ndarray) -> np.ndarray:
 def _blocks(reader: Reader, chrom: str, targets: np.ndarray) -> Iterator[tuple[Batch, int, int]]:
     """Records, with the stretch of starts for which they hold every read of a family. The stretches tile the contig."""
     around = united(np.maximum(targets + np.array([-REACH, REACH]), 0))
-    held: list[Batch] = []
-    done = count = 0
+    held, done, count = HeldRecords(), 0, 0
+    reached: list[int] = []
     for data, listed in reader.batches(chrom, *around.T.copy()):
         whole_up_to, listed = listed[-1, bam.START] - REACH, listed[_touch(listed, around)]
-        if len(listed):
-            held.append((data, listed))
-            count += len(listed)
+        held.add(data, listed)
+        count += len(listed)
+        reached.append(whole_up_to)
         # What is carried over is grouped again, so a block waits until most of it can be let go.
-        if count >= READS_IN_A_BLOCK and held[len(held) // 2][1][-1, bam.START] < whole_up_to - REACH:
-            yield joined(held), done, whole_up_to
-            held = [batch for batch in held if batch[1][-1, bam.START] >= whole_up_to - REACH]
-            done, count = whole_up_to, sum(len(batch[1]) for batch in held)
-    if held:
-        yield joined(held), done, 1 << 62
+        if count >= READS_IN_A_BLOCK and reached[len(reached) // 2] < whole_up_to - 2 * REACH:
+            yield held.batch(), done, whole_up_to
+            held.keep(is_needed := held.batch()[1][:, bam.START] >= whole_up_to - REACH)
+            done, count = whole_up_to, is_needed.sum()
+            reached = [place for place in reached if place >= whole_up_to - 2 * REACH]
+    if count:
+        yield held.batch(), done, 1 << 62
 
 
 def _molecules(data: np.ndarray, listed: np.ndarray, place: UmiPlace, is_crowded: np.ndarray) -> Batch:

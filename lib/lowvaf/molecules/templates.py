@@ -9,7 +9,7 @@ from lowvaf.config.umis import ReadStructure, read_structures
 from lowvaf.molecules.sources import NAME
 from lowvaf.pileup import records as bam
 from lowvaf.pileup.decoding import find_mates
-from lowvaf.pileup.tags import TEXT, find_tag, hash_name, hash_text, tag_code
+from lowvaf.pileup.tags import TEXT, find_tag, hash_fragment, hash_text, tag_code
 from lowvaf.raw import int32_at, uint16_at
 
 LONGEST_FRAGMENT = 1000
@@ -79,9 +79,7 @@ def _list_templates(
                 template[FORWARD + side] = read if listed[read, bam.FATE] == bam.COUNTED else -1
         is_second = flag & bam.SECOND_MATE != 0
         template[IS_BOTTOM] = (flag & bam.REVERSE != 0) != is_second
-        template[NAME_HASH] = (
-            hash_name(data, at) if bam.has_name(data, at) else hash_text(data[at : at + bam.NAME], row)
-        )
+        template[NAME_HASH] = hash_fragment(data, at, row)
         first, second = (mate_at, at) if is_second else (at, mate_at)
         template[UMI], template[UMI_LENGTH] = _umi(data, first, second, template[IS_BOTTOM], place, symbols)
         count += max(template[FORWARD], template[REVERSE]) >= 0

@@ -7,7 +7,7 @@ from lowvaf.pileup import records as bam
 from lowvaf.pileup.layout import LETTERS
 from lowvaf.pileup.primers import fragment_ends, masked
 from lowvaf.pileup.records import USES_READ, USES_REFERENCE, copy, is_prefix, read_at, soft_clips
-from lowvaf.pileup.tags import SPLIT, ZERO, family_of, find_tag, hash_name
+from lowvaf.pileup.tags import SPLIT, ZERO, family_of, find_tag, hash_fragment, hash_name
 from lowvaf.raw import int32_at, uint16_at
 
 ABSENT, IN_DELETION = -1, -2
@@ -46,6 +46,19 @@ def _find_mates(
             mates[row], mates[other] = other, row
         else:
             slots[slot] = row
+
+
+def draws(data: np.ndarray, listed: np.ndarray) -> np.ndarray:
+    """For each record, a number from 0 to 1 that its mate shares."""
+    hashes = np.empty(len(listed), np.int64)
+    _hash_fragments(data, listed, hashes)
+    return hashes % (1 << 32) / (1 << 32)
+
+
+@inline_kernel
+def _hash_fragments(data: np.ndarray, listed: np.ndarray, hashes: np.ndarray) -> None:
+    for row in range(len(listed)):
+        hashes[row] = hash_fragment(data, listed[row, bam.OFFSET], row)
 
 
 def decode(

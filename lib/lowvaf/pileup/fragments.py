@@ -11,7 +11,7 @@ from lowvaf.config.parameters import PileupOptions
 from lowvaf.inputs.alignments import Alignment
 from lowvaf.pileup import decoding, records
 from lowvaf.pileup.panel import primers_of
-from lowvaf.pileup.reader import Batch, Reader, joined, open_reader
+from lowvaf.pileup.reader import Batch, HeldRecords, Reader, open_reader
 
 DELETED = ord("-")
 COMPLEMENT = bytes.maketrans(b"ACGT", b"TGCA")
@@ -124,19 +124,22 @@ def fragments_at(
     """For each window (chrom, start, end), its row's number and the reads whose aligned part touches it.
 
     The file is read once, so windows come by contig and start. They may overlap. A CRAM is decoded into `scratch`.
+    A column `share` bounds the memory at great depth: a window then gets that share of its fragments, chosen by name.
     """
     chroms, (starts, ends) = windows["chrom"].to_numpy(), windows[["start", "end"]].to_numpy(np.int64).T
-    starts = np.maximum(starts, 0)
+    starts, shares = np.maximum(starts, 0), np.broadcast_to(windows.get("share", 1.0), len(windows))
     with open_reader(alignment, options, scratch, windows.assign(start=starts)) as reader:
         for chrom in dict.fromkeys(chroms):
             rows, masks = np.flatnonzero(chroms == chrom), primers_of(primers, chrom)
             groups = _nearby(rows[np.argsort(starts[rows], kind="stable")], starts, ends)
             stretches = np.array([(starts[group[0]], ends[group].max()) for group in groups])
             name = alignment.contig_names[alignment.contigs[chrom]] if chrom in alignment.contigs else ""
-            for group, batch in zip(groups, _reads_in(reader, chrom, stretches), strict=True):
+            batches = _reads_in(reader, chrom, stretches, np.array([shares[group].max() for group in groups]))
+            for group, batch in zip(groups, batches, strict=True):
+                draws = decoding.draws(*batch) if shares[group].min() < 1 else 0
                 reads = _decoded(batch, masks, name, options.mates == "merge", alignment.is_consensus)
                 for row in group:
-                    inside = (reads.start < ends[row]) & (reads.end > starts[row])
+                    inside = (reads.start < ends[row]) & (reads.end > starts[row]) & (draws < shares[row])
                     yield row, reads if inside.all() else reads.take(inside)
 
 
@@ -165,22 +168,23 @@ def _nearby(rows: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> list[list
     return groups
 
 
-def _reads_in(reader: Reader, chrom: str, stretches: np.ndarray) -> Iterator[Batch]:
-    """The counted records that touch each stretch, in one buffer. Stretches ascend by their start."""
-    batches = reader.batches(chrom, stretches[:, 0].copy(), np.maximum.accumulate(stretches[:, 1]))
-    held: list[Batch] = []
-    reached = -1
+def _reads_in(reader: Reader, chrom: str, stretches: np.ndarray, shares: np.ndarray) -> Iterator[Batch]:
+    """The counted records that touch each stretch. Stretches ascend by their start."""
+    starts, reach = stretches[:, 0].copy(), np.maximum.accumulate(stretches[:, 1])
+    batches, held, reached = reader.batches(chrom, starts, reach), HeldRecords(), -1
     for start, end in stretches.tolist():
-        held = [batch for batch in held if batch[1][:, records.END].max() > start]
+        held.keep(held.batch()[1][:, records.END] > start)
         while reached < end and (batch := next(batches, None)):
-            reached = batch[1][-1, records.START]
-            if batch[1][:, records.END].max() > start:
-                held.append(batch)
-        yield joined(
-            (data, listed[(first < end) & (last > start) & (fate == records.COUNTED)])
-            for data, listed in held
-            for _, first, last, fate in [listed.T]
-        )
+            data, listed = batch
+            reached = listed[-1, records.START]
+            first = reach.searchsorted(listed[:, records.START], "right")
+            stop = starts.searchsorted(listed[:, records.END])
+            listed = listed[(first < stop) & (listed[:, records.FATE] == records.COUNTED)]
+            if (share := shares[first[0] : stop.max()].max(initial=0)) < 1:
+                listed = listed[decoding.draws(data, listed) < share]
+            held.add(data, listed)
+        data, listed = held.batch()
+        yield data, listed[(listed[:, records.START] < end) & (listed[:, records.END] > start)]
 
 
 def _decoded(

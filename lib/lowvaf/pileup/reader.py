@@ -3,7 +3,7 @@
 import os
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -23,6 +23,7 @@ from lowvaf.pileup import records, tags
 BLOCK_HEADER, LARGEST_BLOCK = 18, 1 << 16
 BLOCKS_IN_A_BATCH = 8
 """Few enough to be counted while still in the processor's cache."""
+FIRST_HELD_BYTES = 1 << 27
 FAULTS = {
     records.DAMAGED: "is damaged or cut short, or its index is another file's. Copy both again from their source",
     records.UNSORTED: "is not sorted by coordinate, or its index is another file's. Sort and index it with samtools",
@@ -33,6 +34,32 @@ Batch = tuple[np.ndarray, np.ndarray]
 """Bytes, and a list of records in them."""
 SAMTOOLS = threading.Lock()
 """The samtools inside pysam keeps global state, and a Dask worker may run several threads."""
+
+
+class HeldRecords:
+    """Records from any number of batches, end to end in one buffer that is used again and again."""
+
+    def __init__(self) -> None:
+        self._data, self._used = np.empty(0, np.uint8), 0
+        self._lists = [np.zeros((0, 4), np.int64)]
+
+    def add(self, data: np.ndarray, listed: np.ndarray) -> None:
+        if (needed := self._used + len(data)) > len(self._data):
+            # Pages that are never touched cost nothing.
+            self._data, before = np.empty(max(4 * needed, FIRST_HELD_BYTES), np.uint8), self._data[: self._used]
+            self._data[: self._used] = before
+        self._lists.append(listed.copy())
+        self._used = records.gather_records(data, self._lists[-1], self._data, self._used)
+
+    def batch(self) -> Batch:
+        """Good until the next change."""
+        self._lists = [np.concatenate(self._lists)]
+        return self._data[: self._used], self._lists[0]
+
+    def keep(self, rows: np.ndarray) -> None:
+        """Let go of all but these rows of the batch."""
+        self._lists = [self.batch()[1][rows]]
+        self._used = records.gather_records(self._data, self._lists[0], self._data, 0)
 
 
 class Reader:
@@ -98,17 +125,6 @@ class Reader:
 
     def _error(self, fault: int) -> DataError:
         return DataError(f"{self._alignment.source} {FAULTS[fault]}.")
-
-
-def joined(batches: Iterable[Batch]) -> Batch:
-    """The listed records of some batches, and no others, in one buffer."""
-    parts = list(batches)
-    listed = np.concatenate([np.zeros((0, 4), np.int64), *(part for _, part in parts)])
-    data, row, used = np.empty(sum(len(source) for source, _ in parts), np.uint8), 0, 0
-    for source, part in parts:
-        used = records.gather_records(source, listed[row : row + len(part)], data, used)
-        row += len(part)
-    return data[:used], listed
 
 
 @contextmanager

@@ -96,6 +96,12 @@ def hash_name(data: np.ndarray, record: int) -> int:
 
 
 @inline_kernel
+def hash_fragment(data: np.ndarray, record: int, row: int) -> int:
+    """The same, but different for each read that has no name."""
+    return hash_name(data, record) if bam.has_name(data, record) else hash_text(data[record : record + bam.NAME], row)
+
+
+@inline_kernel
 def note_tags(data: np.ndarray, records: np.ndarray, read_groups: np.ndarray, is_consensus: bool) -> None:
     """Write each record's NOTE. `read_groups` has the hash of each ID, ascending, and its number."""
     for index in range(len(records)):

@@ -134,6 +134,8 @@ def _survey(run: Workspace, store: CountsStore, reads: pd.DataFrame | None, fold
         )
     if reads is not None:
         totals = totals.assign(reads=(("sample", "fate"), reads.to_numpy())).assign_coords(fate=list(reads))
+        if run.inputs.molecules is not None:
+            totals = totals.assign(run.inputs.molecules.drop_vars(["fates", "fate", "sample"]))
     save(folder / "survey", survey.counts)
     save(folder / "depth", survey.depth)
     save(folder / "totals", totals.assign_coords(sample=store.samples))

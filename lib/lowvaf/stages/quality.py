@@ -8,6 +8,7 @@ from lowvaf.calling.power import detection_limits
 from lowvaf.counts import BASES, SITE_KEY, SUBSTITUTIONS, base_codes, depth_of, is_snv
 from lowvaf.inputs.gather import Inputs
 from lowvaf.models.sites import Sites, sites_from_counts, total
+from lowvaf.molecules.sizes import molecule_table
 from lowvaf.stages.counting import Counted
 from lowvaf.stages.fitting import Fitted
 
@@ -34,7 +35,7 @@ def coverage(counted: Counted) -> pd.DataFrame:
     for fate in totals["fate"].to_numpy() if "reads" in totals else ():
         name = {"counted": "reads", "overlong_indels": fate}.get(fate, f"dropped_{fate}")
         table[name] = totals["reads"].sel(fate=fate).to_numpy()
-    return table
+    return table.join(molecule_table(totals)) if "sizes" in totals else table
 
 
 def error_spectrum(fitted: Fitted) -> pd.DataFrame:
