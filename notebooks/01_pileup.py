@@ -28,6 +28,8 @@ model = None
 calling = None
 
 # %%
+from IPython.display import display
+
 import lowvaf
 from lowvaf import plots, report, stages
 
@@ -98,6 +100,22 @@ report.coverage_warnings(coverage)
 
 # %%
 report.coverage_table(coverage)
+
+# %% [markdown]
+# ## Molecules
+#
+# With UMIs, the reads of one molecule are a *family*, and count once, as their consensus. Every depth above is then in
+# molecules, and there are more kinds of evidence. A lone read has all the sequencer's errors, a family only those that
+# arose before or early in the PCR, and a *duplex*, read on both strands, hardly any. Where few molecules were read only
+# once, more sequencing will find no more of them: only more DNA will.
+
+# %%
+if "molecules" in coverage:
+    display(report.molecules_table(coverage))
+    plots.show(plots.molecules_figure(counted.totals()), simulated=run.simulated)
+    plots.show(plots.families_figure(counted.totals(), survey), simulated=run.simulated)
+else:
+    print("No UMIs were found, so each fragment counts alone. If the reads' bases hold one, set `pileup.umi`.")
 
 # %% [markdown]
 # ## Depth along the target

@@ -106,8 +106,16 @@ report.samples_table(results)
 # %% [markdown] tags=["help"]
 # A sample fails if no position is **callable**, that is, 20 deep. **Error rate** is the share of its bases that are
 # wrong, variants apart. **Detection limit** is the smallest VAF that would have been called 95% of the time, as a
-# median over sites: for any one allele, look it up below. Without `input_ng` in the sample sheet it is read-limited:
+# median over sites: for any one allele, look it up below. Without UMIs or `input_ng` it is read-limited:
 # scarce DNA would raise it. **Reads** were counted. The columns after it give the share dropped for each reason.
+
+# %%
+if "molecules" in results.quality:
+    text = "The reads of one molecule count once. The more reads stand behind it, the less often it is wrong."
+    display(Markdown(f"## Molecules\n{text}"), report.molecules_table(results.quality))
+    totals = run.counted().totals()
+    plots.show(plots.molecules_figure(totals), simulated=run.simulated)
+    plots.show(plots.families_figure(totals, results.survey), simulated=run.simulated)
 
 # %% [markdown]
 # ## Identity and contamination

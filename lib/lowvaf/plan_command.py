@@ -47,6 +47,8 @@ def plan(
     dispersion: Annotated[float, Option(help="Sigma: how much a site's error rate varies between libraries.")] = 0.01,
     panel_size: Annotated[int, _count_option("Positions searched.")] = 2000,
     method: Annotated[str, Option(help="hierarchical, needlestack, backtrack or aggregate.")] = "hierarchical",
+    umi: Annotated[str, Option(help="none, single or duplex. UMIs need --input-ng; depth stays in reads.")] = "none",
+    conversion: Annotated[float, _fraction_option("With UMIs: share of the DNA that reaches the library.")] = 0.4,
 ) -> None:
     """Depth needed for an allele fraction (--vaf), or the reverse (--depth). With both: the chance to find it."""
     if vaf is None and depth is None:
@@ -56,6 +58,7 @@ def plan(
     from lowvaf.planning import Plan
 
     given = {"error_rate": error_rate, "samples": samples, "known": known, "input_ng": input_ng}
+    given |= {"umi": umi, "conversion": conversion}
     try:
         design = Plan.model_validate(given | {"dispersion": dispersion, "panel_size": panel_size, "method": method})
     except ValidationError as error:
@@ -64,6 +67,7 @@ def plan(
     echo(_answer(design, vaf, depth))
     purpose = "a known variant" if design.known else "discovery"
     dna = f"{input_ng:g} ng of DNA" if input_ng else "unlimited DNA (see --input-ng)"
+    dna += f", {umi} UMIs, {_percent(conversion)} conversion" * (umi != "none")
     echo(f"Simulated for {purpose} by {design.method}: {samples:,} samples, error rate {error_rate:g}, {dna}.")
 
 
@@ -94,6 +98,10 @@ def _answer(design: "Plan", vaf: float | None, depth: int | None) -> str:
 
 
 def _expected(design: "Plan", vaf: float, depth: int) -> str:
+    if design.umi != "none":
+        by_support = design.molecules(depth)
+        found, duplexes = by_support.sum(), f", {by_support[-1]:,.0f} as duplexes" * (design.umi == "duplex")
+        return f"Expect {found:,.0f} of {design.genomes:,.0f} molecules{duplexes}; {vaf * found:,.1f} have the variant."
     return f"Expect {vaf * depth:,.1f} variant fragments beside {design.error_rate * depth:,.1f} errors."
 
 

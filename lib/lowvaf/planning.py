@@ -8,10 +8,11 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
+from typing import Literal, Self
 
 import numpy as np
 import xarray as xr
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from lowvaf.calling.context import is_detected
 from lowvaf.calling.power import DETECTION_RATE, GENOMES_PER_NG, MIN_MOLECULES
@@ -19,9 +20,11 @@ from lowvaf.config.model import MethodName, ModelOptions
 from lowvaf.config.section import Section
 from lowvaf.config.simulation import MAX_SIMULATED_DEPTH, ErrorOptions, Simulation
 from lowvaf.errors import ParameterError
+from lowvaf.evidence import MOLECULE_KINDS, STRANDS, strands_of, supports_of
 from lowvaf.models import make_model
 from lowvaf.models.sites import Sites
 from lowvaf.simulate.counts import simulate_sites
+from lowvaf.simulate.molecules import size_chances
 
 TRIALS = 10_000
 """Variants tried at each depth and fraction: a detection rate of 95% is then known to about 0.2%."""
@@ -29,6 +32,8 @@ TOLERANCE = 0.02
 """Of the depth or fraction that is searched for."""
 LEAST_VAF = 1e-8
 SURVEY_POSITIONS = 300
+RELATIVE_ERROR = np.array([1, 0.1, 0.1, 0.002])
+"""Of each support, beside a lone read. The families' is that of the real PIK3CA amplicons; the duplex's is assumed."""
 
 
 class Plan(Section):
@@ -47,11 +52,34 @@ class Plan(Section):
     panel_size: int = Field(default=2000, ge=1, le=10**10)
     """Positions searched."""
     method: MethodName = "hierarchical"
+    umi: Literal["none", "single", "duplex"] = "none"
+    """Whether molecules carry UMIs, and whether their two strands can be joined. Depth stays in reads."""
+    conversion: float = Field(default=0.4, gt=0, le=1)
+    """With UMIs, the share of the input's molecules that reach the library."""
+
+    @model_validator(mode="after")
+    def _knows_its_molecules(self) -> Self:
+        if self.umi != "none" and self.input_ng is None:
+            raise ParameterError("With UMIs the molecules set the limit, so give the DNA put in: --input-ng.")
+        return self
+
+    @property
+    def genomes(self) -> float:
+        """The molecules that could be read at a position."""
+        share = 1 if self.umi == "none" else self.conversion
+        return GENOMES_PER_NG * self.input_ng * share if self.input_ng else math.inf
+
+    def molecules(self, depth: int) -> np.ndarray:
+        """With UMIs, the molecules that so many reads find: lone reads, families of 2, larger ones and duplexes."""
+        strands = 2 if self.umi == "duplex" else 1
+        unread, once, twice = size_chances(depth / self.genomes / strands, 3)
+        families = np.array([once, twice, max(1 - unread - once - twice, 0)])
+        return self.genomes * np.append(families * strands * unread ** (strands - 1), (strands - 1) * (1 - unread) ** 2)
 
     @property
     def molecule_limit(self) -> float:
         """The least fraction that the input DNA holds 95% of the time."""
-        return MIN_MOLECULES / (GENOMES_PER_NG * self.input_ng) if self.input_ng else 0.0
+        return MIN_MOLECULES / self.genomes
 
     def detection_curve(self, depth: int) -> Callable[[float], float]:
         """The share of variants found at this depth, as a function of their allele fraction."""
@@ -62,14 +90,15 @@ class Plan(Section):
             raise ParameterError(f"Depth must be between 1 and {MAX_SIMULATED_DEPTH:,}, not {depth:,}.")
         even = _wild_type(self, depth, math.ceil(TRIALS / 3 / self.samples), site_spread=0, strand_spread=0)
         # Learning is the slow step and changes little with depth, so depths that are near each other share it.
-        fit = model.fit(even, _learned(self.model_copy(update={"known": False, "input_ng": None}), _rounded(depth)))
+        alike = self.model_copy(update={"known": False, "input_ng": None if self.umi == "none" else self.input_ng})
+        fit = model.fit(even, _learned(alike, _rounded(depth)))
         null, errors, depths = (values.reshape(-1, values.shape[-1]) for values in (fit.null, even.alt, even.depth))
 
         def detection_rate(vaf: float) -> float:
             rng = np.random.default_rng(0)
             in_tube = np.full((len(null), 1), _checked(vaf))
-            if self.input_ng:
-                genomes = max(round(GENOMES_PER_NG * self.input_ng), 1)
+            if self.input_ng and self.umi == "none":
+                genomes = max(round(self.genomes), 1)
                 in_tube = rng.binomial(genomes, in_tube) / genomes
             alt = errors + rng.binomial(depths - errors, in_tube).astype(errors.dtype)
             qval, log_p = model.score(null, alt, depths)
@@ -108,11 +137,24 @@ def _rounded(depth: int) -> int:
 def _wild_type(plan: Plan, depth: int, positions: int, **spreads: float) -> Sites:
     rates = dict.fromkeys(("transition_rate", "transversion_rate"), plan.error_rate)
     errors = ErrorOptions.model_validate({**rates, **spreads, "indel_rate": 0, "dispersion": plan.dispersion})
-    targets = math.ceil(positions / 20)
+    targets, by_support = math.ceil(positions / 20), None if plan.umi == "none" else plan.molecules(depth)
+    depth = depth if by_support is None else max(round(by_support.sum()), 1)
     run = Simulation(
         samples=plan.samples, depth=depth, depth_spread=0, targets=targets, target_length=20, errors=errors
     )
-    return replace(simulate_sites(run)[0], panel_size=plan.panel_size)
+    sites = replace(simulate_sites(run)[0], panel_size=plan.panel_size)
+    return sites if by_support is None else _as_molecules(sites, by_support / by_support.sum())
+
+
+def _as_molecules(sites: Sites, shares: np.ndarray) -> Sites:
+    """Deal lone reads out to the kinds of evidence, each of which keeps its share of the errors."""
+    rng, supports, strands = np.random.default_rng(0), supports_of(MOLECULE_KINDS), strands_of(MOLECULE_KINDS)
+    is_both = strands == STRANDS.index("both")
+    shares = shares[supports] * np.where(is_both, supports > 0, 0.5)
+    errors = rng.multinomial(sites.alt_total, shares)
+    clean = rng.multinomial(sites.depth_total - sites.alt_total, shares)
+    alt, depth = rng.binomial(errors, RELATIVE_ERROR[supports]).astype(np.int32), (errors + clean).astype(np.int32)
+    return replace(sites, alt=alt, depth=depth, ref=depth - alt)
 
 
 def _checked(vaf: float) -> float:

@@ -9,6 +9,7 @@ from lowvaf.calling.filters import REASONS, failures, reaching_threshold, spelle
 from lowvaf.calling.observations import indices_of, observation_table, whole_changes, with_fractions
 from lowvaf.calling.power import cell_limits, has_power, molecule_limits
 from lowvaf.counts import SITE_KEY, is_snv
+from lowvaf.evidence import are_molecules, kinds_along
 from lowvaf.models.base import Fit
 
 
@@ -30,6 +31,7 @@ def known_table(fit: Fit, context: CallingContext, variants: pd.DataFrame, candi
     qval, log_p, alt_count = (table[name].to_numpy() for name in ("qval", "log_p", "alt_count"))
     detected, testable = is_detected(qval, log_p, alt_count, context.min_qval), table["lod"].notna()
     undetermined = (detected | testable) & table["shared_by_all"]
+    unit = "molecule" if are_molecules(kinds_along(fit.sites.depth)) else "read"
     by_input = table["lod"] <= molecule_limits(fit, context)[table["column"].to_numpy()]
     verdicts = table[["site", "column"]].merge(candidates, on=["site", "column"], how="left")
     doubts = failures(verdicts).drop(columns="low_qval").eq(True).assign(shared_by_all=undetermined)
@@ -44,7 +46,7 @@ def known_table(fit: Fit, context: CallingContext, variants: pd.DataFrame, candi
             ["undetermined", "detected", "not_detected"],
             "no_coverage",
         ),
-        lod_basis=np.select([is_artefact, by_input, testable], ["", "input-limited", "read-limited"], ""),
+        lod_basis=np.select([is_artefact, by_input, testable], ["", "input-limited", f"{unit}-limited"], ""),
         filter=np.where(detected | undetermined, spelled_out(doubts), ""),
         specimen=context.sheet_of(fit)["specimen"].array[table["column"].to_numpy()],
         linked=whole_changes(table).where(detected, within),

@@ -5,11 +5,14 @@ import pandas as pd
 import xarray as xr
 
 from lowvaf.compiled import inline_kernel
+from lowvaf.counts import BASES, kinds_of
+from lowvaf.evidence import SUPPORTS, sum_by_support
 from lowvaf.pileup import records as bam
 from lowvaf.pileup.tags import family_of, hash_fragment
 
 LARGEST_SIZE = 1000
 """Larger families are filed under this size."""
+VARIANT_MOLECULES, VARIANT_FRACTION = 3, 1e-3
 
 
 def molecules_at(sizes: np.ndarray, effort: float) -> np.ndarray:
@@ -23,6 +26,22 @@ def molecules_at(sizes: np.ndarray, effort: float) -> np.ndarray:
     lone, pairs = sizes[..., 1], sizes[..., 2]
     unseen = np.maximum(lone * (lone - 1.0) / (2 * pairs + 2), 1e-9)
     return sizes.sum(axis=-1) - unseen * np.expm1(-(effort - 1) * lone / unseen)
+
+
+def molecules_by_support(molecules: xr.Dataset) -> pd.DataFrame:
+    one_strand, duplex = molecules["sizes"].to_numpy().swapaxes(0, 1)
+    found = [one_strand[:, 1], one_strand[:, 2], one_strand[:, 3:].sum(axis=1), duplex.sum(axis=1)]
+    return pd.DataFrame(dict(zip(SUPPORTS, found, strict=True)), molecules["sample"].to_numpy())
+
+
+def errors_by_support(counts: xr.Dataset) -> pd.DataFrame:
+    """The `errors` and `depth` of each support, over all samples. It needs no model, so it takes any substitution that
+    a sample has in three molecules and at 0.1% for a variant, and leaves it out."""
+    bases = sum_by_support(counts["bases"].to_numpy()[..., : len(BASES)].swapaxes(2, 3), kinds_of(counts))
+    shown = bases.sum(axis=3)
+    is_variant = (shown >= VARIANT_MOLECULES) & (shown >= VARIANT_FRACTION * shown.sum(axis=2, keepdims=True))
+    is_error = ~is_variant & (counts["ref"].to_numpy()[:, None] != list(BASES))
+    return pd.DataFrame({"errors": bases[is_error].sum(axis=0), "depth": bases.sum(axis=(0, 1, 2))}, list(SUPPORTS))
 
 
 def molecule_table(molecules: xr.Dataset) -> pd.DataFrame:

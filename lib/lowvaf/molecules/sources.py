@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from itertools import islice
 
 import pysam
@@ -70,3 +71,10 @@ def described(source: str) -> str:
     if read_structures(source):
         return f"UMIs in the bases ({source})"
     return {NAME: "UMIs in the read names", CONSENSUS: "consensus reads"}.get(source, f"UMIs in the {source} tag")
+
+
+def findings(descriptions: Collection[str]) -> str:
+    """What was found in a run's samples, as a sentence."""
+    counts = Counter(descriptions)
+    found = " and ".join(what if len(counts) == 1 else f"{what} ({count})" for what, count in counts.items())
+    return f"Found {found}, so depths and counts are of molecules."

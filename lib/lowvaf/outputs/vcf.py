@@ -17,6 +17,7 @@ from lowvaf.calling.genotypes import GENOTYPES, HET
 from lowvaf.calling.observations import fraction, indices_of
 from lowvaf.calling.origins import status_by_observation
 from lowvaf.calling.strands import by_strand, strand_bias
+from lowvaf.evidence import SUPPORTS
 from lowvaf.inputs.files import quiet_htslib
 from lowvaf.models.base import Fit
 from lowvaf.models.sites import total
@@ -84,6 +85,9 @@ def _sample_labels(calls: Calls, context: OutputContext) -> dict[str, Field]:
     labels["QVAL_INV"] = Field(":", calls.ref_qval)
     labels["QVAL_UNDAMAGED"] = _label(calls, rows, _as_text(rows["undamaged_qval"].round(2)))
     labels["LNM"] = _label(calls, rows, _as_text(rows["linked_mismatches"]))
+    for key, name in (("AO_UMI", "alt"), ("DP_UMI", "depth")) if "alt_lone" in rows else ():
+        first, *others = (_as_text(rows[f"{name}_{support}"]) for support in SUPPORTS)
+        labels[key] = _label(calls, rows, first.str.cat(others, sep=","))
     measured = rows[rows["alt_fragment_ends"].notna()]
     for key, (name, _) in READ_EVIDENCE.items():
         ref, alt = (_as_text(measured[f"{allele}_{name}"]).replace("", ".") for allele in ("ref", "alt"))

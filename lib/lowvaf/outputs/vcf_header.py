@@ -42,6 +42,7 @@ READ_EVIDENCE = {
     "F2R1": ("f2r1", "Fragments whose first mate reads in reverse"),
 }
 """Each key's pair of columns, and its description."""
+BY_SUPPORT = "by kind: lone reads, families of 2, families of 3 or more, duplexes. For candidates in runs with UMIs"
 FORMAT = {
     "GT": ("1", "String", "Genotype. Missing if the sample lacked the power to tell, or if its call is filtered"),
     "QVAL": ("A", "Float", "Phred-scaled evidence that the allele is not error, corrected for discovery"),
@@ -56,12 +57,14 @@ FORMAT = {
     "FT": ("1", "String", "PASS, or the filters that a candidate fails"),
     **{key: ("R", "Integer", f"{text}. For candidates only") for key, (_, text) in READ_EVIDENCE.items()},
     "LNM": ("A", "Integer", "Other rare mismatches that go with the allele. For candidates only"),
+    "AO_UMI": ("4", "Integer", f"Alternate molecules {BY_SUPPORT}"),
+    "DP_UMI": ("4", "Integer", f"All molecules {BY_SUPPORT}"),
     "QVAL_UNDAMAGED": ("A", "Float", "QVAL of the original strand that the library's damage spares"),
     "STATUS": (".", "String", "Status in a tumour and normal pair"),
     "QVAL_INV": ("1", "Float", "QVAL of the reference allele, where the alleles swapped roles"),
 }
 
-RARE_FORMAT = ("QVAL_INV", "QVAL_UNDAMAGED", "LNM", *READ_EVIDENCE)
+RARE_FORMAT = ("AO_UMI", "DP_UMI", "QVAL_INV", "QVAL_UNDAMAGED", "LNM", *READ_EVIDENCE)
 """Left out of the records in which no sample has them."""
 RESERVED_INFO = (
     *("AA", "AC", "AD", "ADF", "ADR", "AN", "BQ", "CIGAR", "DB", "END"),

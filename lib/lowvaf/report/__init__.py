@@ -15,6 +15,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
             "coverage_table",
             "known_summary",
             "known_table",
+            "molecules_table",
             "pairs_table",
             "rejected_table",
             "replicates_table",

@@ -28,6 +28,8 @@ HEADINGS = {
     "contamination_low": "95% lower bound",
     "contamination_high": "95% upper bound",
     "undamaged_qval": "qval of undamaged strand",
+    "gain_from_doubling": "Gain from twice the reads",
+    "dropped_no_umi": "Dropped: no UMI",
     "hgvs_c": "Coding change",
     "dropped_qc_failed": "Dropped: QC-failed",
     "dropped_low_mapping_quality": "Dropped: low MAPQ",
@@ -56,6 +58,11 @@ MEANINGS = {
     "alt_fragment_ends": "The number of distinct pairs of ends",
     "alt_f1r2": "Fragments that copy the top strand",
     "alt_f2r1": "Fragments that copy the bottom strand",
+    "reads_per_molecule": "The mean size of a family, with a pair of mates as one",
+    "lone_share": "The share of molecules that were read only once",
+    "duplex_share": "The share of molecules that were read on both strands",
+    "conversion": "The median depth in molecules, over the genomes in `input_ng`",
+    "gain_from_doubling": "How many more molecules twice the sequencing would find",
     "specificity": "The share of the other samples that this patient's list leaves negative",
     "concordance": "The share of equal genotypes, at the sites where either carries the allele",
     "leak_source": "Specimens that have the allele at 100 times this fraction or more",
@@ -105,6 +112,8 @@ def format_of(name: str, values: pd.Series) -> str:
         return "interval"
     if values.dtype.kind in "iu" or words & {"depth", "count"}:
         return "count"
+    if name == "gain_from_doubling":
+        return "percent"
     if words & {"vaf", "lod", "share", "rate", "dropped", "conversion", "contamination", "specificity", "concordance"}:
         return "percent"
     return "qval" if "qval" in words else "probability" if "p" in words else "number"

@@ -95,6 +95,19 @@ def coverage_table(coverage: pd.DataFrame) -> HTML:
     return table(rows.sort_values("status", kind="stable").reset_index(), "sample")
 
 
+def molecules_table(coverage: pd.DataFrame) -> HTML:
+    columns = [
+        "molecules",
+        "reads_per_molecule",
+        "lone_share",
+        "duplex_share",
+        "conversion",
+        "gain_from_doubling",
+        "umi",
+    ]
+    return table(coverage[columns].reset_index(), "sample")
+
+
 def samples_table(results: Results) -> HTML:
     """Failed samples first. The sheet's columns follow the measured ones, and a sample's view has the rest."""
     quality, sheet = results.quality, _shown_sheet(results.inputs.samples)

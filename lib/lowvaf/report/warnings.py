@@ -15,6 +15,7 @@ from lowvaf.report.verdict import by_sample
 
 SHALLOW_RATIO, NOISY_RATIO = 5, 3
 LEAST_CALLABLE, MOST_DROPPED = 0.8, 0.5
+MOST_WITHOUT_UMI = 0.05
 FEWEST_ERRORS = 50
 """Under this many, a library's error rate is too uncertain to compare."""
 
@@ -76,6 +77,21 @@ def of_coverage(coverage: pd.DataFrame) -> Iterator[Caution]:
         lambda row: f"{percent(row.max())} {row.idxmax().removeprefix('dropped_').replace('_', ' ')}",
         "If they are amplicon reads flagged as duplicates, set `pileup.primers` or `pileup.keep_duplicates`. "
         "Otherwise check the library and its alignment.",
+    )
+    unlabelled = dropped.get("dropped_no_umi", pd.Series())
+    yield caution(
+        "Reads without a UMI",
+        unlabelled[unlabelled > MOST_WITHOUT_UMI],
+        percent,
+        "They cannot be told from copies of counted molecules, so they were dropped. Check the extraction of UMIs.",
+    )
+    crowded = coverage.get("crowded_reads", pd.Series())
+    yield caution(
+        "UMIs too short for the depth",
+        crowded[crowded > 0],
+        lambda count: counted(count, "read"),
+        "Too many molecules share a UMI for a consensus to be safe. There, a sample of the reads stands for the "
+        "molecules, with the errors of lone reads. Use longer UMIs or less DNA.",
     )
     overlong = coverage.get("overlong_indels", pd.Series())
     yield caution(

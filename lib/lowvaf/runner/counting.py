@@ -127,7 +127,7 @@ class ReadCounter:
         find = partial(_find_alleles, self._reference)
         found = self._workers.map("Gathering indels", find, list(zip(regions, files, realigned, strict=True)))
         for start, (positions, alleles, tally) in zip(starts, found, strict=False):
-            labels = {name: ("position", positions[name]) for name in POSITION_COLUMNS}
+            labels = {name: ("position", positions[name].astype(like[name].dtype)) for name in POSITION_COLUMNS}
             for name, column in alleles.assign(position=alleles["position"] + start).items():
                 labels[f"allele_{name}"] = "allele", np.asarray(column, like[f"allele_{name}"].dtype)
             stores.resize(path, allele=rows[-1] + len(alleles))

@@ -1,6 +1,5 @@
 """With UMIs, every later step reads molecules: each sample's alignments give way to their consensus."""
 
-from collections import Counter
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,7 @@ import xarray as xr
 from lowvaf.inputs.alignments import Alignment
 from lowvaf.inputs.files import built
 from lowvaf.inputs.gather import Inputs
-from lowvaf.molecules.sources import CONSENSUS, NONE, described, find_source, settled
+from lowvaf.molecules.sources import CONSENSUS, NONE, described, find_source, findings, settled
 from lowvaf.runner.cache import code_key, key_of
 
 if TYPE_CHECKING:
@@ -38,7 +37,7 @@ def with_molecules(run: "Workspace", inputs: Inputs) -> Inputs:
             missing.append((folders[name].absolute(), partial(collapse, alignment, sources[name], targets, options)))
     run.used.update(folder.name for folder in folders.values())
     if missing:
-        run.progress.say(f"Found {_findings(sources)}. Depths and counts are of molecules; `umi: none` counts reads.")
+        run.progress.say(findings([*map(described, sources.values())]))
         with run.working():
             list(run.workers.map("Finding molecules", built, missing))
     summaries = [dict(np.load(folder / SUMMARY)) for folder in folders.values()]
@@ -58,8 +57,3 @@ def _of_molecules(alignment: Alignment, source: str, folder: Path) -> Alignment:
         return alignment
     path, index = (next(folder.absolute().glob(pattern)) for pattern in ("*.bam", "index.*"))
     return replace(alignment, path=path, index=index, is_cram=False, cram_reference=None, read_groups=())
-
-
-def _findings(sources: dict[str, str]) -> str:
-    found = Counter(map(described, sources.values()))
-    return " and ".join(f"{what} ({count} of {len(sources)} samples)" for what, count in found.items())

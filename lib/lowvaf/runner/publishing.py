@@ -66,7 +66,7 @@ def _record(run: Workspace) -> dict[str, Any]:
     facts = {"simulated": run.simulated, "positions": store.size}
     facts["ambiguous_positions"] = store.attrs.get("ambiguous_positions", 0)
     if "write" not in done:
-        return run_record(parameters, paths, _keys(run), quality.coverage(done["count"]), **facts)
+        return run_record(parameters, paths, _keys(run), quality.coverage(done["count"], run.inputs.samples), **facts)
     fitted, samples = done["fit"], done["write"].tables()["sample_qc"].set_index("sample")
     facts |= {
         "converged": quality.has_converged(fitted),

@@ -160,7 +160,7 @@ class Run(Workspace):
 
     def coverage(self) -> pd.DataFrame:
         """Each sample's status, depth, and reads dropped by reason."""
-        return quality.coverage(self.counted())
+        return quality.coverage(self.counted(), self.samples)
 
     def learned(self) -> dict[str, xr.Dataset]:
         """What the method learnt run-wide, for each batch."""

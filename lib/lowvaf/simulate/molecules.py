@@ -26,6 +26,12 @@ def lineage_chances(changes: Changes, library: int, name: str, specimen: str, op
     return np.stack([forward, reverse, top - in_pcr, bottom - in_pcr, whole, in_pcr / (PCR_CYCLES / 2)]).clip(0, 1)
 
 
+def size_chances(mean: float, sizes: int) -> np.ndarray:
+    """The chances that a strand is read 0, 1, ... times: negative binomial."""
+    steps, odds = np.arange(sizes - 1), mean / (mean + SIZE_SHAPE)
+    return np.cumprod([(1 - odds) ** SIZE_SHAPE, *(odds * (steps + SIZE_SHAPE) / (steps + 1))])
+
+
 def sequenced_copies(molecules: Drawn, options: UmiOptions, rng: np.random.Generator) -> tuple[Drawn, np.ndarray]:
     """The fragments that are read; and for each, its molecule's key and its UMI as read, two bits a base."""
     count, strands = len(molecules.key), 1 + options.duplex

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lowvaf.calling.power import detection_limits
+from lowvaf.calling.power import GENOMES_PER_NG, detection_limits
 from lowvaf.counts import BASES, SITE_KEY, SUBSTITUTIONS, base_codes, depth_of, is_snv
 from lowvaf.inputs.gather import Inputs
 from lowvaf.models.sites import Sites, sites_from_counts, total
 from lowvaf.molecules.sizes import molecule_table
+from lowvaf.molecules.sources import findings
 from lowvaf.stages.counting import Counted
 from lowvaf.stages.fitting import Fitted
 
@@ -20,7 +21,7 @@ STEADYING_ERRORS = 5
 """Added to both sides of a ratio, so that a few errors more or less do not make it extreme."""
 
 
-def coverage(counted: Counted) -> pd.DataFrame:
+def coverage(counted: Counted, sheet: pd.DataFrame) -> pd.DataFrame:
     """Each sample's depth and, if it came as reads, what became of them. It fails if nothing of it is callable."""
     totals, survey = counted.totals(), counted.survey()
     table = pd.DataFrame(
@@ -35,7 +36,10 @@ def coverage(counted: Counted) -> pd.DataFrame:
     for fate in totals["fate"].to_numpy() if "reads" in totals else ():
         name = {"counted": "reads", "overlong_indels": fate}.get(fate, f"dropped_{fate}")
         table[name] = totals["reads"].sel(fate=fate).to_numpy()
-    return table.join(molecule_table(totals)) if "sizes" in totals else table
+    if "sizes" not in totals:
+        return table
+    conversion = table["median_depth"] / (GENOMES_PER_NG * sheet["input_ng"].astype(float))
+    return table.join(molecule_table(totals)).assign(conversion=conversion)
 
 
 def error_spectrum(fitted: Fitted) -> pd.DataFrame:
@@ -102,6 +106,8 @@ def notes(fitted: Fitted, inputs: Inputs) -> list[str]:
         said += [f"The error model ({method}) did not converge, so its qvals and detection limits are less sure."]
     if fitted.saved is None and not fitted.context.samples["control"].any():
         said += ["No control was marked, so a recurrent artefact that looks like a variant would pass as one."]
+    if inputs.molecules is not None:
+        said += [findings(inputs.molecules["source"].to_numpy())]
     if not inputs.alignments:
         said += ["The input holds counts and no reads, so realignment and the filters on the reads were skipped."]
     return said
@@ -109,7 +115,7 @@ def notes(fitted: Fitted, inputs: Inputs) -> list[str]:
 
 def sample_quality(fitted: Fitted) -> pd.DataFrame:
     """Coverage, with `error_rate`, the share of bases that are wrong, and the detection limits."""
-    table, spectrum = coverage(fitted.counted), error_spectrum(fitted).groupby("sample")
+    table, spectrum = coverage(fitted.counted, fitted.context.samples), error_spectrum(fitted).groupby("sample")
     table["error_rate"] = spectrum["errors"].sum() / (spectrum["depth"].sum() / (len(BASES) - 1))
     return table.join(typical_limits(fitted))
 
