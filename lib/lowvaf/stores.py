@@ -1,6 +1,6 @@
-"""The Zarr stores, written and read through xarray a chunk at a time."""
+"""The Zarr stores, which xarray makes and opens, written and read a chunk at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,6 +12,7 @@ import xarray as xr
 import zarr
 from numcodecs import Blosc
 
+from lowvaf.chunks import ChunkedArray
 from lowvaf.counts import kinds_of
 from lowvaf.errors import DataError
 
@@ -57,20 +58,15 @@ def create_store(path: Path, like: xr.Dataset, kind: str, chunks: dict[str, int]
 
 
 def resize(path: Path, **sizes: int) -> None:
-    """Set the length of some dimensions, for `write_region` to fill."""
-    for _, array in zarr.open_group(path, mode="r+", zarr_format=2).arrays():
-        dimensions: Any = array.attrs["_ARRAY_DIMENSIONS"]
-        shape = tuple(sizes.get(name, size) for name, size in zip(dimensions, array.shape, strict=True))
-        if shape != array.shape:
-            array.resize(shape)
+    """Lengthen some dimensions, for `write_region` to fill."""
+    for layout in path.glob("*/.zarray"):
+        ChunkedArray(layout.parent).grow(sizes)
 
 
-def write_region(path: Path, variables: dict[Any, Any], **starts: int) -> None:
-    """Write variables, given as xarray takes them, from these rows of their dimensions on."""
-    part = xr.Dataset(variables)
-    if part := part.drop_vars([name for name in part.variables if not part[name].size]):
-        region = {name: slice(at, at + part.sizes[name]) for name, at in starts.items() if name in part.dims}
-        part.drop_encoding().to_zarr(path, region=region, **_WRITING)
+def write_region(path: Path, variables: Mapping[Any, Any], **starts: int) -> None:
+    """Write arrays, by name and with the store's order of dimensions, from these rows on."""
+    for name, values in variables.items():
+        ChunkedArray(path / name).write(np.asarray(values), starts)
 
 
 def seal(path: Path) -> None:
@@ -155,6 +151,11 @@ class CountsStore:
         self.size: int = counts.sizes["position"]
         # Format 1 lists the pairs of SNVs that share fragments, where format 2 has their haplotypes.
         self._counts = counts.drop_dims("link", errors="ignore").assign_attrs(panel_size=self.size)
+        self._arrays = {
+            name: ChunkedArray(source / str(name))
+            for name, values in self._counts.variables.items()
+            if isinstance(source, Path) and {"position", "allele"} & set(values.dims)
+        }
 
     def __reduce__(self) -> tuple:
         return (
@@ -173,18 +174,23 @@ class CountsStore:
         return self.column("allele_position", 0, None)
 
     def column(self, name: str, start: int, stop: int | None) -> np.ndarray:
+        return self._part(name, dict.fromkeys(["position", "allele"], slice(start, stop)))
+
+    def _part(self, name: Any, region: dict[str, slice]) -> np.ndarray:
         with self._reading():
-            values = self._counts.variables[name][start:stop].to_numpy()
+            if name in self._arrays:
+                return self._arrays[name].read(region)
+            values = self._counts.variables[name].isel(region, missing_dims="ignore").to_numpy()
         return values.astype(object) if values.dtype.kind == "T" else values
 
     def read(self, start: int, stop: int, *, numbers: bool = True) -> xr.Dataset:
         """Counts of some positions, in memory. Without `numbers`, only their labels."""
-        rows = slice(*np.searchsorted(self._owners, [start, stop]))
-        counts = self._counts if numbers else self._counts.drop_dims("evidence")
-        with self._reading():
-            counts = counts.isel(allele=rows, position=slice(start, stop)).compute()
-        texts = {name: values.astype(object) for name, values in counts.variables.items() if values.dtype.kind == "T"}
-        return counts.assign_coords(texts | {"allele_position": ("allele", self._owners[rows] - start)})
+        region = {"allele": slice(*np.searchsorted(self._owners, [start, stop])), "position": slice(start, stop)}
+        whole = self._counts if numbers else self._counts.drop_dims("evidence")
+        parts = {name: (values.dims, self._part(name, region)) for name, values in whole.variables.items()}
+        parts["allele_position"] = ("allele",), self._owners[region["allele"]] - start
+        labels = {name: parts.pop(name) for name in whole.coords}
+        return xr.Dataset(parts, labels, whole.attrs)
 
 
 @lru_cache(maxsize=2)

@@ -147,13 +147,11 @@ def unmapped_mates(alignment: Alignment, chrom: str, start: int, end: int, scrat
     """The bases of the reads that lie in a range only by their mapped mates, turned to face those mates."""
     window = pd.DataFrame({"chrom": [chrom], "start": [max(start, 0)], "end": [end]})
     with open_reader(alignment, PileupOptions(), scratch, window) as reader:
-        batches = reader.batches(chrom, *window[["start", "end"]].to_numpy(np.int64).T.copy())
-        batch = joined(
-            (data, listed[(fate == records.FATES.index("unmapped")) & (start <= first) & (first < end)])
-            for data, listed in batches
-            for _, first, _, fate in [listed.T]
-        )
-    reads = _decoded(batch, primers_of(None, chrom), "", False, False)
+        held = HeldRecords()
+        for data, listed in reader.batches(chrom, *window[["start", "end"]].to_numpy(np.int64).T.copy()):
+            _, first, _, fate = listed.T
+            held.add(data, listed[(fate == records.FATES.index("unmapped")) & (start <= first) & (first < end)])
+    reads = _decoded(held.batch(), primers_of(None, chrom), "", False, False)
     letters = [reads.bases[at : at + size].tobytes() for at, size in zip(reads.offset, reads.length, strict=True)]
     faces = reads.is_reverse != (reads.flag & records.MATE_REVERSE != 0)
     return [one if facing else one[::-1].translate(COMPLEMENT) for one, facing in zip(letters, faces, strict=True)]

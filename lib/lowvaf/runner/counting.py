@@ -26,7 +26,6 @@ from lowvaf.runner.realigning import Realigner
 from lowvaf.runner.saved import SavedModel, counting_setup
 from lowvaf.runner.workers import Workers
 
-BASE_DIMENSIONS, ALLELE_DIMENSIONS = ("sample", "position", "evidence", "base"), ("sample", "allele", "evidence")
 MOST_SAMPLES_IN_A_TASK = 16
 """Enough to make light of reading the region's reference, which each task does once."""
 
@@ -127,9 +126,8 @@ class ReadCounter:
         find = partial(_find_alleles, self._reference)
         found = self._workers.map("Gathering indels", find, list(zip(regions, files, realigned, strict=True)))
         for start, (positions, alleles, tally) in zip(starts, found, strict=False):
-            labels = {name: ("position", positions[name].astype(like[name].dtype)) for name in POSITION_COLUMNS}
-            for name, column in alleles.assign(position=alleles["position"] + start).items():
-                labels[f"allele_{name}"] = "allele", np.asarray(column, like[f"allele_{name}"].dtype)
+            labels = {name: positions[name] for name in POSITION_COLUMNS}
+            labels |= alleles.assign(position=alleles["position"] + start).add_prefix("allele_").items()
             stores.resize(path, allele=rows[-1] + len(alleles))
             stores.write_region(path, labels, position=start, allele=rows[-1])
             tallies += tally
@@ -152,7 +150,7 @@ class ReadCounter:
         store_bases = partial(_store_bases, path, stores.CountsStore(path), self._reference)
         stored = self._workers.map("Storing counts", store_bases, tasks)
         for (count, depth), (*_, at, first) in zip(stored, tasks, strict=True):
-            numbers = {"allele_count": (ALLELE_DIMENSIONS, count), "allele_depth": (ALLELE_DIMENSIONS, depth)}
+            numbers = {"allele_count": count, "allele_depth": depth}
             stores.write_region(path, numbers, sample=first, allele=at.start)
         stores.seal(path)
         return np.asarray(tallies)
@@ -212,5 +210,5 @@ def _store_bases(
     positions, pieces = load_region(intervals, reference).positions(), [Piece(**load_arrays(file)) for file in files]
     alleles["position"] -= start
     bases, count, depth = realigned_rows(positions, alleles, pieces, list(map(load, realigned)))
-    stores.write_region(path, {"bases": (BASE_DIMENSIONS, bases)}, sample=first, position=start)
+    stores.write_region(path, {"bases": bases}, sample=first, position=start)
     return count, depth

@@ -221,11 +221,11 @@ def model_store(run: Workspace, fitted: Fitted) -> Path:
         start = 0
         for number in range(len(fitted.chunks)):
             table = load(fitted.path / f"sites{number}")[0]
-            sites = {name: ("site", column.to_numpy()) for name, column in table.items()}
             if number:
                 stores.resize(path, site=start + len(table))
-                stores.write_region(path, sites, site=start)
+                stores.write_region(path, dict(table.items()), site=start)
             else:
+                sites = {name: ("site", column.to_numpy()) for name, column in table.items()}
                 like = xr.Dataset(sites, attrs=attributes).set_coords(SITE_KEY)
                 stores.create_store(path, like, "model", {"site": SITES_IN_A_CHUNK})
             start += len(table)

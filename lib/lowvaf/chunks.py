@@ -1,0 +1,74 @@
+"""The chunks of a Zarr array of format 2, read and written straight from their files.
+
+A run moves thousands of small chunks. Through xarray and zarr, that took four times as long as counting the reads.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from itertools import product
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+from numcodecs import get_codec
+
+
+class ChunkedArray:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._layout = folder, json.loads((folder / ".zarray").read_bytes())
+        self.dimensions: list[str] = json.loads((folder / ".zattrs").read_bytes())["_ARRAY_DIMENSIONS"]
+        self._dtype, self._chunk = np.dtype(self._layout["dtype"]), tuple(self._layout["chunks"])
+        self._codecs = [get_codec(one) for one in (*(self._layout["filters"] or ()), self._layout["compressor"]) if one]
+
+    def grow(self, sizes: Mapping[str, int]) -> None:
+        shape = [sizes.get(name, size) for name, size in zip(self.dimensions, self._layout["shape"], strict=True)]
+        if shape != self._layout["shape"]:
+            self._layout["shape"] = shape
+            (self._folder / ".zarray").write_text(json.dumps(self._layout), "utf-8")
+
+    def read(self, region: Mapping[str, slice]) -> np.ndarray:
+        """All of any dimension that the region does not name."""
+        sizes = zip(self.dimensions, self._layout["shape"], strict=True)
+        ranges = [range(size)[region.get(name, slice(None))] for name, size in sizes]
+        values = np.empty([len(rows) for rows in ranges], self._dtype)
+        for file, in_chunk, in_values in self._overlaps(ranges):
+            values[in_values] = self._load(file)[in_chunk]
+        return values
+
+    def write(self, values: np.ndarray, starts: Mapping[str, int]) -> None:
+        """Two processes may write at once, but not to one chunk."""
+        firsts = [starts.get(name, 0) for name in self.dimensions]
+        ranges = [range(first, first + size) for first, size in zip(firsts, values.shape, strict=True)]
+        for file, in_chunk, in_values in self._overlaps(ranges):
+            chunk = values[in_values]
+            if chunk.shape != self._chunk:
+                blank = (
+                    np.full(self._chunk, "", object) if self._dtype.hasobject else np.zeros(self._chunk, self._dtype)
+                )
+                chunk = self._load(file).copy() if file.exists() else blank
+                chunk[in_chunk] = values[in_values]
+            encoded = np.ascontiguousarray(chunk, self._dtype)
+            for codec in self._codecs:
+                encoded = codec.encode(encoded)
+            draft = file.with_name(f".{uuid4().hex}.partial")
+            draft.write_bytes(encoded)  # type: ignore[arg-type]
+            draft.replace(file)
+
+    def _load(self, file: Path) -> np.ndarray:
+        data = file.read_bytes()
+        for codec in reversed(self._codecs):
+            data = codec.decode(data)
+        values = np.asarray(data) if self._dtype.hasobject else np.frombuffer(data, self._dtype)
+        return values.reshape(self._chunk, order=self._layout["order"])
+
+    def _overlaps(self, ranges: list[range]) -> Iterator[tuple[Path, tuple[slice, ...], tuple[slice, ...]]]:
+        """Each chunk that holds a part of the ranges: its file, and where that part lies in it and in the ranges."""
+        for parts in product(*map(_parts_along, ranges, self._chunk)):
+            numbers, in_chunk, in_ranges = zip(*parts, strict=True)
+            yield self._folder / ".".join(map(str, numbers)), in_chunk, in_ranges
+
+
+def _parts_along(rows: range, size: int) -> Iterator[tuple[int, slice, slice]]:
+    for edge in range(rows.start - rows.start % size, rows.stop, size) if rows else ():
+        start, stop = max(edge, rows.start), min(edge + size, rows.stop)
+        yield edge // size, slice(start - edge, stop - edge), slice(start - rows.start, stop - rows.start)
