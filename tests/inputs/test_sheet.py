@@ -11,7 +11,7 @@ from lowvaf.errors import DataError, Problems
 from lowvaf.inputs.days import elapsed_days
 from lowvaf.inputs.sheet import default_sheet, read_sheet, with_pairs
 from lowvaf.limits import MAX_SAMPLES
-from tests.inputs.building import gather, rows, starts_of, write, write_reads
+from tests.inputs.building import GENOME, gather, rows, starts_of, write, write_reads
 
 CLEAN = """sample,path,control,specimen,normal,batch,input_ng,Ward
 007,reads/a.bam,no,p1,Zoë 2,1,12.5,east
@@ -252,6 +252,11 @@ def test_lanes_are_one_sample_whose_read_names_do_not_collide(tmp_path):
     assert list(map(starts_of, inputs.alignments)) == [[100, 200, 300, 400], [500]]
     with pysam.AlignmentFile(inputs.alignments[0].path) as merged:
         assert len({(read.get_tag("RG"), read.query_name) for read in merged}) == 4
+    options = ["-C", "-T", str(tmp_path / "genome.fa"), "-o", str(tmp_path / "1.cram"), str(tmp_path / "1.bam")]
+    pysam.view(*options, catch_stdout=False)
+    with_cram = write(tmp_path / "cram.csv", sheet.read_text().replace("1.bam", "1.cram"))
+    with pysam.AlignmentFile(gather(tmp_path, samples=with_cram).alignments[0].path) as merged:
+        assert [read.query_sequence for read in merged] == [GENOME["17"][at : at + 50] for at in (100, 200, 300, 400)]
     write_reads(tmp_path / "2.bam", lengths={"chr17": 2000})
     with pytest.raises(DataError, match="list different contigs"):
         gather(tmp_path, samples=sheet)

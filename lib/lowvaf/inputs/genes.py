@@ -43,8 +43,11 @@ def _read_genes(path: Path, fingerprint: str, contigs: tuple[tuple[str, int | No
     lengths = dict(contigs)
     names = ContigNames(lengths)
     called = dict(chromosomes[["chrom", "name"]].dropna().to_numpy())
-    matched = {name: names.find(name) or names.find(called.get(name, name)) for name in coding["chrom"].unique()}
-    matched = {name: found for name, found in matched.items() if found}
+    matched = {
+        name: found
+        for name in coding["chrom"].unique()
+        if (found := names.find(name) or names.find(called.get(name, name)))
+    }
     for name, length, _ in chromosomes.to_numpy():
         if name in matched and lengths[matched[name]] not in (None, length):
             raise DataError(

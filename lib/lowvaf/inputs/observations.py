@@ -99,5 +99,5 @@ class Observations:
             pairs = [
                 rows[:, SAMPLE] * self._step + rows[:, SITE] - start for rows in self.read(start, start + self._step)
             ]
-            for pair in np.flatnonzero(np.bincount(np.concatenate(pairs)) > 1):
+            for pair in np.flatnonzero(np.bincount(np.concatenate(pairs)) > 1).tolist():
                 yield start + pair % self._step, pair // self._step

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from lowvaf.config.umis import read_structures
 from lowvaf.errors import DataError, Problems
@@ -11,7 +11,7 @@ from lowvaf.inputs import files
 from lowvaf.inputs.alignments import Alignment, check_contigs, indexes_beside, prepare_alignment, read_header
 from lowvaf.inputs.bwa_index import index_prefix
 from lowvaf.inputs.fastq import align_fastq, check_fastq, is_fastq
-from lowvaf.inputs.lanes import merge_lanes
+from lowvaf.inputs.lanes import Lane, merge_lanes
 from lowvaf.inputs.reference import Reference
 
 LARGE_GENOME = 200_000_000
@@ -27,23 +27,24 @@ class Workers(Protocol):
     def map(self, label: str, function: Callable[..., Any], tasks: Sequence[tuple]) -> Iterator[Any]: ...
 
 
-class Lane(NamedTuple):
-    prepare: Callable[[Reference, Path, int], Alignment]
-    is_aligned: bool
-    is_indexed: bool
-
-
 def check_lane(path: Path, path2: Path | None, reference: Reference | None, wanted: list[str] | None, umi: str) -> Lane:
     """The checks that are quick."""
     if is_fastq(path):
         check_fastq(path, path2)
-        return Lane(partial(align_fastq, path, path2, structures=read_structures(umi)), False, False)
+        return Lane(
+            tuple(filter(None, (path, path2))),
+            umi,
+            partial(align_fastq, path, path2, structures=read_structures(umi)),
+            False,
+            False,
+        )
     header = read_header(path)
     if path2 is not None:
         raise DataError(f"{path} is already aligned, so its sample can have no `path2`, which is for FASTQ mates.")
     if reference is not None:
         check_contigs(header, reference, wanted)
-    return Lane(partial(prepare_alignment, header), True, header.format == "BAM" and bool(indexes_beside(path)))
+    is_indexed = header.format == "BAM" and bool(indexes_beside(path))
+    return Lane((path,), umi, partial(prepare_alignment, header), True, is_indexed)
 
 
 def prepared(samples: list[list[Lane]], reference: Reference, work: Path, workers: Workers | None) -> list[Alignment]:
@@ -76,6 +77,6 @@ def prepared(samples: list[list[Lane]], reference: Reference, work: Path, worker
 def _prepare(lanes: list[Lane], reference: Reference, work: Path, threads: int) -> Alignment | DataError:
     try:
         with files.quiet_htslib():
-            return merge_lanes([lane.prepare(reference, work, threads) for lane in lanes], reference, work, threads)
+            return merge_lanes(lanes, reference, work, threads)
     except DataError as error:
         return error

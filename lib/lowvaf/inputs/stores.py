@@ -103,5 +103,5 @@ def read_stores(
         chrom, pos = positions["chrom"].to_numpy(), positions["pos"].to_numpy()
         if not overlaps(read_targets(targets, genome), chrom, pos, pos).all():
             raise DataError(f"{paths[0]} has positions outside `targets`, and is called whole. Leave `targets` out.")
-    contigs = dict(reference.lengths) if reference else dict.fromkeys(positions["chrom"].unique())
+    contigs: dict[str, int | None] = {**reference.lengths} if reference else dict.fromkeys(positions["chrom"].unique())
     return CountFile(JoinedStores(stores, samples or list(holder)), "stores", genome, None, contigs)
