@@ -29,5 +29,6 @@ from lowvaf.plots.style import (
     VERMILION,
     literal,
     new_figure,
+    styled,
 )
 from lowvaf.simulate.counts import simulate_counts, simulate_sites

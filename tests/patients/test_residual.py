@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
-from lowvaf import DataError, Run, stages
+from lowvaf import DataError, Run, report, stages
 from lowvaf.config.loading import parameters_from
+from lowvaf.counts import CALL_KEY
 from lowvaf.outputs.tables import read_table
 from lowvaf.patients.residual import variant_names
+from lowvaf.runner.variables import shipped
 from lowvaf.stages.patients import follow_patients
 from tests.patients.cohorts import Panel, workspace
 
@@ -134,3 +137,17 @@ def test_a_saved_model_serves_one_patients_visits(shared, tmp_path):
     )
     run = lymphoma(shared, tmp_path, samples=tmp_path / "sheet.csv", model={"saved": normals.publish() / "model.zarr"})
     assert run.table("residual")["status"].tolist() == ["detected", "not_detected"]
+
+
+def test_the_demo_has_the_courses_that_its_file_describes(tmp_path):
+    given = yaml.safe_load((shipped("params") / "monitoring.yaml").read_text("utf-8"))
+    given["simulate"] |= {"depth": 1500, "controls": 3}
+    run = Run(parameters_from(given), tmp_path, 1)
+    visits = run.table("residual").set_index("sample")
+    assert (visits["status"].filter(regex="day0|day270") == "detected").tolist() == [True] * 4
+    assert set(visits["status"].filter(regex="day90|cured_day180")) == {"not_detected"}
+    assert visits.loc["cured_day180", "far_above_the_rest"] in report.residual_table(visits.reset_index()).data
+    mixed = run.table("contamination").query("status == 'contaminated'")
+    assert mixed[["sample", "source"]].to_numpy().tolist() == [["stable_day60", "control01"]]
+    assert not run.table("identity")["conflict"].any()
+    assert run.calls().merge(run.truth(), how="left", on=CALL_KEY)["vaf_y"].notna().all()

@@ -114,7 +114,7 @@ def _error_rates(genotypes: Genotypes) -> np.ndarray:
         median = pd.DataFrame(np.where(members, count / np.maximum(depth, 1), np.nan)).median(axis=1).to_numpy()
         clean = members & (count <= 3 * median[:, None] * depth + 2) & (members.sum(axis=1, keepdims=True) >= 3)
         rates.append((count.sum(axis=1, where=clean), depth.sum(axis=1, where=clean)))
-    errors, pooled = np.moveaxis(rates, 1, 0)
+    errors, pooled = np.array(rates).swapaxes(0, 1)
     typical = (errors.sum() + 1) / (pooled.sum() + 5000)
     return (errors + 1) / (pooled + 1 / typical)
 

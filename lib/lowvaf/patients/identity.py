@@ -6,8 +6,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from lowvaf.calling.inherited import HETEROZYGOUS, MIN_DEPTH
 from lowvaf.calling.observations import fraction
@@ -80,13 +78,15 @@ class Genotypes:
 
 def people_of(sheet: pd.DataFrame) -> np.ndarray:
     """A number for each sample, shared by those that `patient`, `specimen` or `normal` makes one person's."""
-    own = np.arange(len(sheet))
+    person = np.arange(len(sheet))
     partners = [sheet.index.get_indexer(sheet["normal"])]
     for column in ("patient", "specimen"):
-        first = pd.Series(own).groupby(sheet[column].to_numpy()).transform("first")
+        first = pd.Series(person).groupby(sheet[column].to_numpy()).transform("first")
         partners.append(np.where(sheet[column] == "", -1, first))
-    links = np.tile(own, 3), np.concatenate([np.where(partner < 0, own, partner) for partner in partners])
-    return connected_components(coo_array((np.ones(3 * len(own)), links), (len(own), len(own))), directed=False)[1]
+    for partner in partners:
+        for sample in np.flatnonzero(partner >= 0):
+            person[person == person[sample]] = person[partner[sample]]
+    return pd.factorize(person)[0]
 
 
 def identity_table(genotypes: Genotypes, sheet: pd.DataFrame) -> pd.DataFrame:

@@ -109,7 +109,7 @@ def residual_disease(
         "depth": depth[own].sum(axis=1, where=used),
         "alt_count": fit.sites.alt_total.T[own].sum(axis=1, where=used),
         "expected_errors": data.errors[own].sum(axis=2).sum(axis=1, where=used, dtype=float),
-        **{reason: names_where(reason == left_out.T, names) for reason in LEFT_OUT},
+        **{reason: names_where(np.isin(left_out.T, reason), names) for reason in LEFT_OUT},
     }
 
     groups = phase.find_groups(table, data, depth, own, read) if read else []

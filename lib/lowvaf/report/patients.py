@@ -3,6 +3,8 @@
 import pandas as pd
 from IPython.display import HTML
 
+from lowvaf.inputs.contigs import some
+from lowvaf.patients.residual import LEFT_OUT
 from lowvaf.patients.verdicts import ALPHA
 from lowvaf.report.results import Results
 from lowvaf.report.tables import SITE_COLUMNS, table
@@ -40,8 +42,16 @@ CONTAMINATION = {
 def residual_table(residual: pd.DataFrame) -> HTML:
     """On a page, also the first patients' time courses."""
     columns = ["patient", "day", "sample", "status", "trend", "vaf", "vaf_interval", "p_value", "lod", "variants_seen"]
-    shown = [*columns, "variants", "specificity", "note"]
-    return table(residual, "visit", shown, meanings=RESIDUAL, file="residual.tsv", role="residual")
+    shown = [*columns, "variants", "p_without_strongest", "specificity", "note"]
+    notes = [_with_left_out(row) for row in residual.to_dict("records")]
+    return table(residual.assign(note=notes), "visit", shown, meanings=RESIDUAL, file="residual.tsv", role="residual")
+
+
+def _with_left_out(visit: dict) -> str:
+    named = [
+        f"{reason.replace('_', ' ')}: {some(visit[reason].split(', '), 3)}" for reason in LEFT_OUT if visit[reason]
+    ]
+    return "; ".join(filter(None, [visit["note"], named and f"left out, as {'; '.join(named)}"]))
 
 
 def courses_table(courses: pd.DataFrame) -> HTML:

@@ -85,7 +85,8 @@ def _visit_in_words(row: Any) -> str:
 
 def _of_controls(results: Results) -> Iterator[News]:
     controls = results.inputs.samples.query("control").index
-    found = {"call": results.calls, "known variant": _detected(results)}
+    # Every person has inherited variants, a healthy donor too.
+    found = {"call": results.calls.query("not flags_likely_germline"), "known variant": _detected(results)}
     found = {noun: rows[rows["sample"].isin(controls)] for noun, rows in found.items() if rows is not None}
     if what := " and ".join(counted(len(rows), noun) for noun, rows in found.items() if len(rows)):
         samples = by_sample(pd.concat(found.values()).drop_duplicates(["sample", *SITE_KEY]))

@@ -148,7 +148,7 @@ def of_calls(results: Results) -> Iterator[Caution]:
     quality, calls = results.quality, results.calls
     yield Caution(
         "Call in a control",
-        by_sample(calls[calls["control"]]),
+        by_sample(calls[calls["control"] & ~calls["flags_likely_germline"]]),
         "A control should be wild type. Unless the allele is its own germline, suspect contamination, a mix-up or an "
         "artefact, and doubt the same allele in other samples.",
     )

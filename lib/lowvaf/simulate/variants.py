@@ -67,7 +67,8 @@ def plant(simulation: Simulation) -> tuple[Panel, list[Planted]]:
             low, high = np.min(group.vaf), np.max(group.vaf)
             fractions = low * (high / low) ** rng.random(group.carriers)
             add(Planted(place, *alleles, dict(zip(carriers, fractions.tolist(), strict=True))), footprint)
-    free = (place for place in _shuffled_places(panel, 1, rng) if owner[place] < 0)
+    # Closer than this, two would be read as one change of several bases.
+    free = (place for place in _shuffled_places(panel, 1, rng) if owner[place - 2 : place + 3].max() < 0)
     for vaf, patient, tumor_vaf in personal_variants(simulation, rng):
         if (place := next(free, -1)) < 0:
             raise ParameterError("simulate: the targets have no room for all `snps` and `patients`. Raise `targets`.")

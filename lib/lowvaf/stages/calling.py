@@ -11,6 +11,7 @@ from lowvaf.calling.calls import call_sites
 from lowvaf.calling.context import CallingContext
 from lowvaf.calling.filters import call_load, overloaded_samples
 from lowvaf.config.parameters import Parameters
+from lowvaf.counts import site_index
 from lowvaf.errors import ParameterError
 from lowvaf.inputs.files import fingerprint
 from lowvaf.inputs.gather import Inputs
@@ -60,7 +61,7 @@ def call_key(run: Workspace, fitted: Fitted) -> str:
 
 def _call_run(run: Workspace, fitted: Fitted, folder: Path) -> None:
     tasks = [(number,) for number in range(len(fitted.chunks))]
-    call_loads = run.workers.map("Comparing libraries", partial(_load_of, fitted), tasks)
+    call_loads = run.workers.map("Comparing libraries", partial(_load_of, fitted, run.inputs.listed), tasks)
     context = replace(fitted.context, overloaded=overloaded_samples(np.sum(list(call_loads), 0), run.inputs.samples))
     identity, contamination = compare_samples(run, fitted)
     context = replace(
@@ -93,8 +94,11 @@ def _reads_of(run: Workspace, scratch: Path) -> Reads | None:
     return Reads(alignments, inputs.reference, run.parameters.pileup, inputs.primers, listed, scratch)
 
 
-def _load_of(fitted: Fitted, number: int) -> np.ndarray:
-    return call_load(fitted.chunk(number), fitted.context.min_qval)
+def _load_of(fitted: Fitted, listed: pd.DataFrame | None, number: int) -> np.ndarray:
+    """Calls of variants that were asked about say nothing against a library."""
+    fit = fitted.chunk(number)
+    unlisted = fit if listed is None else fit.take(~site_index(fit.sites.table).isin(site_index(listed)))
+    return call_load(unlisted, fitted.context.min_qval)
 
 
 def _call_chunk(

@@ -69,7 +69,7 @@ def follow_patients(run: Workspace, fitted: Fitted, candidates: pd.DataFrame) ->
     artefacts = candidates.loc[failures(candidates)[ARTEFACT_FILTERS].any(axis=1), CALL_KEY]
     light = replace(inputs, counts=None, vcf_alleles=None, tracked={})
     follow = partial(_follow, fitted, light, run.parameters.pileup, run.folder.work, artefacts)
-    results = []
+    results: list[dict[str, pd.DataFrame]] = []
     for names in _in_passes(wanted, len(fitted.run_model.roles)):
         sites = fitted.sites(pd.concat([wanted[name].to_frame(index=False) for name in names]))
         index, tasks = site_index(sites.table), []
@@ -153,7 +153,10 @@ def _fragments(
     found = {}
     for number, fragments in fragments_at(inputs.alignments[sample], windows, pileup, inputs.primers, scratch):
         shown = np.column_stack(
-            [alleles_shown(fragments, reference, *allele, quality)[1] for allele in alleles[number]]
+            [
+                alleles_shown(fragments, reference, chrom, pos, ref, alt, quality)[1]
+                for chrom, pos, ref, alt in alleles[number]
+            ]
         )
         found[number] = shown != NEITHER, shown == ALT
     return [found[number] for number in range(len(groups))]

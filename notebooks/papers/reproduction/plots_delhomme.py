@@ -22,6 +22,7 @@ from lowvaf.toolkit import (
     draw_regression,
     literal,
     new_figure,
+    styled,
 )
 from reproduction.donors import ERROR_RANGES, LOWEST_VAF, MIN_RATIO, MIN_READS
 
@@ -30,6 +31,7 @@ MIN_VARIANTS = 20
 """A sensitivity is drawn only where at least this many variants measure it."""
 
 
+@styled
 def error_rate_figure(rates: pd.DataFrame) -> Figure:
     """Figure 1."""
     alt = "Error rates of transitions and transversions, and each base change's share of each range of error rates."
@@ -54,6 +56,7 @@ def error_rate_figure(rates: pd.DataFrame) -> Figure:
     return figure
 
 
+@styled
 def regression_figure(examples: dict[str, Fit], model: Model) -> Figure:
     """Figure 2."""
     alt = "Each library's alternate reads against its depth, with qval contours: " + "; ".join(examples)
@@ -66,6 +69,7 @@ def regression_figure(examples: dict[str, Fit], model: Model) -> Figure:
     return figure
 
 
+@styled
 def false_call_figure(calls: dict[str, pd.DataFrame], rates: pd.DataFrame, libraries: int) -> Figure:
     """Figure 3."""
     alt = "Calls of variants that were not added, by allele fraction with and without replicates, and by error rate."
@@ -85,6 +89,7 @@ def false_call_figure(calls: dict[str, pd.DataFrame], rates: pd.DataFrame, libra
     return figure
 
 
+@styled
 def sensitivity_figure(variants: pd.DataFrame, methods: list[str]) -> Figure:
     """Figure 4, and the same for every method."""
     alt = "Share of added variants that are found, by allele fraction: by error rate, and by method."
@@ -112,6 +117,7 @@ def _draw_sensitivity(axis: Axes, vaf: pd.Series, found: pd.Series, colour: str,
     axis.plot(bins["mean"], "o-", ms=3, color=colour, label=label)
 
 
+@styled
 def rule_of_thumb_figure(variants: pd.DataFrame, methods: list[str]) -> Figure:
     alt = "Found and missed variants by their expected reads and their ratio to the error rate, with the rule's limits."
     figure, axes = new_figure(alt, 1, len(methods), height=3, sharex=True, sharey=True)
@@ -127,6 +133,7 @@ def rule_of_thumb_figure(variants: pd.DataFrame, methods: list[str]) -> Figure:
     return figure
 
 
+@styled
 def specificity_figure(calls: pd.DataFrame) -> Figure:
     cohorts = calls.groupby("cohort", sort=False)
     alt = "False calls per megabase against the qval threshold, for each depth and method."
@@ -143,6 +150,7 @@ def specificity_figure(calls: pd.DataFrame) -> Figure:
     return figure
 
 
+@styled
 def concordance_figure(genotypes: dict[str, pd.DataFrame]) -> Figure:
     """Figure 5, with the counts of its Venn diagrams in the legends."""
     alt = "Allele fractions of the germline calls that both callers make, and that only one makes."

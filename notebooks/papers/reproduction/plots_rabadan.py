@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from lowvaf.toolkit import BLUE, GREEN, GREY, INK, METHOD_COLOURS, VERMILION, literal, new_figure
+from lowvaf.toolkit import BLUE, GREEN, GREY, INK, METHOD_COLOURS, VERMILION, literal, new_figure, styled
 from reproduction.dilution import PAPER, Series
 from reproduction.histograms import Histogram
 
@@ -18,6 +18,7 @@ MODEL_LINES = {
 }
 
 
+@styled
 def error_depth_figure(panels: dict[str, Histogram], title: str = "") -> Figure:
     """Figures 1 to 5. Wide classes are divided by their width, so that the height is sites per error depth."""
     alt = "Number of sites with each number of error reads, observed and expected. " + title
@@ -40,6 +41,7 @@ def error_depth_figure(panels: dict[str, Histogram], title: str = "") -> Figure:
     return figure
 
 
+@styled
 def overdispersion_figure(table: pd.DataFrame) -> Figure:
     figure, axis = new_figure("Variance over mean of error reads, against reads per template molecule.")
     axis.axhline(1, color=GREY, ls="--", label="independent errors")
@@ -49,6 +51,7 @@ def overdispersion_figure(table: pd.DataFrame) -> Figure:
     return figure
 
 
+@styled
 def threshold_figure(runs: list[dict[str, Series]], thresholds: pd.DataFrame, detections: pd.DataFrame) -> Figure:
     """Figure 6, over all runs: medians, and the range from the 10th to the 90th percentile."""
     alt = "Reads of the variant at each dilution, against the thresholds for a known variant and for discovery."
@@ -75,6 +78,7 @@ def threshold_figure(runs: list[dict[str, Series]], thresholds: pd.DataFrame, de
     return figure
 
 
+@styled
 def detection_figure(detections: pd.DataFrame) -> Figure:
     alt = "How often each method finds the variant at each dilution and depth, as a known variant and by discovery."
     by_series = detections[detections["dilution"] > 0].groupby("series", sort=False)

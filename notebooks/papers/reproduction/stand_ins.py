@@ -37,7 +37,7 @@ def is_needed(run: Run) -> bool:
 
 def describe(errors: dict[str, float]) -> str:
     """What a report says of its stand-in."""
-    rates = Simulation(errors=errors).errors
+    rates = Simulation.model_validate({"errors": errors}).errors
     jackpots = f"at {rates.jackpot_chance:.1%} of a library's sites" if rates.jackpot_chance else "none"
     return (
         "SIMULATED STAND-IN, with generated sequence: these are not the paper's reads.\n"
