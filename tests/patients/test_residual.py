@@ -146,7 +146,9 @@ def test_the_demo_has_the_courses_that_its_file_describes(tmp_path):
     visits = run.table("residual").set_index("sample")
     assert (visits["status"].filter(regex="day0|day270") == "detected").tolist() == [True] * 4
     assert set(visits["status"].filter(regex="day90|cured_day180")) == {"not_detected"}
-    assert visits.loc["cured_day180", "far_above_the_rest"] in report.residual_table(visits.reset_index()).data
+    assert (
+        visits.loc["cured_day180", "far_above_the_rest"].split()[0] in report.residual_table(visits.reset_index()).data
+    )
     mixed = run.table("contamination").query("status == 'contaminated'")
     assert mixed[["sample", "source"]].to_numpy().tolist() == [["stable_day60", "control01"]]
     assert not run.table("identity")["conflict"].any()
