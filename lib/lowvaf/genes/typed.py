@@ -4,6 +4,7 @@ import re
 
 from lowvaf.errors import DataError
 from lowvaf.genes.changes import names_in
+from lowvaf.genes.proteins import UNKNOWN, protein_change
 from lowvaf.genes.transcripts import ASSUMED_UTR, Change, Transcript, reverse_complement
 
 THREE_LETTERS = "Ala Cys Asp Glu Phe Gly His Ile Lys Leu Met Asn Pro Gln Arg Ser Thr Val Trp Tyr Ter"
@@ -18,7 +19,7 @@ CODING_NAME = re.compile(
     r"(?P<kind>DEL|DUP|INV|)(?P<old>[ACGT]*)[0-9]*(?:(?:>|INS)(?P<new>[ACGT]+))?"
 )
 REPEAT_CODONS = 30
-"""How far before its name's place an indel is looked for: a name moves to the end of a repeat of residues."""
+"""How far from its name's place an indel is looked for, as it may lie anywhere in a repeat of residues."""
 
 
 def parse_name(text: str) -> re.Match | None:
@@ -38,14 +39,18 @@ def changes_named(transcript: Transcript, text: str) -> tuple[int, list[Change]]
     for number, typed in ((first + 1, name["first_residue"]), (last, name["last_residue"])):
         if typed and (actual := transcript.protein[number - 1 : number]) != typed.replace("X", "*"):
             raise DataError(f"{transcript.name} has {actual or 'nothing'} at residue {number}, not {typed}.")
-    growth = {"DEL": first - last, "DUP": last - first, "DELINS": len(name["residues"] or "") + first - last}
     changes = []
     if name["new"] is not None and last == first + 1:
         changes = _substitutions(transcript, first, name["new"].replace("X", "*"))
-    elif name["kind"] in growth:
-        wanted = name[0][: name.start("kind")] + name["kind"].lower() + name["residues"] * (name["kind"] == "DELINS")
-        indels = _indels(transcript, first, last, 3 * growth[name["kind"]])
-        changes = [change for change in indels if names_in(transcript, change).protein == f"p.{wanted}"]
+    elif name["kind"] and first < last:
+        codon_of = {residue: codon for codon, residue in transcript.code.items()}
+        old = transcript.sequence[3 * first : 3 * last]
+        typed = "".join(codon_of.get(residue, "NNN") for residue in name["residues"])
+        new = {"DEL": "", "DUP": old * 2, "DELINS": typed, "INS": old[:3] + typed + old[3:]}[name["kind"]]
+        # People do not always shift a name 3', or write a duplication as one.
+        _, wanted = protein_change(transcript, 3 * first, 3 * last, new)
+        indels = _indels(transcript, first, last, len(new) - len(old))
+        changes = [change for change in indels if names_in(transcript, change).protein == wanted != UNKNOWN]
     return transcript.position(3 * first), changes
 
 
@@ -83,7 +88,7 @@ def _substitutions(transcript: Transcript, codon: int, residue: str) -> list[Cha
 
 def _indels(transcript: Transcript, first: int, last: int, growth: int) -> list[Change]:
     """Each deletion or tandem duplication of a size that starts near some codons."""
-    offsets = range(max(3 * (first - REPEAT_CODONS) - abs(growth), 0), 3 * last) if growth else []
+    offsets = range(max(3 * (first - REPEAT_CODONS) - abs(growth), 0), 3 * (last + REPEAT_CODONS)) if growth else []
     return [
         Change(start, start - growth, "")
         if growth < 0
