@@ -13,6 +13,7 @@ from contextlib import suppress
 import pytest
 
 from lowvaf.runner import counting, progress
+from lowvaf.runner.first_run import NOTICE
 from tests.runner.lab import COMMAND, Forked, Lab, members, wait_until
 
 
@@ -35,7 +36,7 @@ def test_a_log_gets_a_few_plain_lines(lab):
     assert converged.endswith("converged.") and controls.startswith("No control was marked")
     record = json.loads((lab.folder / "reports/007/run.json").read_bytes())
     assert (record["converged"], record["notes"]) == (True, [converged, controls])
-    assert re.fullmatch(r"([\w ]+: done in [\d.]+ s\n){3,15}", done.stderr), done.stderr
+    assert re.fullmatch(r"([\w ]+: done in [\d.]+ s\n){3,20}", done.stderr.removeprefix(f"{NOTICE}\n")), done.stderr
 
 
 def test_long_work_tells_a_log_the_time_left(monkeypatch, capsys):

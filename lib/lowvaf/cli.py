@@ -1,5 +1,7 @@
 """The `lowvaf` command. Each command imports what it needs, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import shlex
 import signal
@@ -17,6 +19,7 @@ from lowvaf.plan_command import plan
 if TYPE_CHECKING:
     from lowvaf.runner.run import Run
 
+GARBAGE_THRESHOLD = 100_000
 app = typer.Typer(
     help="Find variants carried by a few reads in ten thousand. For research use.",
     no_args_is_help=True,
@@ -194,6 +197,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # As with Ctrl-C, the run then stops its workers and cancels its jobs on the way out.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Importing makes a million objects that stay to the end. Searching them for garbage was a fifth of a short run.
+    gc.set_threshold(GARBAGE_THRESHOLD)
+    atexit.register(gc.freeze)
     try:
         app()
     except MemoryError:

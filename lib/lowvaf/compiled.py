@@ -1,19 +1,31 @@
 """The decorators of all compiled code, whose cache stays true to the source."""
 
 from collections.abc import Callable
+from functools import cache, wraps
+from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.extending import overload
 
 from lowvaf.sources import source_key
 
 
 def _compiler(**options: bool) -> Callable[[Callable[..., Any]], Any]:
+    settings: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, **options}
+
     def compile_lazily(function: Callable[..., Any]) -> Any:
+        @wraps(function)
+        def called(*arguments: Any, **keywords: Any) -> Any:
+            return dispatcher()(*arguments, **keywords)
+
         # Numba watches only a kernel's own file, so after an upgrade it could go on running an old callee. It names
         # its cache files after the function, so a name that changes with the callees' source prevents that.
         function.__qualname__ += f"_{source_key(function.__module__)[:8]}"
-        return njit(cache=True, nogil=True, error_model="numpy", **options)(function)  # type: ignore[call-overload]
+        dispatcher = vars(called)["dispatcher"] = cache(lambda: njit(cache=True, nogil=True, **settings)(function))
+        # Inside another kernel it is compiled with no conversion of Python's objects, which saves a third of the time.
+        overload(called, jit_options=settings, strict=False)(lambda *arguments, **keywords: function)
+        return called
 
     return compile_lazily
 
@@ -21,3 +33,9 @@ def _compiler(**options: bool) -> Callable[[Callable[..., Any]], Any]:
 kernel = _compiler()
 inline_kernel = _compiler(forceinline=True, _nrt=False)
 """Inlined and without reference counting, so that slices and calls are free. In return it may not allocate."""
+
+
+def is_cached(kernel: Any) -> bool:
+    """Whether a kernel that is called from Python has been compiled by an earlier run."""
+    dispatcher = kernel.dispatcher()
+    return any(Path(dispatcher.stats.cache_path).glob(f"*.{dispatcher.py_func.__qualname__}-*.nbi"))

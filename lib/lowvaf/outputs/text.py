@@ -49,13 +49,15 @@ def render(fields: Sequence[Field]) -> list[bytes]:
             room += lengths[values[index][np.isfinite(values[index])].astype(np.int64)].sum()
     text, ends = np.empty(room, np.uint8), np.zeros(line_count + 1, np.int64)
     letters, bounds = np.frombuffer(b"".join(words), np.uint8), np.cumsum([0, *map(len, words)])
-    _write(values, np.array([10.0 ** (field.digits - 1) for field in fields]), first_text, letters, bounds, text, ends)
+    write_fields(
+        values, np.array([10.0 ** (field.digits - 1) for field in fields]), first_text, letters, bounds, text, ends
+    )
     written = text[: ends[-1]].tobytes()
     return [written[start:end] for start, end in pairwise(ends.tolist())]
 
 
 @kernel
-def _write(
+def write_fields(
     values: np.ndarray,
     least_mantissa: np.ndarray,
     first_text: np.ndarray,
