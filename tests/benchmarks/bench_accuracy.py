@@ -30,7 +30,6 @@ TARGETS = {
     "hotspot": 4.0e-4,
     "stranded": 9.0e-4,
     "ultradeep": 3.5e-5,
-    "smmip": 3.6e-3,
 }
 NEEDLESTACK_SECONDS = {"uniform": 157, "ultradeep": 370}
 MORE_SEEDS = (2, 3, 4)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from lowvaf.calling.context import CallingContext, is_shown
-from lowvaf.calling.power import cell_limits
+from lowvaf.calling.power import observation_limits
 from lowvaf.config.calling import CallingOptions
 from lowvaf.config.model import ModelOptions
 from lowvaf.config.simulation import Simulation
@@ -24,7 +24,7 @@ def detection_rates(method, scale=1.0, **design):
     column = rng.integers(len(sheet), size=len(site))
     rates = []
     for known in (False, True):
-        limit = cell_limits(fit, context, site, column, known)
+        limit = observation_limits(fit, context, site, column, known)
         added = rng.binomial(fit.sites.ref[site, column], np.nan_to_num(scale * limit)[:, None])
         alt, ref = fit.sites.alt.copy(), fit.sites.ref.copy()
         alt[site, column] += added

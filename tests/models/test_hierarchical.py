@@ -140,13 +140,14 @@ def test_a_burst_on_one_strand_is_no_variant():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_jackpots_are_learnt(seed):
-    variant = {"count": 5, "vaf": 0.05}
-    sites, truth = simulate(seed, targets=4, errors={"jackpot_chance": 0.01}, random_variants=[variant])
+def test_jackpots_that_follow_from_clumped_errors_are_learnt(seed):
+    variant = {"count": 5, "vaf": 0.02}
+    errors = {"jackpot_chance": 0.1, "jackpot_vaf": 2e-4}
+    sites, truth = simulate(seed, targets=4, errors=errors, random_variants=[variant])
     np.testing.assert_array_equal(called(sites), truth > 0)
 
 
-def test_replicates_tell_a_faint_variant_from_jackpots():
+def test_discordant_replicates_show_jackpots_and_concordant_ones_a_faint_variant():
     variants = [{"count": 10, "vaf": 0.003}]
     sites, truth = simulate(
         samples=12, replicates=2, targets=4, errors={"jackpot_chance": 0.004}, random_variants=variants
@@ -154,7 +155,8 @@ def test_replicates_tell_a_faint_variant_from_jackpots():
     calls = called(replace(sites, specimen=np.arange(24) // 2))
     assert calls[truth > 0].mean() >= 0.8
     assert calls[truth == 0].sum() <= 2
-    assert called(sites)[truth > 0].mean() < 0.5
+    # Unmarked, nothing shows that the jackpots are no variants.
+    assert called(sites)[truth > 0].mean() >= 0.8
 
 
 def test_one_tumours_many_faint_transitions_are_not_taken_for_lesions():
@@ -235,4 +237,29 @@ def test_a_clear_allele_on_one_strand_is_a_near_miss_and_not_lost(vaf):
     sites, _, row = planted([vaf])
     sites.ref[row, 0, 1] += sites.alt[row, 0, 1]
     sites.alt[row, 0, 1] = 0
-    assert 3 <= fitted(sites).qval[row, 0] < MODEL.min_qval
+    fit = fitted(sites)
+    assert fit.qval[row, 0] < MODEL.min_qval
+    assert fit.conspicuous[row, 0]
+
+
+def test_strong_evidence_counts_where_only_one_strand_is_covered():
+    sites, truth, row = planted([0.01])
+    for counts in (sites.alt, sites.depth, sites.ref):
+        counts[row, :, 1] = 0
+    np.testing.assert_array_equal(called(sites), truth > 0)
+
+
+def test_the_fit_says_that_it_converged(run):
+    assert run[2].attrs["converged"] is True
+
+
+@pytest.mark.parametrize("method", ["hierarchical", "needlestack", "backtrack", "aggregate"])
+@pytest.mark.parametrize("vaf", [0, 1e-4, 3e-3])
+def test_the_likelihood_is_a_distribution_that_moves_with_the_fraction(run, method, vaf):
+    sites, model, counts = run[0], make_model(ModelOptions(method=method)), np.arange(400)
+    fit = model.fit(sites.take(np.flatnonzero(sites.table["alt"].str.len() == 1)[:30:6]), model.learn(sites))
+    for null in fit.null[:, 0]:
+        alt, depth = np.outer(counts, [1, 0, 0]), np.tile([10_000, 0, 0], (len(counts), 1))
+        none, some = (np.exp(model.log_likelihood(np.tile(null, (len(counts), 1)), alt, depth, f)) for f in (0, vaf))
+        assert some.sum() == pytest.approx(1, abs=0.03)
+        assert (some - none) @ counts == pytest.approx(10_000 * vaf, rel=0.1)

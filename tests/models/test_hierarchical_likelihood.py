@@ -1,13 +1,18 @@
-"""The kernels' approximations against exact sums and integrals."""
+"""The model's approximations against exact sums and integrals."""
 
 import numpy as np
 import pytest
-from scipy import integrate, optimize, special, stats
+from scipy import integrate, optimize, stats
 
-from lowvaf.models.hierarchical.dispersion import USUAL, dispersions
-from lowvaf.models.hierarchical.evidence import log_plain_error
-from lowvaf.models.hierarchical.likelihood import estimate_fraction, log_counts, site_level, site_log_density
-from lowvaf.models.hierarchical.null import NULL
+from lowvaf.models.hierarchical import priors
+from lowvaf.models.hierarchical.dispersion import dispersions
+from lowvaf.models.hierarchical.evidence import jackpot_density
+from lowvaf.models.hierarchical.likelihood import Errors, SiteErrors, log_plain_error
+from lowvaf.models.hierarchical.null import Null
+
+
+def column(values):
+    return np.array(values, float)[..., None]
 
 
 def negative_binomial(count, mean, variance):
@@ -29,36 +34,35 @@ def test_counts_agree_with_quadrature(seed):
         prior = stats.gamma.logpdf(np.exp(w), 1 / shared, scale=shared) + w
         return prior + sum(negative_binomial(alt[e], mean[e] * np.exp(w), own[e]) for e in range(3))
 
-    found = log_counts(tuple(alt), tuple(mean), tuple(own), shared) - special.gammaln(alt + 1).sum()
+    found = Errors(column(mean), column(own), column(shared)).log_probability(column(alt))
     assert found == pytest.approx(integral(log_density), abs=0.1)
 
 
 @pytest.mark.parametrize("seen", [(0.0, 0.0, 0.0), (3.0, 0.0, 1.0), (40_000.0, 2.0, 0.0), (9e5, 8e5, 1e5)])
 @pytest.mark.parametrize("expected", [(0.01, 0.02, 0.0), (30.0, 20.0, 5.0), (3e4, 3e4, 1e3)])
 def test_a_sites_level_is_the_mode(seen, expected):
-    seen = tuple(count * (due > 0) for count, due in zip(seen, expected, strict=True))
-    best = optimize.minimize_scalar(lambda s: -site_log_density(seen, expected, 2.0, 2.0, s), bounds=(-25, 25)).x
-    guess = np.log((sum(seen) + 1) / (sum(expected) + 1))
-    assert site_level(seen, expected, 2.0, 2.0, guess)[0] == pytest.approx(best, abs=0.01)
+    site = SiteErrors(column(seen) * (column(expected) > 0), column(expected), *column([2, 2, 2.5]))
+    best = optimize.minimize_scalar(lambda level: -site.log_density(level)[0], bounds=(-25, 25)).x
+    assert site.level()[0] == pytest.approx(best, abs=0.01)
 
 
 @pytest.mark.parametrize(("seen", "expected"), [(0, 0), (0, 1), (2, 1), (50, 20)])
 @pytest.mark.parametrize("count", [2, 8, 40])
 def test_prediction_from_other_samples_agrees_with_quadrature(seen, expected, count):
-    null = np.zeros(1, NULL)
-    null["rate"], null["site_variance"], null["strand_shape"] = 1e-4, 2, 3
-    null["seen"][0, 0], null["expected"][0, 0] = seen, expected
+    null = Null.zeros(3, (1,)).exact()
+    null.rate[:], null.site_variance[:], null.tail_start[:], null.strand_shape[:] = 1e-4, 2, 2.5, 3
+    null.seen[0], null.expected[0] = seen, expected
 
     def others(levels):
-        return np.array(
-            [site_log_density((seen + 0.0, 0.0, 0.0), (expected + 0.0, 0.0, 0.0), 3.0, 2.0, s) for s in levels]
-        )
+        z = np.abs(levels) / np.sqrt(2)
+        prior = np.where(z < 2.5, -(z**2) / 2, 2.5**2 / 2 - 2.5 * z)
+        return prior + (negative_binomial(seen, expected * np.exp(levels), 1 / 3) if expected else 0)
 
     def with_this_sample(levels):
         mean = (3 + seen) / (3 * np.exp(-levels) + expected)
         return others(levels) + negative_binomial(count, mean, 1 / (3 + seen))
 
-    found = log_plain_error(null[0], (float(count), 0.0, 0.0), (1e4, 0.0, 0.0)) - special.gammaln(count + 1)
+    found = log_plain_error(null, column([count, 0, 0]), column([1e4, 0, 0]))
     assert found == pytest.approx(integral(with_this_sample) - integral(others), abs=0.4)
 
 
@@ -66,8 +70,22 @@ def test_fraction_is_generalised_least_squares():
     alt, errors, own, depth = np.array([[30, 9, 4], [12, 1, 0.5], [0.1, 0.3, 0.2], [4000, 5000, 900]])
     precision = np.linalg.inv(np.diag(errors + own * errors**2) + 0.2 * np.outer(errors, errors))
     information = depth @ precision @ depth
-    found = estimate_fraction(tuple(alt), tuple(errors), tuple(own), 0.2, tuple(depth), 0.0)
+    found = np.ravel(Errors(column(errors), column(own), column(0.2)).excess(column(alt), column(depth)))
     assert found == pytest.approx((depth @ precision @ (alt - errors) / information, information**-0.5))
+
+
+def test_lesions_have_the_sizes_of_molecules():
+    fraction = np.geomspace(1e-4, 1e-2, 9)
+    expected = stats.gamma.pdf(fraction, priors.MOLECULE_SHAPE, scale=1e-3 / priors.MOLECULE_SHAPE) * fraction
+    assert jackpot_density(fraction, 1e-4, 0, 20, 1e-3) == pytest.approx(20 * 1e-4 * expected)
+
+
+def learnt_dispersions(alt, exposure):
+    """Clumping, dispersion and strand dispersion by sample, from counts by site, sample and evidence."""
+    sites, samples, _ = alt.shape
+    start = priors.DISPERSIONS[:, None, None] * np.ones((4, samples))
+    counts = (np.moveaxis(values, -1, 0).astype(np.float32) for values in (alt, exposure))
+    return dispersions(*counts, np.ones((sites, samples), np.float32), np.zeros(sites, int), start)[:, 0]
 
 
 @pytest.mark.parametrize("samples", [3, 30])
@@ -78,12 +96,19 @@ def test_dispersions_are_recovered(samples, shared, own):
     exposure = rng.uniform(0.5, 1.5, shape) * [1, 1, 0]
     rate = rng.lognormal(1, 1.2, (shape[0], 1, 1))
     wobble = rng.gamma(1 / shared, shared, (*shape[:2], 1)) * rng.gamma(1 / own, own, shape)
-    found = dispersions(rng.poisson(exposure * rate * wobble), exposure, np.ones(shape[:2]), USUAL)
-    assert found == pytest.approx([0, shared, own], abs=0.06)
+    found = learnt_dispersions(rng.poisson(exposure * rate * wobble), exposure)
+    assert np.median(found, axis=1) == pytest.approx([0, shared, own], abs=0.06)
 
 
 def test_dispersions_of_one_strand_are_not_inflated():
-    rng = np.random.default_rng(0)
     exposure = np.ones((500, 20, 3)) * [1, 0, 0]
-    found = dispersions(rng.poisson(exposure * 20), exposure, np.ones((500, 20)), USUAL)
-    assert found[1:].sum() < 0.01
+    assert learnt_dispersions(np.random.default_rng(0).poisson(exposure * 20), exposure)[1:].sum(axis=0).max() < 0.01
+
+
+def test_one_scattered_library_keeps_its_dispersion_to_itself():
+    rng, exposure = np.random.default_rng(0), np.ones((1000, 20, 3)) * [1, 1, 0]
+    rate = 10 * exposure
+    rate[:, 7] *= rng.gamma(2, 0.5, (1000, 1))
+    dispersion = learnt_dispersions(rng.poisson(rate), exposure)[1]
+    assert dispersion[7] == pytest.approx(0.5, rel=0.3)
+    assert np.delete(dispersion, 7).max() < 0.01

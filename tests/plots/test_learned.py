@@ -33,7 +33,8 @@ def test_every_figure_draws_without_a_warning(rows):
 
 def test_transitions_stand_above_transversions(learned):
     axis = plots.rates_by_change(learned).axes[0]
-    rates = dict(zip((label.get_text() for label in axis.get_xticklabels()), axis.lines[0].get_ydata(), strict=True))
+    names = [label.get_text() for label in axis.get_xticklabels()]
+    rates = {names[round(x)]: y for dots in axis.collections for x, y in dots.get_offsets()}
     assert rates["C>T"] > 2 * rates["C>G"]
 
 

@@ -59,7 +59,7 @@ def test_a_fit_that_did_not_converge_says_so(tmp_path, monkeypatch, capsys):
 
 def test_the_model_learns_from_where_the_depth_is():
     depth = np.random.default_rng(1).poisson(2, 100_000).astype(np.float32)
-    samples = batches.SURVEY_CELLS // 1000
+    samples = batches.SURVEY_OBSERVATIONS // 1000
     assert np.array_equal(positions_to_learn_from(depth + 100, samples), batches.spread(len(depth), samples))
     depth[5000:5300] = 2000
     index = positions_to_learn_from(depth, samples)

@@ -51,8 +51,8 @@ class Calls:
 
 def worth_calling(fit: Fit, context: CallingContext) -> np.ndarray:
     """The sites that can show in any result. The rest need not be kept for `call_sites`."""
-    worth = ((fit.qval >= CANDIDATE_QVAL) | fit.inverted | fit.shared_by_all).any(axis=1) | context.options.all_sites
-    worth |= tells_people_apart(fit)
+    worth = ((fit.qval >= CANDIDATE_QVAL) | fit.inverted | fit.shared_by_all | fit.conspicuous).any(axis=1)
+    worth |= context.options.all_sites | tells_people_apart(fit)
     if context.known is not None:
         worth |= site_index(fit.sites.table).isin(site_index(context.known))
     return worth
@@ -113,7 +113,7 @@ def _in_genome_order(fit: Fit, owned: np.ndarray) -> tuple[Fit, np.ndarray]:
 
 def _candidates(fit: Fit, context: CallingContext, listed: np.ndarray) -> pd.DataFrame:
     """The near misses and better, and the known variants that are detected, with what speaks for and against each."""
-    chosen = fit.qval >= CANDIDATE_QVAL
+    chosen = (fit.qval >= CANDIDATE_QVAL) | fit.conspicuous
     chosen[fit.shared_by_all] = total(fit.sites.alt[fit.shared_by_all]) > 0
     site, column = np.nonzero(listed[:, None] & ~chosen)
     chosen[site, column] = is_shown(fit, context, site, column)

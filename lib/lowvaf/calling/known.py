@@ -7,7 +7,7 @@ from lowvaf.calling import artefacts
 from lowvaf.calling.context import CallingContext, is_detected
 from lowvaf.calling.filters import REASONS, failures, reaching_threshold, spelled_out
 from lowvaf.calling.observations import indices_of, observation_table, whole_changes, with_fractions
-from lowvaf.calling.power import cell_limits, has_power, molecule_limits
+from lowvaf.calling.power import has_power, molecule_limits, observation_limits
 from lowvaf.counts import SITE_KEY, is_snv
 from lowvaf.evidence import are_molecules, kinds_along
 from lowvaf.models.base import Fit
@@ -23,7 +23,7 @@ def known_table(fit: Fit, context: CallingContext, variants: pd.DataFrame, candi
     """One row for each of some `known_sites` and each sample."""
     row, column = np.indices((len(variants), len(fit.sites.samples))).reshape(2, -1)
     table = with_fractions(observation_table(fit, variants["site"].to_numpy()[row], column))
-    table["lod"] = cell_limits(fit, context, *indices_of(table), True)
+    table["lod"] = observation_limits(fit, context, *indices_of(table), True)
     # Reads too few to show even an inherited variant say nothing of its absence.
     germline = np.full(len(table), np.nan)
     table["lod"] = table["lod"].where(has_power(fit, context, *indices_of(table), germline, known=True))

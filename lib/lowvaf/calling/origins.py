@@ -6,7 +6,7 @@ import pandas as pd
 from lowvaf.calling.context import CallingContext, is_shown
 from lowvaf.calling.filters import GERMLINE_VAF
 from lowvaf.calling.observations import fraction, indices_of, names_where, observation_table, with_fractions
-from lowvaf.calling.power import cell_limits
+from lowvaf.calling.power import observation_limits
 from lowvaf.counts import SITE_KEY
 from lowvaf.models.base import Fit
 from lowvaf.models.sites import total
@@ -74,7 +74,7 @@ def pair_table(fit: Fit, context: CallingContext, power: np.ndarray, candidates:
     }
     normal_lod = np.full(len(site), np.nan)
     unseen = ~in_normal & ~shared & (normal != ABSENT)
-    normal_lod[unseen] = cell_limits(fit, context, site[unseen], normal[unseen], known=True)
+    normal_lod[unseen] = observation_limits(fit, context, site[unseen], normal[unseen], known=True)
     table = table.assign(
         status=np.select(list(statuses.values()), list(statuses), "GERMLINE_UNCONFIRMABLE"),
         normal_lod=normal_lod,

@@ -1,6 +1,6 @@
 """What a sample could have shown: power and detection limits, for any method, through `Model.score`.
 
-Each function takes cells as two index arrays, `site` and `column`.
+Each function takes observations as two index arrays, `site` and `column`.
 """
 
 from collections.abc import Callable
@@ -20,21 +20,21 @@ DETECTION_RATE = 0.95
 GENOMES_PER_NG = 300
 MIN_MOLECULES = 3
 """A fraction that puts this many molecules in the tube, on average, puts in at least one 95% of the time."""
-CELLS_AT_ONCE = 100_000
+OBSERVATIONS_AT_ONCE = 100_000
 
 
 def scores_at(fit: Fit, model: Model, site: np.ndarray, column: np.ndarray, count: np.ndarray) -> np.ndarray:
-    """The qval and log_p, as two rows, that `count` alternate fragments would get in each cell.
+    """The qval and log_p, as two rows, that `count` alternate fragments would get in each observation.
 
     The fragments that error explains fall on the evidence that errors fall on; the rest follow the depth.
     """
     scores = np.empty((2, len(site)))
-    for start in range(0, len(site), CELLS_AT_ONCE):
-        block = slice(start, start + CELLS_AT_ONCE)
-        cells = site[block], column[block]
-        null, depth = fit.null[cells], fit.sites.depth[cells]
+    for start in range(0, len(site), OBSERVATIONS_AT_ONCE):
+        block = slice(start, start + OBSERVATIONS_AT_ONCE)
+        observations = site[block], column[block]
+        null, depth = fit.null[observations], fit.sites.depth[observations]
         whole_depth = total(depth)
-        errors = np.minimum(np.nan_to_num(fit.error_rate[cells]) * whole_depth, count[block])
+        errors = np.minimum(np.nan_to_num(fit.error_rate[observations]) * whole_depth, count[block])
         spread = depth * ((count[block] - errors) / np.maximum(whole_depth, 1))[:, None]
         spread += errors[:, None] * np.nan_to_num(model.error_shares(null, depth))
         alt = np.diff(np.rint(spread.cumsum(axis=1)), axis=1, prepend=0)
@@ -53,7 +53,7 @@ def would_pass(
 def has_power(
     fit: Fit, context: CallingContext, site: np.ndarray, column: np.ndarray, vaf: np.ndarray, known: bool = False
 ) -> np.ndarray:
-    """Whether a variant at `vaf` would pass in each cell 99 times in 100. A vaf of NaN stands for germline."""
+    """Whether a variant at `vaf` would pass in each observation 99 times in 100. A vaf of NaN stands for germline."""
     count = unlucky_count(total(fit.sites.depth[site, column]), vaf)
     enough_molecules = np.nan_to_num(vaf, nan=0.5) >= molecule_limits(fit, context)[column]
     return enough_molecules & would_pass(fit, context, site, column, count, known)
@@ -98,17 +98,17 @@ def least_counts(fit: Fit, context: CallingContext, site: np.ndarray, column: np
 def detection_limits(fit: Fit, context: CallingContext) -> np.ndarray:
     """The smallest fraction called 95% of the time, by site and sample; NaN where none would be."""
     site, column = np.indices(fit.qval.shape).reshape(2, -1)
-    return cell_limits(fit, context, site, column).reshape(fit.qval.shape)
+    return observation_limits(fit, context, site, column).reshape(fit.qval.shape)
 
 
-def cell_limits(
+def observation_limits(
     fit: Fit,
     context: CallingContext,
     site: np.ndarray,
     column: np.ndarray,
     known: bool = False,
 ) -> np.ndarray:
-    """The detection limit of some cells: the fraction that, with the errors, reaches the least passing count."""
+    """The detection limit of some observations: the fraction that, with the errors, reaches the least passing count."""
     limits = np.full(len(site), np.nan)
     depth, rate = total(fit.sites.depth[site, column]), fit.error_rate[site, column]
     fitted = (depth > 0) & ~np.isnan(rate)

@@ -8,8 +8,8 @@ from lowvaf.calling.context import CallingContext
 from lowvaf.compiled import kernel
 from lowvaf.counts import length_change
 from lowvaf.evidence import kinds_along, sum_by_strand
-from lowvaf.models.base import MAX_QVAL, Fit
-from lowvaf.models.tails import PHRED_PER_NAT, beta_binomial_tail
+from lowvaf.models.base import MAX_QVAL, PHRED_PER_NAT, Fit
+from lowvaf.models.tails import beta_binomial_tail
 
 TIE = 1e-7
 """Tables whose log probabilities differ by less are equally likely."""

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lowvaf.models.base import Fit, Model
+from lowvaf.models.base import Fit, Model, log_summed_counts
 from lowvaf.models.discovery import phred
 from lowvaf.models.error_depths import ErrorDepths
-from lowvaf.models.pools import CARRIER_VAF, MIN_POOLED, log_pool_tail, or_worst_case, quantiles
+from lowvaf.models.pools import CARRIER_VAF, MIN_POOLED, log_pool_tail, or_worst_case, quantiles, rate_and_dispersion
 from lowvaf.models.sites import Sites, total
 
 KINDS = ("transition", "transversion", "other")
@@ -18,12 +18,12 @@ CARRIER_RATIO = 3
 """A sample with this many times the reads that the site's cleaner samples predict is not learnt from."""
 MIN_POOL_SHARE = 0.25
 """Of the typical pool. A site with less is too shallow to have its errors rescaled to the typical depth."""
-CELLS_AT_ONCE = 10_000
-"""Each cell is scored against every group, which takes memory."""
+OBSERVATIONS_AT_ONCE = 10_000
+"""Each observation is scored against every group, which takes memory."""
 
 
 class Aggregate(Model):
-    """A cell's null is its site's own pool, the panel's size, and the pool size, errors and sites of each group."""
+    """A null is the site's own pool, the panel's size, and the pool size, errors and sites of each group."""
 
     min_qval = 20.0
     min_samples = 2
@@ -64,15 +64,16 @@ class Aggregate(Model):
         null = np.column_stack([errors, pooled, run_wide, *groups])
         shape, shown = sites.alt.shape[:2], np.flatnonzero(sites.alt_total)
         qval, log_p = np.zeros((2, *shape))
-        for start in range(0, len(shown), CELLS_AT_ONCE):
-            cells = np.unravel_index(shown[start : start + CELLS_AT_ONCE], shape)
-            qval[cells], log_p[cells] = self.score(null[cells[0]], sites.alt[cells], sites.depth[cells])
+        for start in range(0, len(shown), OBSERVATIONS_AT_ONCE):
+            observations = np.unravel_index(shown[start : start + OBSERVATIONS_AT_ONCE], shape)
+            qval[observations], log_p[observations] = self.score(
+                null[observations[0]], sites.alt[observations], sites.depth[observations]
+            )
         return Fit(
             sites,
             qval,
             log_p,
-            error_rate=np.broadcast_to(((errors + 1) / (pooled + 2))[:, None], shape),
-            dispersion=np.broadcast_to(1 / (errors + 1)[:, None], shape),
+            *(np.broadcast_to(values[:, None], shape) for values in rate_and_dispersion(errors, pooled)),
             inverted=np.zeros(shape, bool),
             null=np.broadcast_to(null[:, None], (*shape, null.shape[1])),
         )
@@ -89,6 +90,11 @@ class Aggregate(Model):
         own_term = log_p[rows] - np.log(positions[rows])
         log_p[rows] = np.maximum(groups.log_tail(count[rows], depth[rows]), own_term)
         return np.nan_to_num(phred(log_p + np.log(positions))), log_p
+
+    def log_likelihood(
+        self, null: np.ndarray, alt: np.ndarray, depth: np.ndarray, vaf: np.ndarray | float
+    ) -> np.ndarray:
+        return log_summed_counts(alt, depth, *rate_and_dispersion(null[:, 0], null[:, 1]), vaf)
 
 
 def kinds_of(table: pd.DataFrame) -> np.ndarray:

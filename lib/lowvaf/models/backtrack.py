@@ -3,14 +3,14 @@
 import numpy as np
 import xarray as xr
 
-from lowvaf.models.base import Fit, Model
+from lowvaf.models.base import Fit, Model, log_summed_counts
 from lowvaf.models.discovery import corrected, rescored
-from lowvaf.models.pools import CARRIER_VAF, MIN_POOLED, log_pool_tail, or_worst_case
+from lowvaf.models.pools import CARRIER_VAF, MIN_POOLED, log_pool_tail, or_worst_case, rate_and_dispersion
 from lowvaf.models.sites import Sites, total
 
 
 class Backtrack(Model):
-    """A cell's null is its pool's errors and fragments, then its correction for discovery."""
+    """An observation's null is its pool's errors and fragments, then its correction for discovery."""
 
     min_qval = 50.0
     min_samples = 2
@@ -34,8 +34,7 @@ class Backtrack(Model):
             sites,
             qval,
             log_p,
-            error_rate=(errors + 1) / (pooled + 2),
-            dispersion=1 / (errors + 1),
+            *rate_and_dispersion(errors, pooled),
             inverted=np.zeros(alt.shape, bool),
             null=np.stack([errors, pooled, *correction], axis=-1),
         )
@@ -44,8 +43,13 @@ class Backtrack(Model):
         log_p = log_pool_tail(total(alt), total(depth), null[:, 0], null[:, 1], self.options.distribution)
         return rescored(log_p, null[:, 2:]), log_p
 
+    def log_likelihood(
+        self, null: np.ndarray, alt: np.ndarray, depth: np.ndarray, vaf: np.ndarray | float
+    ) -> np.ndarray:
+        return log_summed_counts(alt, depth, *rate_and_dispersion(null[:, 0], null[:, 1]), vaf)
+
 
 def _of_others(fragments: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """For each cell, the sum over the site's members but itself."""
+    """For each observation, the sum over the site's members but itself."""
     shares = fragments * members
     return shares.sum(axis=1, keepdims=True) - shares

@@ -8,12 +8,16 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import gammaln, xlogy
 
 from lowvaf.config.model import ModelOptions
-from lowvaf.counts import EVIDENCE
-from lowvaf.models.sites import CELL_ARRAYS, ROLES, Sites
+from lowvaf.evidence import kinds_along
+from lowvaf.models.sites import COUNT_ARRAYS, ROLES, Sites, total
 
 MAX_QVAL = 1000.0
+PHRED_PER_NAT = 10 / np.log(10)
+MIN_VARIANCE = 1e-6
+"""Of a gamma factor: with less, its log gamma functions lose their precision."""
 _TRAITS = ("panel_size", "stranded", "complete")
 
 
@@ -33,14 +37,17 @@ class Fit:
     inverted: np.ndarray
     """Where the two alleles swapped roles: scores, error rate and null are then about the reference allele."""
     null: np.ndarray
-    """All that `Model.score` needs to know of each cell, along a last axis; NaN where nothing was fitted."""
+    """All that `Model.score` needs to know of each observation, along a last axis; NaN where nothing was fitted."""
     shared_by_all: np.ndarray = field(default_factory=lambda: np.array(False))
-    """Where every sample shows the allele alike and nothing decides. qval is then against the rate of its class."""
+    """Where every sample shows the allele alike and nothing decides whether it is error."""
+    conspicuous: np.ndarray = field(default_factory=lambda: np.array(False))
+    """Where the allele is so far above errors of its kind that it is a candidate, whatever its qval."""
 
-    ARRAYS: ClassVar = ("qval", "log_p", "error_rate", "dispersion", "inverted", "null", "shared_by_all")
+    ARRAYS: ClassVar = ("qval", "log_p", "error_rate", "dispersion", "inverted", "null", "shared_by_all", "conspicuous")
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "shared_by_all", np.broadcast_to(self.shared_by_all, self.qval.shape))
+        for name in ("shared_by_all", "conspicuous"):
+            object.__setattr__(self, name, np.broadcast_to(getattr(self, name), self.qval.shape))
 
     def take(self, rows: np.ndarray | slice) -> "Fit":
         return Fit(self.sites.take(rows), *(getattr(self, name)[rows] for name in self.ARRAYS))
@@ -60,12 +67,14 @@ class Fit:
         return Fit(Sites.concat([part.sites for part in parts]), *arrays)
 
     def to_dataset(self) -> xr.Dataset:
-        sites, cells = self.sites, ("site", "sample")
-        variables: dict[str, tuple] = {name: ((*cells, "evidence"), getattr(sites, name)) for name in CELL_ARRAYS}
+        sites, observations = self.sites, ("site", "sample")
+        variables: dict[str, tuple] = {
+            name: ((*observations, "evidence"), getattr(sites, name)) for name in COUNT_ARRAYS
+        }
         for name in self.ARRAYS:
-            variables[name] = ((*cells, "term") if name == "null" else cells, getattr(self, name))
+            variables[name] = ((*observations, "term") if name == "null" else observations, getattr(self, name))
         labels: dict[str, tuple] = {f"site_{name}": ("site", column.to_numpy()) for name, column in sites.table.items()}
-        labels |= {"sample": ("sample", sites.samples), "evidence": ("evidence", list(EVIDENCE))}
+        labels |= {"sample": ("sample", sites.samples), "evidence": ("evidence", list(kinds_along(sites.alt)))}
         labels |= {name: ("sample", getattr(sites, name)) for name in ROLES}
         return xr.Dataset(variables, labels, {name: getattr(sites, name) for name in _TRAITS})
 
@@ -77,7 +86,7 @@ class Fit:
         sites = Sites(
             pd.DataFrame(columns).astype(text),
             dataset["sample"].to_numpy().astype(object),
-            **{name: dataset[name].to_numpy() for name in (*CELL_ARRAYS, *ROLES)},  # type: ignore[arg-type]
+            **{name: dataset[name].to_numpy() for name in (*COUNT_ARRAYS, *ROLES)},  # type: ignore[arg-type]
             **{name: dataset.attrs[name] for name in _TRAITS},
         )
         return cls(sites, *(dataset[name].to_numpy() for name in cls.ARRAYS))
@@ -108,10 +117,35 @@ class Model(ABC):
     def score(self, null: np.ndarray, alt: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The qval and log_p that these counts would get in place of the observed ones.
 
-        Each row is one cell: its row of `Fit.null`, and whole-number counts by evidence. A null of NaN scores 0.
+        Each row is one observation: its row of `Fit.null`, and whole-number counts by evidence. A null of NaN scores 0.
         Power, detection limits and the contours of plots all come from here.
         """
 
+    @abstractmethod
+    def log_likelihood(
+        self, null: np.ndarray, alt: np.ndarray, depth: np.ndarray, vaf: np.ndarray | float
+    ) -> np.ndarray:
+        """log P(counts | errors and a variant at `vaf`), with rows as in `score`. A null of NaN gives 0."""
+
     def error_shares(self, null: np.ndarray, depth: np.ndarray) -> np.ndarray:
-        """How each cell's expected errors split by evidence: cell, evidence. Rows sum to 1."""
+        """How each observation's expected errors split by evidence: observation, evidence. Rows sum to 1."""
         return depth / np.maximum(depth.sum(axis=1, keepdims=True), 1)
+
+
+def log_negative_binomial(count: np.ndarray, mean: np.ndarray, variance: np.ndarray | float) -> np.ndarray:
+    """The log probability of a Poisson count whose mean has a gamma factor of this variance."""
+    shape = 1 / (variance + MIN_VARIANCE)
+    ways = gammaln(shape + count) - gammaln(shape) - gammaln(count + 1)
+    return ways + xlogy(count, mean / shape) - (shape + count) * np.log1p(mean / shape)
+
+
+def log_summed_counts(
+    alt: np.ndarray, depth: np.ndarray, rate: np.ndarray, sigma: np.ndarray, vaf: np.ndarray | float
+) -> np.ndarray:
+    """`Model.log_likelihood` for a method that sums the kinds of evidence.
+
+    The count is negative binomial, with mean (rate + vaf) * depth and variance mean + sigma * (rate * depth)^2.
+    """
+    fraction = rate + vaf
+    log_probability = log_negative_binomial(total(alt), fraction * total(depth), sigma * (rate / fraction) ** 2)
+    return np.where(np.isnan(rate), 0, log_probability)

@@ -14,13 +14,13 @@ from lowvaf.models import make_model
 from lowvaf.models.base import Fit, Model
 from lowvaf.models.sites import Sites, sites_from_counts
 
-SURVEY_CELLS = 1_000_000
+SURVEY_OBSERVATIONS = 1_000_000
 """Samples times positions, at most, from which run-wide quantities are learnt."""
 
 
-def spread(positions: int, samples: int, cells: int = SURVEY_CELLS) -> np.ndarray:
-    """Indices of evenly spread positions: all of them, if they fit into so many cells."""
-    count = min(positions, max(cells // samples, 1))
+def spread(positions: int, samples: int, observations: int = SURVEY_OBSERVATIONS) -> np.ndarray:
+    """Indices of evenly spread positions: all of them, if they fit into so many observations."""
+    count = min(positions, max(observations // samples, 1))
     return (2 * np.arange(count) + 1) * positions // (2 * count)
 
 

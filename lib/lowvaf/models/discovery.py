@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from lowvaf.models.base import MAX_QVAL
-from lowvaf.models.tails import PHRED_PER_NAT
+from lowvaf.models.base import MAX_QVAL, PHRED_PER_NAT
 
 
 def phred(log_q: np.ndarray) -> np.ndarray:
@@ -11,7 +10,7 @@ def phred(log_q: np.ndarray) -> np.ndarray:
 
 
 def benjamini_hochberg(log_p: np.ndarray, tests: np.ndarray | int) -> np.ndarray:
-    """The logs of the adjusted p-values of each row. Cells beyond a row's number of `tests` must hold 0.
+    """The logs of the adjusted p-values of each row. Observations beyond a row's number of `tests` must hold 0.
 
     >>> np.exp(benjamini_hochberg(np.log([[0.04, 0.01, 0.03]]), 3)).round(3)
     array([[0.04, 0.03, 0.04]])
@@ -26,7 +25,7 @@ def benjamini_hochberg(log_p: np.ndarray, tests: np.ndarray | int) -> np.ndarray
 
 
 def corrected(log_p: np.ndarray, tested: np.ndarray, min_qval: float) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The qvals by site and sample, and the three arrays that `rescored` needs to know of each cell."""
+    """The qvals by site and sample, and the three arrays that `rescored` needs to know of each observation."""
     tests = np.maximum(tested.sum(axis=1, keepdims=True), 1)
     qval = phred(benjamini_hochberg(log_p, tests))
     called = qval >= min_qval
@@ -35,7 +34,7 @@ def corrected(log_p: np.ndarray, tested: np.ndarray, min_qval: float) -> tuple[n
 
 
 def rescored(log_p: np.ndarray, correction: np.ndarray) -> np.ndarray:
-    """The qval of a new p-value in one cell, the site's other samples staying as they are.
+    """The qval of a new p-value in one observation, the site's other samples staying as they are.
 
     It is ranked just behind the other calls, which is where the threshold is decided. The correction is monotonic,
     so the observed qval bounds the new one, and equals it for the observed counts.

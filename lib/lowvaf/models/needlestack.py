@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from lowvaf.models.base import Fit, Model
+from lowvaf.models.base import Fit, Model, log_summed_counts
 from lowvaf.models.discovery import corrected, rescored
 from lowvaf.models.needlestack_kernels import fit_sites
 from lowvaf.models.pools import CARRIER_VAF, quantiles
@@ -17,7 +17,7 @@ EXTRA_ROBUST_MIN_SHARE = 0.1
 
 
 class Needlestack(Model):
-    """A cell's null is the error rate, sigma and the least count that is scored, then its correction for discovery."""
+    """A null is the error rate, sigma and the least count that is scored, then its correction for discovery."""
 
     min_qval = 50.0
     min_samples = 10
@@ -50,8 +50,13 @@ class Needlestack(Model):
         log_p = log_nb_tail(count, 1 / sigma, rate * total(depth))
         return np.where(count >= least_count, rescored(log_p, null[:, 3:]), 0.0), log_p
 
+    def log_likelihood(
+        self, null: np.ndarray, alt: np.ndarray, depth: np.ndarray, vaf: np.ndarray | float
+    ) -> np.ndarray:
+        return log_summed_counts(alt, depth, null[:, 0], null[:, 1], vaf)
+
     def _members(self, alt: np.ndarray, depth: np.ndarray, covered: np.ndarray, controls: np.ndarray) -> np.ndarray:
-        """The cells to fit on: the controls where they are enough, else all but what `extra_robust` leaves out."""
+        """What to fit on: the controls where they are enough, else all but what `extra_robust` leaves out."""
         members = np.where(controls.sum(axis=1, keepdims=True) >= self.min_samples, controls, covered)
         if not self.options.extra_robust:
             return members
@@ -68,7 +73,7 @@ def deep_enough(depth: np.ndarray) -> np.ndarray:
 
 
 def robust_regression(alt: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The error rate and sigma of each row of counts. Cells of depth 0 stay out; each row needs one that is not."""
+    """The error rate and sigma of each row of counts. Samples of depth 0 stay out; each row needs another."""
     # One order for any order of samples, so that rounding errors are the same too.
     pairs = np.sort(depth.astype(np.int64) << 32 | alt, axis=1)
     alt, depth = (np.ascontiguousarray(half, dtype=np.float64) for half in (pairs & 0xFFFFFFFF, pairs >> 32))

@@ -19,6 +19,11 @@ def or_worst_case(errors: np.ndarray, pooled: np.ndarray) -> tuple[np.ndarray, n
     return np.where(thin, WORST_ERRORS, errors), np.where(thin, WORST_POOLED, pooled)
 
 
+def rate_and_dispersion(errors: np.ndarray, pooled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of a pool's error rate under a uniform prior, and about its relative variance."""
+    return (errors + 1) / (pooled + 2), 1 / (errors + 1)
+
+
 def log_pool_tail(
     count: ArrayLike, depth: ArrayLike, errors: ArrayLike, pooled: ArrayLike, distribution: str = "beta_binomial"
 ) -> np.ndarray:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from lowvaf.counts import BASES, SITE_KEY, alleles_of, base_codes, site_index, without_pieces
 
-CELL_ARRAYS = ("alt", "depth", "ref")
+COUNT_ARRAYS = ("alt", "depth", "ref")
 ROLES = ("control", "background", "specimen")
 
 
@@ -63,20 +63,25 @@ class Sites:
 
     def of_samples(self, columns: np.ndarray) -> Self:
         """Some of the samples, by index or mask."""
-        cells: dict[str, Any] = {name: np.ascontiguousarray(getattr(self, name)[:, columns]) for name in CELL_ARRAYS}
+        observations: dict[str, Any] = {
+            name: np.ascontiguousarray(getattr(self, name)[:, columns]) for name in COUNT_ARRAYS
+        }
         labels = {name: getattr(self, name)[columns] for name in ("samples", *ROLES)}
-        return replace(self, **cells, **labels)
+        return replace(self, **observations, **labels)
 
     @classmethod
     def concat(cls, parts: Sequence["Sites"]) -> "Sites":
         """Consecutive parts of one run, joined."""
-        cells: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in CELL_ARRAYS}
-        return replace(parts[0], table=pd.concat([part.table for part in parts], ignore_index=True), **cells)
+        observations: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in COUNT_ARRAYS
+        }
+        return replace(parts[0], table=pd.concat([part.table for part in parts], ignore_index=True), **observations)
 
 
 def total(by_evidence: np.ndarray) -> np.ndarray:
     # Several times as fast as a sum over so short an axis.
-    return by_evidence[..., 0].astype(np.int64) + by_evidence[..., 1] + by_evidence[..., 2]
+    first, *others = np.moveaxis(by_evidence, -1, 0)
+    return sum(others, first.astype(np.int64))
 
 
 def sites_from_counts(counts: xr.Dataset, min_alt_count: int = 0, wanted: pd.DataFrame | None = None) -> Sites:

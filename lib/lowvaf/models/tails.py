@@ -13,7 +13,6 @@ from lowvaf.compiled import kernel
 RELATIVE_TOLERANCE = 1e-14
 STIRLING_FROM = 15.0
 """From here on the series in `log_rising` is exact to 1e-13."""
-PHRED_PER_NAT = 10 / math.log(10)
 
 
 def log_nb_tail(count: ArrayLike, size: ArrayLike, mean: ArrayLike) -> np.ndarray:
@@ -44,15 +43,17 @@ def _flattened(*arguments: ArrayLike) -> tuple[tuple[int, ...], list[np.ndarray]
 
 @kernel
 def _nb_tails(count: np.ndarray, size: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    for cell in range(len(count)):
-        count[cell] = nb_tail(count[cell], size[cell], mean[cell])
+    for observation in range(len(count)):
+        count[observation] = nb_tail(count[observation], size[observation], mean[observation])
     return count
 
 
 @kernel
 def _beta_binomial_tails(count: np.ndarray, depth: np.ndarray, errors: np.ndarray, pooled: np.ndarray) -> np.ndarray:
-    for cell in range(len(count)):
-        count[cell] = beta_binomial_tail(count[cell], depth[cell], errors[cell], pooled[cell])
+    for observation in range(len(count)):
+        count[observation] = beta_binomial_tail(
+            count[observation], depth[observation], errors[observation], pooled[observation]
+        )
     return count
 
 

@@ -1,21 +1,19 @@
 """What the hierarchical method learnt of a run, and whether it fits. Each figure takes the Dataset of `learn`."""
 
 import numpy as np
+import seaborn as sns
 import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from lowvaf.counts import FLANKS, SUBSTITUTIONS
+from lowvaf.evidence import KINDS
 from lowvaf.models.hierarchical.classes import FIRST_INDEL
-from lowvaf.plots.style import BLUE, GREEN, GREY, PALE, VERMILION, name_label, new_figure
+from lowvaf.models.hierarchical.run import DISPERSIONS
+from lowvaf.plots.style import BLUE, GREY, PALE, VERMILION, legend_outside, name_label, new_figure, styled
 
-EVIDENCE_STYLES = {
-    "fwd": ("forward read", ">", BLUE),
-    "rev": ("reverse read", "<", VERMILION),
-    "both": ("both mates", "o", GREEN),
-}
 MOST_NAMED = 60
-FEWEST_CELLS = 30
+FEWEST_OBSERVATIONS = 30
 LARGEST_DOUBLING = 3
 
 
@@ -24,22 +22,21 @@ def _typical_rate(learned: xr.Dataset, over: str | list[str]) -> xr.DataArray:
     return learned["rate"].weighted(learned["class_depth"]).mean(over)
 
 
+@styled
 def rates_by_change(learned: xr.Dataset) -> Figure:
-    figure, axis = new_figure("The typical error rate of each substitution and kind of indel, by strand")
-    rates = _typical_rate(learned, "setting").dropna("change", how="all").dropna("evidence", how="all")
-    places = np.arange(rates.sizes["change"])
-    for number, evidence in enumerate(rates["evidence"].to_numpy()):
-        label, marker, colour = EVIDENCE_STYLES[evidence]
-        shift = 0.15 * (number - (rates.sizes["evidence"] - 1) / 2)
-        axis.plot(places + shift, rates.sel(evidence=evidence), marker, color=colour, label=label)
-    axis.set_xticks(places, rates["change"].to_numpy(), fontsize=8)
+    figure, axis = new_figure("The typical error rate of each substitution and kind of indel, by evidence")
+    rates = _typical_rate(learned, "setting").to_dataframe("rate").dropna().reset_index()
+    rates["evidence"] = [KINDS[name].label for name in rates["evidence"]]
+    if len(rates):
+        sns.stripplot(rates, x="change", y="rate", hue="evidence", dodge=True, jitter=False, ax=axis)
+        legend_outside(axis, loc="outside upper left", ncols=4)
+    axis.tick_params(axis="x", labelsize=8)
     axis.set(yscale="log", xlabel="Change on the forward strand", ylabel="Errors per fragment, median site")
     axis.grid(axis="y")
-    if rates.size:
-        figure.legend(loc="outside upper left", ncols=3)
     return figure
 
 
+@styled
 def rates_by_context(learned: xr.Dataset) -> Figure:
     alt = "Error rates by the bases on each side of a substitution, and by the length of an indel's repeat"
     figure, (flanks, repeats) = new_figure(alt, 1, 2, height=3.6, width_ratios=(3, 2))
@@ -65,6 +62,7 @@ def rates_by_context(learned: xr.Dataset) -> Figure:
     return figure
 
 
+@styled
 def library_factors(learned: xr.Dataset) -> Figure:
     figure, axis = new_figure("Each library's error rate for each substitution, relative to the run's", height=3.8)
     depth = learned["class_depth"].sum(["change", "setting"])
@@ -86,11 +84,14 @@ def library_factors(learned: xr.Dataset) -> Figure:
     return figure
 
 
+@styled
 def dispersion(learned: xr.Dataset) -> Figure:
     figure, axis = new_figure("The variance of error counts between samples against their mean, beside the model's")
-    telling = (learned["bin_cells"] >= FEWEST_CELLS) & (learned["bin_cells"] * learned["bin_mean"] >= FEWEST_CELLS)
+    telling = (learned["bin_observations"] >= FEWEST_OBSERVATIONS) & (
+        learned["bin_observations"] * learned["bin_mean"] >= FEWEST_OBSERVATIONS
+    )
     bins = learned[["bin_mean", "bin_variance"]].isel(bin=telling.to_numpy())
-    mean, snv = bins["bin_mean"].to_numpy(), learned.sel(kind="SNV")
+    mean, snv = bins["bin_mean"].to_numpy(), learned[list(DISPERSIONS)].isel(dispersion_class=slice(-1)).median()
     line = np.geomspace(mean.min(initial=0.1), mean.max(initial=10))
     relative = float(snv["dispersion"] + snv["strand_dispersion"] / 2)
     model = f"model: {1 + float(snv['clumping']):.2f} + {relative:.2g} × mean"
@@ -106,6 +107,7 @@ def dispersion(learned: xr.Dataset) -> Figure:
     return figure
 
 
+@styled
 def tails(learned: xr.Dataset) -> Figure:
     figure, axis = new_figure("How many counts reach each p-value, beside how many the model expects of errors")
     for name, style, colour, label in (
@@ -113,8 +115,8 @@ def tails(learned: xr.Dataset) -> Figure:
         ("tail_observed", "o:", VERMILION, "observed"),
         ("tail_errors", "o-", BLUE, "observed, likely variants left out"),
     ):
-        cells = learned[name].where(learned[name] > 0)
-        axis.plot(learned["p_value"], cells, style, color=colour, markersize=4, label=label)
+        counts = learned[name].where(learned[name] > 0)
+        axis.plot(learned["p_value"], counts, style, color=colour, markersize=4, label=label)
     axis.set(xscale="log", xlabel="p-value", ylabel="Samples × sites that reach it")
     axis.set_ylim(0.3, 2 * max(float(learned["tail_expected"].max()), float(learned["tail_observed"].max()), 5))
     axis.set_yscale("log")

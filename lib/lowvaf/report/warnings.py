@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 from IPython.display import HTML
 
+from lowvaf.models.hierarchical.jackpots import largest_jackpot
 from lowvaf.plots.style import percent
 from lowvaf.report.results import Results
 from lowvaf.report.tables import reads_by_fate
@@ -110,9 +111,9 @@ def of_errors(spectrum: pd.DataFrame, batches: dict[str, xr.Dataset]) -> Iterato
         "Its qvals and detection limits are less sure. Confirm faint calls, or compare another `model.method`.",
     )
     ceilings = {
-        f"batch {name}" if name else "the whole run": float(learned["jackpot_ceiling"].sel(kind="SNV"))
+        f"batch {name}" if name else "the whole run": largest_jackpot(learned)
         for name, learned in batches.items()
-        if "jackpot" in learned and learned["jackpot"].any()
+        if "molecule" in learned and largest_jackpot(learned)
     }
     yield caution(
         "PCR jackpots",

@@ -11,7 +11,7 @@ import xarray as xr
 import lowvaf
 from lowvaf.calling.context import CallingContext
 from lowvaf.calling.observations import observation_table
-from lowvaf.calling.power import cell_limits
+from lowvaf.calling.power import observation_limits
 from lowvaf.config.calling import CallingOptions
 from lowvaf.config.model import ModelOptions
 from lowvaf.counts import CALL_KEY
@@ -54,7 +54,7 @@ def limits_at(folder: Path, place: str, samples: list[str]) -> Iterator[pd.DataF
             sites = np.flatnonzero(_within(stretches, *(fit.sites.table[name].to_numpy() for name in ("chrom", "pos"))))
             site, column, is_counted = sites.repeat(len(columns)), np.tile(columns, len(sites)), True
             table = observation_table(fit, site, column)[[*CALL_KEY, "depth", "alt_count"]]
-            lod, known_lod = (cell_limits(fit, fitted.context, site, column, known) for known in (False, True))
+            lod, known_lod = (observation_limits(fit, fitted.context, site, column, known) for known in (False, True))
             yield table.assign(lod=lod, known_lod=known_lod, **{"simulated": True} if record["simulated"] else {})
     if not is_counted:
         raise DataError(f"{place} is not among the positions that were counted, so nothing there could have been seen.")

@@ -1,4 +1,4 @@
-"""Which sites are alike in their errors."""
+"""Which sites are alike in their errors, and in their chance of a variant."""
 
 from dataclasses import dataclass
 
@@ -10,9 +10,19 @@ from lowvaf.counts import FLANKS, SUBSTITUTIONS, length_change
 KINDS = ("SNV", "indel")
 CHANGES = (*SUBSTITUTIONS, "del 1", "del 2-4", "del 5+", "ins 1", "ins 2-4", "ins 5+", "complex")
 FIRST_INDEL = len(SUBSTITUTIONS)
+SHORTEST_INDELS = np.array([1, 2, 5, 1, 2, 5, 5])
+"""The length of the shortest allele of each change from FIRST_INDEL on."""
 SETTINGS = len(FLANKS) + 1
 """A substitution's setting is its flanks, or the last if they are unknown; an indel's is its count of repeats."""
 LIBRARY_CLASSES = (*SUBSTITUTIONS, "indel")
+DISPERSION_CLASSES = ("deamination", "oxidation", "other SNV", "indel")
+_DAMAGE = {"C>T": 0, "G>A": 0, "C>A": 1, "G>T": 1, "indel": 3}
+_DISPERSION_CLASS = np.array([_DAMAGE.get(name, 2) for name in LIBRARY_CLASSES])
+
+IS_CPG = np.zeros((len(CHANGES), SETTINGS), bool)
+"""By change and setting: the transitions at a CpG."""
+IS_CPG[CHANGES.index("C>T"), :-1] = [flanks.endswith("G") for flanks in FLANKS]
+IS_CPG[CHANGES.index("G>A"), :-1] = [flanks.startswith("C") for flanks in FLANKS]
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,18 @@ class Classes:
     def library_class(self) -> np.ndarray:
         return np.minimum(self.change, FIRST_INDEL)
 
+    @property
+    def dispersion_class(self) -> np.ndarray:
+        return _DISPERSION_CLASS[self.library_class]
+
+    @property
+    def is_long_indel(self) -> np.ndarray:
+        """No sequencer makes one on a single strand, but an aligner may see it from one side only."""
+        return np.isin(self.change, [CHANGES.index("del 5+"), CHANGES.index("ins 5+")])
+
+    def take(self, rows: np.ndarray | slice) -> "Classes":
+        return Classes(self.change[rows], self.setting[rows])
+
 
 def classify(table: pd.DataFrame) -> Classes:
     ref, alt, context = (table[name].to_numpy(dtype=object) for name in ("ref", "alt", "context"))
@@ -37,7 +59,8 @@ def classify(table: pd.DataFrame) -> Classes:
     other = change < 0
     growth = length_change(table[other])
     indel = FIRST_INDEL + 3 * (growth > 0) + np.digitize(np.abs(growth), [2, 5])
-    change[other] = np.where(growth == 0, len(CHANGES) - 1, indel)
+    is_simple = [min(len(before), len(after)) == 1 for before, after in zip(ref[other], alt[other], strict=True)]
+    change[other] = np.where(np.logical_and(growth != 0, is_simple), indel, len(CHANGES) - 1)
     codes, contexts = pd.factorize(context)
     setting = pd.Index(FLANKS).get_indexer([f"{text[:1]}_{text[2:]}" for text in contexts])[codes] % SETTINGS
     setting[other] = np.clip(table["repeat"].to_numpy()[other], 0, SETTINGS - 1)
@@ -49,6 +72,13 @@ def complement(change: np.ndarray) -> np.ndarray:
     return np.where(change < FIRST_INDEL, FIRST_INDEL - 1 - change, change)
 
 
-def changes_of(kind: int) -> slice:
-    """The part of CHANGES, or of LIBRARY_CLASSES, that is of one kind."""
-    return slice(FIRST_INDEL, None) if kind else slice(FIRST_INDEL)
+def unlisted_indels(classes: Classes, positions: float) -> np.ndarray:
+    """By change and setting, about how many possible indels no read shows, and Counts therefore lack.
+
+    A stretch of random sequence is followed by c - 1 more copies of itself with the chance 4^(-length * (c - 1)).
+    Without these sites, a run's few real indels would pass for its error rate.
+    """
+    unlisted = np.zeros((len(CHANGES), SETTINGS))
+    unlisted[FIRST_INDEL:] = positions * 0.25 ** np.outer(SHORTEST_INDELS, np.maximum(np.arange(SETTINGS) - 1, 0))
+    np.subtract.at(unlisted, (classes.change, classes.setting), 1)
+    return np.maximum(unlisted, 0).round()

@@ -1,49 +1,95 @@
-"""Learn how much more than Poisson's a site's errors vary between samples."""
+"""Learn how much more than Poisson's each library's errors vary from what the other libraries show."""
+
+from itertools import product
 
 import numpy as np
-from scipy.optimize import nnls
 
-USUAL = np.array([0.1, 0.1, 0.05])
-"""Clumping, dispersion and strand dispersion where a run is too small to tell."""
-USUAL_SPREAD = 0.2
+from lowvaf.models.hierarchical import priors
+from lowvaf.models.hierarchical.classes import DISPERSION_CLASSES
+from lowvaf.models.hierarchical.likelihood import TINY
+
+MOST_OBSERVATIONS = 150_000
+LARGEST_Z = 4.0
+"""No count pulls harder than one this many standard deviations out, so that a single site cannot widen a library."""
+ODD_LIBRARY_Z = 4.0
+"""A library has dispersions of its own only if its variance is this many standard errors above the run's."""
+ODD_LIBRARY_SD = 1.0
 
 
-def dispersions(alt: np.ndarray, exposure: np.ndarray, weight: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """Clumping, dispersion and strand dispersion, by moments, each raised by a standard error.
+def dispersions(
+    alt: np.ndarray, exposure: np.ndarray, weight: np.ndarray, dispersion_class: np.ndarray, start: np.ndarray
+) -> np.ndarray:
+    """Clumping, dispersion and strand dispersion by class and sample, by moments, each raised by a standard error.
 
     Given a site's total, Poisson errors fall on its samples as a multinomial. The excess variance of a sample's count
     is regressed on what the three would add to it, and so is that of the count's split between kinds of evidence.
+    Counts are by evidence, site and sample, and `weight` is each observation's chance of being plain error.
     """
-    seen, pooled = (np.einsum("si,sie->se", weight, values) for values in (alt, exposure))
-    errors = seen.sum(axis=1, keepdims=True)
-    site, sample = np.nonzero((weight > 0.01) & (errors >= 2))
-    counts, weight = alt[site, sample], weight[site, sample]
-    share = exposure[site, sample] / (pooled[site] + 1e-30)
-    mean = share * seen[site]
-    free = np.maximum(1 - share * weight[:, None], 0)
-    count, expected = counts.sum(axis=1), mean.sum(axis=1) + 1e-30
-    chance = (mean * free).sum(axis=1)
+    rows = np.flatnonzero(((weight * alt).sum(axis=(0, 2)) >= 2) & (np.sort(weight, axis=1)[:, -2:].sum(axis=1) > 1.1))
+    stride = len(rows) * weight.shape[1] // MOST_OBSERVATIONS + 1
+    rows = rows[::stride]
+    used = np.flatnonzero(exposure.any(axis=(1, 2)))
+    alt, exposure, weight = alt[np.ix_(used, rows)], exposure[np.ix_(used, rows)], weight[rows]
+    member = (dispersion_class[rows] == np.arange(len(DISPERSION_CLASSES))[:, None]).astype(np.float32)
+
+    seen = (weight * alt).sum(axis=2, keepdims=True)
+    share = exposure / ((weight * exposure).sum(axis=2, keepdims=True) + TINY)
+    mean = share * seen
+    count, expected = alt.sum(axis=0), mean.sum(axis=0) + TINY
+    poisson = (mean * np.maximum(1 - share * weight, 0)).sum(axis=0)
+    left = poisson / expected
     # The square of an estimated mean is too large by its variance.
-    squares = mean * share * np.maximum(seen[site] - 1, 0)
-    square = np.maximum(expected**2 - (mean * share).sum(axis=1), 0)
-    left, own = chance / expected, squares.sum(axis=1)
-    rows = [((count - expected) ** 2 - chance, np.stack([chance, left * square, left * own], axis=1), chance)]
-    for e in range(2):
-        part = mean[:, e] / expected
-        split = counts[:, e] - part * count
-        binomial = left * part * (1 - part) * count
-        scatter = left * (squares[:, e] * (1 - 2 * part) + part**2 * own)
-        design = np.stack([0 * scatter, 0 * scatter, scatter], axis=1)
-        rows.append((split**2 - binomial, design, left * part * (1 - part) * expected))
-    excess, design, poisson = (np.concatenate(parts) for parts in zip(*rows, strict=True))
-    # The two splits are one and the same where there is no `both`.
-    weight = np.concatenate([weight, weight / 2, weight / 2])
+    squares = mean * share * np.maximum(seen - 1, 0)
+    square, own = np.maximum(expected**2 - (mean * share).sum(axis=0), 0), squares.sum(axis=0)
+    excess, design = (count - expected) ** 2 - poisson, np.stack([poisson, left * square, left * own])
+    part = mean / expected
+    binomial = left * part * (1 - part)
+    split_excess = (alt - part * count) ** 2 - binomial * count
+    split_design = left * (squares * (1 - 2 * part) + part**2 * own)
+
     estimate = start
     for _ in range(3):
-        variance = poisson + design @ estimate
-        weighted = design.T * (weight / (2 * variance**2 + variance * (1 + 6 * estimate[0]) + 1e-12))
-        information = weighted @ design + np.eye(3) / USUAL_SPREAD**2
-        root = np.linalg.cholesky(information)
-        estimate = nnls(root.T, np.linalg.solve(root, weighted @ excess + USUAL / USUAL_SPREAD**2))[0]
+        current = estimate[:, dispersion_class[rows]].astype(np.float32)
+        variance = poisson + (design * current).sum(axis=0)
+        weighted = design * _precision(variance, current[0], weight)
+        # The splits of a count add up to nothing, so two kinds of evidence hold one of them.
+        split = split_design * _precision(binomial * expected + split_design * current[2], current[0], weight / 2)
+        information = np.stack([member @ (weighted * column) for column in design]).transpose(2, 3, 0, 1).astype(float)
+        information[..., 2, 2] += member @ (split * split_design).sum(axis=0)
+        score = (
+            (member @ (weighted * np.minimum(excess, LARGEST_Z**2 * (variance + 1)))).transpose(1, 2, 0).astype(float)
+        )
+        score[..., 2] += member @ (split * split_excess).sum(axis=0)
+        estimate = np.concatenate([_by_library(information[kind], score[kind]) for kind in np.s_[:-1, -1:]], axis=1)
+    return estimate
+
+
+def _precision(variance: np.ndarray, clumping: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """One over the variance of a squared residual."""
+    return weight / (2 * variance**2 + variance * (1 + 6 * clumping) + 1e-12)
+
+
+def _by_library(information: np.ndarray, score: np.ndarray) -> np.ndarray:
+    """From the normal equations of each class and library: the run's estimate, and the odd ones' own."""
+    is_odd = np.zeros(score.shape[:2], bool)
+    for _ in range(3):
+        usual = _solve(
+            information[~is_odd].sum(axis=0), score[~is_odd].sum(axis=0), priors.DISPERSIONS, priors.DISPERSION_SD
+        )
+        z = (score - information @ usual) / np.sqrt(np.diagonal(information, axis1=2, axis2=3) + TINY)
+        is_odd = z.max(axis=2) > ODD_LIBRARY_Z
+    estimate = np.tile(usual, (*is_odd.shape, 1))
+    for place in zip(*np.nonzero(is_odd), strict=True):
+        estimate[place] = np.maximum(_solve(information[place], score[place], usual, ODD_LIBRARY_SD), usual)
+    return np.moveaxis(estimate, -1, 0)
+
+
+def _solve(information: np.ndarray, score: np.ndarray, prior: np.ndarray, sd: float) -> np.ndarray:
+    """Least squares with a normal prior and no negative term, plus a standard error."""
+    information, score = information + np.eye(3) / sd**2, score + prior / sd**2
+    trials = np.zeros((8, 3))
+    for trial, free in zip(trials, map(np.array, product([False, True], repeat=3)), strict=True):
+        trial[free] = np.linalg.solve(information[np.ix_(free, free)], score[free])
+    trials = trials[(trials >= 0).all(axis=1)]
     # Each error is that with the others held fixed: on one strand the two dispersions are one thing.
-    return estimate + 1 / np.sqrt(np.diag(information))
+    return trials[(trials @ score).argmax()] + 1 / np.sqrt(np.diag(information))

@@ -1,218 +1,183 @@
-"""Weigh one cell's counts: plain error, a burst of errors on one strand, a PCR jackpot, or a variant."""
+"""Weigh each observation's counts: plain error, a burst on one strand, a jackpot, or a variant."""
 
-import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
-from lowvaf.models.hierarchical.likelihood import (
-    Triple,
-    estimate_fraction,
-    fit_excess,
-    kernel,
-    log_counts,
-    site_level,
-    site_log_density,
-)
-from lowvaf.models.hierarchical.null import GERMLINE_FRACTION, MAX_ERROR_RATE, MIN_ALT_COUNT, below, jackpot_sizes, tail
+from lowvaf.evidence import KINDS, STRANDS, kinds_along, strands_of
+from lowvaf.models.hierarchical import priors
+from lowvaf.models.hierarchical.likelihood import TINY, Errors, log_plain_error, predict
+from lowvaf.models.hierarchical.null import Null
 
-NOTABLE_Z = 1.5
-"""A count nearer than this to its expectation is plain error, whatever the prior."""
-BURST_Z = 3.0
-BURST_MIN_WITNESS = 0.1
+Term = np.ndarray | float
+
+MIN_ALT_COUNT = 2
+NOTABLE_Z, BURST_Z = 2.0, 3.0
+"""A count nearer than this to its expectation, in all and on each strand, is plain error whatever the prior."""
+MIN_OTHER_STRAND = 0.1
 """The share of the depth that must lie outside a strand, for a burst on it to be told from a variant."""
-CLEAR_BURST = 1e4
-"""At these odds against plain error, a burst is a near miss: a real allele can drop out of one strand's amplicon."""
-BAD_SITES, BAD_SITE_CEILING = 0.02, 0.005
-RARE_ERROR_RATE = 0.025
-"""Above this, sites are rarer still than the prior's tail has them."""
-MAX_LOG_FACTOR = 300.0
-MAX_BURST = 1e30
-SQRT_2PI = math.sqrt(2 * math.pi)
-
-SCORE = np.dtype(
-    [(name, "f4") for name in ("log_error", "log_p", "outlier", "log_factor", "fraction", "burst", "rate", "spread")]
-)
-"""The log posterior of no variant, the log p-value, the posterior of more than plain error, and then the Evidence."""
+SQRT_2PI = np.sqrt(2 * np.pi)
 
 
-class Evidence(NamedTuple):
-    log_factor: float
-    """Log Bayes factor of an allele against plain error, under a prior of 1 for each unit of log fraction."""
-    fraction: float
-    """The allele fraction beyond the errors."""
-    burst: float
-    """The Bayes factor of a burst, relative to that of the allele."""
-    log_p: float
-    """Log probability that plain error gives as strong a sign of an allele."""
-    rate: float
+@dataclass(frozen=True)
+class Evidence:
+    """What the counts say. The first three are of every observation, and the rest of the `notable` ones."""
+
+    rate: np.ndarray
     """The expected error rate."""
-    spread: float
-    """The standard deviation of the fraction under plain error."""
+    spread: np.ndarray
+    """The standard deviation of the allele fraction under plain error."""
+    log_p: np.ndarray
+    """Log probability that errors or artefacts give as strong a sign of an allele."""
+    notable: np.ndarray
+    """The indices of the observations that stand out."""
+    fraction: np.ndarray
+    """The allele fraction beyond the errors."""
+    log_allele: np.ndarray
+    """Log Bayes factor of an allele against plain error, at a prior density of 1."""
+    log_burst: np.ndarray
+    """The same of a burst, at `Null.burst` = 1."""
+    log_factor: np.ndarray
+    """Log Bayes factor of a variant against plain error and artefacts together, at a prior density of 1."""
+    log_odds: np.ndarray
+    """Log posterior odds of a variant."""
+
+    def spread_out(self, values: np.ndarray, elsewhere: float) -> np.ndarray:
+        """The values of the notable observations, in their places among all."""
+        result = np.full(len(self.rate), elsewhere, float)
+        result[self.notable] = values
+        return result
+
+    @property
+    def plain(self) -> np.ndarray:
+        """Each observation's posterior probability of being plain error alone."""
+        return self.spread_out(np.exp(self.log_factor - self.log_allele - np.logaddexp(0, self.log_odds)), 1.0)
 
 
-@kernel
-def triple(cells: np.ndarray, row: int) -> Triple:
-    return float(cells[row, 0]), float(cells[row, 1]), float(cells[row, 2])
+def burst_density(fraction: np.ndarray, rate: np.ndarray) -> np.ndarray:
+    """rate / (rate + fraction): bursts of each order of magnitude hold an equal share of the errors."""
+    return rate / (rate + fraction)
 
 
-@kernel
-def widen(values: np.ndarray) -> Triple:
-    return np.float64(values[0]), np.float64(values[1]), np.float64(values[2])
+def jackpot_density(fraction: np.ndarray, rate: Term, early_errors: Term, lesions: Term, molecule: Term) -> np.ndarray:
+    """The prior density of errors that PCR has copied into a fraction f, where errors arise at a rate r.
 
+        r * (early_errors * P(M > f) / (r + f) + lesions * f * p(M = f))
 
-@kernel
-def discount(null: Any, errors: Triple) -> Triple:
-    """What each fragment of a cell is worth as evidence of the site's rate, next to one of a Poisson count."""
-    total, base = errors[0] + errors[1] + errors[2], 1.0 + null.clumping
-    return (
-        1 / (base + null.dispersion * min(total, 2 * errors[0]) + null.strand_dispersion * errors[0]),
-        1 / (base + null.dispersion * min(total, 2 * errors[1]) + null.strand_dispersion * errors[1]),
-        1 / (base + null.dispersion * min(total, 2 * errors[2]) + null.strand_dispersion * errors[2]),
-    )
-
-
-@kernel
-def expected_errors(null: Any, depth: Triple, level: float) -> Triple:
-    shape, prior = null.strand_shape, null.strand_shape * math.exp(-level)
-    return (
-        depth[0] * null.rate[0] * (shape + null.seen[0]) / (prior + null.expected[0]),
-        depth[1] * null.rate[1] * (shape + null.seen[1]) / (prior + null.expected[1]),
-        depth[2] * null.rate[2] * (shape + null.seen[2]) / (prior + null.expected[2]),
-    )
-
-
-@kernel
-def _own_variances(null: Any) -> Triple:
-    extra, shape = np.float64(null.strand_dispersion), null.strand_shape
-    return (
-        extra + (1 + extra) / (shape + null.seen[0]),
-        extra + (1 + extra) / (shape + null.seen[1]),
-        extra + (1 + extra) / (shape + null.seen[2]),
-    )
-
-
-@kernel
-def _level_doubt(null: Any, errors: Triple) -> float:
-    """The relative variance of the expected errors that comes of not knowing the site's level."""
-    factor, curvature, moved = math.exp(np.float64(null.level)), 1.0 / null.site_variance, 0.0
-    for e in range(3):
-        free = null.strand_shape / (null.strand_shape + null.expected[e] * factor)
-        curvature += (null.strand_shape + null.seen[e]) * free * (1 - free)
-        moved += free * errors[e]
-    return (moved / (errors[0] + errors[1] + errors[2])) ** 2 / curvature
-
-
-@kernel
-def log_plain_error(null: Any, alt: Triple, depth: Triple) -> float:
-    """Log probability of the counts given the other samples', but for their factorials.
-
-    The site's level is integrated out around its mode with this cell counted in (Tierney and Kadane), so that with
-    few other samples a high count meets the prior's heavy tail.
+    M, one molecule's share of the reads, is gamma-distributed with the mean `molecule`. A lesion in the template takes
+    a whole molecule's share. An error in cycle c takes 2^-c of it and is 2^c times as common, which gives Luria and
+    Delbrueck's 1 / f, up to the size of a molecule.
     """
-    seen, expected = widen(null.seen), widen(null.expected)
-    shape, variance = np.float64(null.strand_shape), np.float64(null.site_variance)
-    before, flat = site_level(seen, expected, shape, variance, np.float64(null.level))
-    worth = discount(null, alt)
-    after, sharp = site_level(
-        (seen[0] + worth[0] * alt[0], seen[1] + worth[1] * alt[1], seen[2] + worth[2] * alt[2]),
-        (
-            expected[0] + worth[0] * depth[0] * null.rate[0],
-            expected[1] + worth[1] * depth[1] * null.rate[1],
-            expected[2] + worth[2] * depth[2] * null.rate[2],
-        ),
-        shape,
-        variance,
-        before,
+    shape = priors.MOLECULE_SHAPE
+    size = shape * fraction / molecule
+    term, below = np.exp(-size), 0
+    for power in range(1, shape + 1):
+        term, below = term * size / power, below + term
+    return rate * (early_errors * below / (rate + fraction) + lesions * shape * term)
+
+
+def jackpot_rate(rate: np.ndarray, usual_rate: np.ndarray) -> np.ndarray:
+    """Jackpots favour the sites with many errors, but no site is safe from them."""
+    return (rate + usual_rate) / 2
+
+
+def log_rarity(fraction: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """How much rarer an error rate of this size is than the tail of the sites' levels says: fraction / scale."""
+    kinds = [KINDS[name] for name in kinds_along(depth.T)]
+    unconfirmed = np.array([kind.support == "lone" and kind.strand != "both" for kind in kinds])
+    scale = np.where(unconfirmed, priors.READ_ERROR_SCALE, priors.CONFIRMED_ERROR_SCALE)
+    return np.maximum(fraction, 0) * (depth / scale[:, None]).sum(axis=0) / depth.sum(axis=0)
+
+
+def weigh(null: Null, alt: np.ndarray, depth: np.ndarray) -> Evidence:
+    """Only the observations that stand out are worth the full likelihoods."""
+    errors, doubt = predict(null, depth)
+    count, fragments, mean = alt.sum(axis=0), np.maximum(depth.sum(axis=0), 1), errors.mean.sum(axis=0)
+    excess, spread = errors.excess(alt, depth)
+    strand, strand_z = _highest_strand(errors, alt, depth)
+    some_error = -np.expm1(-mean * np.exp(doubt / 2))
+    p = np.where(count < MIN_ALT_COUNT, np.where(count > 0, some_error, 1), ndtr((0.5 / fragments - excess) / spread))
+    rate, log_p = mean / fragments, np.log(np.maximum(p, TINY, dtype=float))
+    at = np.flatnonzero((count >= MIN_ALT_COUNT) & ((excess >= NOTABLE_Z * spread) | (strand_z >= BURST_Z)))
+
+    null, errors, doubt, fragments = null.take(at).exact(), errors.take(at), doubt[at], fragments[at]
+    alt, depth = alt[:, at].astype(float), depth[:, at].astype(float)
+    log_counts, fraction, error = errors.fit_allele(alt, depth)
+    plausible = 3 * rate[at] * (1 + 2 * np.sqrt(doubt))
+    log_plain = log_plain_error(null, alt, depth) - log_rarity(fraction - 2 * error - plausible, depth)
+    log_allele = log_counts + _log_width(fraction, error)
+    log_plain = np.logaddexp(log_plain, log_allele + _log_bad_site(null, fraction, rate[at]))
+    log_allele -= log_plain
+    log_burst = _log_burst(errors, alt, depth, strand[at], strand_z[at] > 0) - log_plain
+
+    jackpot = jackpot_density(
+        fraction, jackpot_rate(rate[at], null.usual_rate), null.early_errors, null.lesions, null.molecule
     )
-    shift = site_log_density(seen, expected, shape, variance, after)
-    shift -= site_log_density(seen, expected, shape, variance, before)
-    errors = expected_errors(null, depth, after)
-    shared = null.dispersion + null.clumping / (errors[0] + errors[1] + errors[2])
-    return log_counts(alt, errors, _own_variances(null), shared) + shift + 0.5 * math.log(min(flat / sharp, 1.0))
+    with np.errstate(divide="ignore"):
+        log_artefact = np.logaddexp(np.log(jackpot), np.log(null.burst) + log_burst - log_allele)
+    log_factor = -np.logaddexp(-log_allele, log_artefact)
+    log_odds = log_factor + np.log(null.variant + null.germline * (fraction > priors.GERMLINE_FRACTION))
 
-
-@kernel
-def _log_implausibility(alt: float, depth: float, limit: float) -> float:
-    """The binomial log likelihood ratio against an error rate of `limit` or less."""
-    if alt <= depth * limit:
-        return -math.inf
-    rest = max(depth - alt, 1e-9)
-    return alt * math.log(alt / depth / limit) + rest * math.log(rest / depth / (1 - limit))
-
-
-@kernel
-def weigh(null: Any, alt: Triple, depth: Triple) -> Evidence:
-    """What the counts of a covered cell say. Only those that stand out are worth the full likelihoods."""
-    count, fragments = alt[0] + alt[1] + alt[2], depth[0] + depth[1] + depth[2]
-    errors, own = expected_errors(null, depth, np.float64(null.level)), _own_variances(null)
-    total = errors[0] + errors[1] + errors[2]
-    rate, doubt = total / fragments, _level_doubt(null, errors)
-    shared = null.dispersion + null.clumping / total + doubt
-    fraction, spread = estimate_fraction(alt, errors, own, shared, depth, 0.0)
-    if count == 0:
-        return Evidence(-math.inf, 0.0, 0.0, 0.0, rate, spread)
-    strand, strand_z = 0, 0.0
-    for e in range(2):
-        if 0 < depth[e] < fragments * (1 - BURST_MIN_WITNESS):
-            z = (alt[e] - errors[e]) / math.sqrt(errors[e] * (1 + errors[e] * (own[e] + shared)))
-            if z > strand_z:
-                strand, strand_z = e, z
-    if count < MIN_ALT_COUNT:
-        return Evidence(-math.inf, 0.0, 0.0, math.log(-math.expm1(-total * math.exp(doubt / 2))), rate, spread)
-    if fraction < NOTABLE_Z * spread and strand_z < BURST_Z:
-        p = 0.5 * math.erfc((fraction - 0.5 / fragments) / spread / math.sqrt(2))
-        return Evidence(-math.inf, 0.0, 0.0, math.log(p), rate, spread)
-
-    log_allele, fraction, error = fit_excess(alt, errors, own, shared, depth)
-    log_width = math.log(SQRT_2PI * min(error / fraction, 1.0))
-    burst = 0.0
-    if strand_z > 0:
-        reach = (depth[0], 0.0, 0.0) if strand == 0 else (0.0, depth[1], 0.0)
-        log_burst, size, size_error = fit_excess(alt, errors, own, shared, reach)
-        burst = math.exp(min(log_burst - log_allele - log_width, MAX_LOG_FACTOR))
-        burst *= SQRT_2PI * min(size_error / size, 1.0) * tail(size, errors[strand] / depth[strand], 1.0)
-    plausible = 3 * rate * (1 + 2 * math.sqrt(doubt))
-    limit = max(MAX_ERROR_RATE, plausible)
-    log_ratio = max(log_allele - log_plain_error(null, alt, depth), _log_implausibility(count, fragments, limit))
-    log_ratio -= math.log(below(max(fraction - 2 * error, 0.0), max(RARE_ERROR_RATE, plausible)))
     # The tail is the count's own probability, summed as a geometric series, which doubt makes fall more slowly.
-    decay = -math.expm1(-1.5 * max(log_ratio, 1e-9) / (fraction * fragments)) / (1 + doubt)
-    log_p = min(-log_ratio - math.log(SQRT_2PI * error * fragments * decay), 0.0)
-    return Evidence(log_ratio + log_width, fraction, burst, log_p, rate, spread)
+    log_ratio = log_counts - log_plain
+    decay = -np.expm1(-1.5 * np.maximum(log_ratio, 1e-9) / (fraction * fragments)) / (1 + doubt)
+    log_tail = -log_ratio - np.log(SQRT_2PI * error * fragments * decay)
+    log_p[at] = np.minimum(np.logaddexp(log_tail, log_artefact), 0)
+    return Evidence(rate, spread, log_p, at, fraction, log_allele, log_burst, log_factor, log_odds)
 
 
-@kernel
-def jackpot_odds(null: Any, fraction: float, rate: float) -> float:
-    sizes = jackpot_sizes(fraction, rate, null.jackpot_power, null.jackpot_ceiling)
-    return null.jackpot[0] * sizes[0] + null.jackpot[1] * sizes[1] + null.jackpot[2] * sizes[2]
+def log_likelihood(null: Null, alt: np.ndarray, depth: np.ndarray, vaf: np.ndarray) -> np.ndarray:
+    """log P(counts | errors and a variant at `vaf`).
+
+    Counts that stand out further may also be an artefact, or a site in the tail of its class. That chance is the same
+    at every lower fraction, so that one outlier is weak evidence for a faint variant.
+    """
+    errors, doubt = predict(null, depth)
+    errors = errors._replace(mean=errors.mean * np.exp(doubt / 2))
+    result = errors.plus(depth * vaf).log_probability(alt)
+    found = weigh(null, alt, depth)
+    at = found.notable
+    errors, alt, depth = errors.take(at), alt[:, at], depth[:, at]
+    log_counts, fraction, error = errors.fit_allele(alt, depth)
+    without_variant = log_counts + _log_width(fraction, error) - found.log_factor
+    with np.errstate(divide="ignore"):
+        beyond = without_variant + np.log(-np.expm1(np.minimum(errors.log_probability(alt) - without_variant, 0)))
+    result[at] = np.logaddexp(result[at], beyond - np.maximum((vaf[at] - fraction) / error, 0) ** 2 / 2)
+    return result
 
 
-@kernel
-def _bad_site_odds(null: Any, fraction: float, rate: float) -> float:
-    """Some sites err far beyond the prior's tail. The other samples would show it, if they are deep enough."""
-    others = null.expected[0] / null.rate[0] + null.expected[1] / null.rate[1] + null.expected[2] / null.rate[2]
-    return BAD_SITES * tail(fraction, rate, 1.0) * below(fraction, BAD_SITE_CEILING) * math.exp(-fraction * others)
+def _log_bad_site(null: Null, fraction: np.ndarray, rate: np.ndarray) -> np.ndarray:
+    """The log density of a site that errs at this fraction, and that the other samples were too shallow to show."""
+    rate = jackpot_rate(rate, null.usual_rate)
+    density = jackpot_density(fraction, rate, priors.BAD_SITE_SHARE, 0, priors.BAD_SITE_SCALE)
+    return np.log(density + 1e-300) - fraction * null.others_depth
 
 
-@kernel
-def score_cells(nulls: np.ndarray, alt: np.ndarray, depth: np.ndarray, scores: np.ndarray) -> None:
-    """Fill in the SCORE of each cell that is fitted and covered."""
-    for row in range(len(nulls)):
-        null, score, covered = nulls[row], scores[row], triple(depth, row)
-        if math.isnan(null.level) or sum(covered) == 0:
-            continue
-        found = weigh(null, triple(alt, row), covered)
-        score.log_p, score.rate, score.spread, score.fraction = found.log_p, found.rate, found.spread, found.fraction
-        if found.fraction > 0:
-            plain = math.exp(-min(max(found.log_factor, -MAX_LOG_FACTOR), MAX_LOG_FACTOR))
-            artefact = jackpot_odds(null, found.fraction, found.rate) + null.burst * found.burst
-            artefact += _bad_site_odds(null, found.fraction, found.rate)
-            variant = null.variant + (null.germline if found.fraction > GERMLINE_FRACTION else 0.0)
-            odds = variant / (plain + artefact)
-            if found.burst > 1 and null.burst * found.burst > CLEAR_BURST * plain:
-                odds = max(odds, 1.0)
-            score.log_error = -math.log1p(odds)
-            score.log_p = min(math.log(math.exp(max(found.log_p, -MAX_LOG_FACTOR)) + artefact), 0.0)
-            score.outlier = (variant + artefact) / (plain + artefact + variant)
-            score.log_factor, score.burst = found.log_factor, min(found.burst, MAX_BURST)
+def _log_width(fraction: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """Laplace's method: a likelihood's integral over log fraction is its peak times this."""
+    return np.log(SQRT_2PI * np.minimum(error / fraction, 1))
+
+
+def _highest_strand(errors: Errors, alt: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The strand that stands out more, and its z-score; 0 if too few other fragments are there to contradict it."""
+    strands, scores = strands_of(kinds_along(alt.T)), []
+    variance = errors.mean * (1 + errors.mean * (errors.own + errors.shared))
+    for strand in (STRANDS.index("fwd"), STRANDS.index("rev")):
+        mine = strands == strand
+        z = (alt[mine] - errors.mean[mine]).sum(axis=0) / np.sqrt(variance[mine].sum(axis=0) + TINY)
+        scores.append(z * (depth[mine].sum(axis=0) < (1 - MIN_OTHER_STRAND) * depth.sum(axis=0)))
+    return np.where(scores[0] >= scores[1], STRANDS.index("fwd"), STRANDS.index("rev")), np.maximum(*scores)
+
+
+def _log_burst(
+    errors: Errors, alt: np.ndarray, depth: np.ndarray, strand: np.ndarray, possible: np.ndarray
+) -> np.ndarray:
+    """Log probability of the counts with a burst on that strand, summed over its sizes."""
+    result, at = np.full(len(strand), -np.inf), np.flatnonzero(possible)
+    errors, struck = errors.take(at), strands_of(kinds_along(alt.T))[:, None] == strand[at]
+    reach = depth[:, at] * struck
+    log_counts, size, error = errors.fit_allele(alt[:, at], reach)
+    rate = (errors.mean * struck).sum(axis=0) / reach.sum(axis=0)
+    result[at] = log_counts + _log_width(size, error) + np.log(burst_density(size, rate))
+    return result

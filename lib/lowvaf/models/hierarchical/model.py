@@ -1,18 +1,25 @@
 """`hierarchical` behind the interface that all methods share."""
 
+from collections.abc import Iterator
+
 import numpy as np
+import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from lowvaf.models.base import MAX_QVAL, Fit, Model
-from lowvaf.models.hierarchical.checks import check_fit
+from lowvaf.models.base import MAX_QVAL, PHRED_PER_NAT, Fit, Model
 from lowvaf.models.hierarchical.classes import classify
-from lowvaf.models.hierarchical.learning import learn_run, thinned
-from lowvaf.models.hierarchical.null import MIN_ALT_COUNT, NULL
-from lowvaf.models.hierarchical.run import RunWide, fit_under, score_under
+from lowvaf.models.hierarchical.evidence import MIN_ALT_COUNT, Evidence, log_likelihood, weigh
+from lowvaf.models.hierarchical.learning import learn_run
+from lowvaf.models.hierarchical.likelihood import TINY, Errors
+from lowvaf.models.hierarchical.null import Null
+from lowvaf.models.hierarchical.run import OBSERVATIONS_AT_ONCE, Block, RunWide, evidence_first, fit_blocks
 from lowvaf.models.sites import Sites
-from lowvaf.models.tails import PHRED_PER_NAT
 
-CHECKED_CELLS = 400_000
+CONSPICUOUS_COUNT, CONSPICUOUS_FRACTION, CONSPICUOUS_RATIO = 10, 0.01, 10
+"""So many fragments, at such a fraction and so many times its class's rate, are shown whatever the verdict."""
+CLEAR_BURST = np.log(1e7)
+"""So is a burst of this Bayes factor: a real allele can drop out of one strand's amplicon."""
 
 
 class Hierarchical(Model):
@@ -23,45 +30,75 @@ class Hierarchical(Model):
     min_alt_count = MIN_ALT_COUNT
 
     def learn(self, survey: Sites) -> xr.Dataset:
-        survey = _by_name(survey)[0]
-        run = learn_run(survey)
-        return run.to_dataset(survey.samples).merge(check_fit(run, thinned(survey, CHECKED_CELLS)))
+        return learn_run(_in_order(survey)[0])
 
     def fit(self, sites: Sites, learned: xr.Dataset) -> Fit:
-        ordered, back = _by_name(sites)
-        fits = fit_under(RunWide.from_dataset(learned, ordered.samples), ordered, classify(sites.table))
-        nulls, scores = np.ascontiguousarray(fits.nulls[:, back]), fits.scores[:, back]
-        rate = scores["rate"].astype(float)
-        return Fit(
-            sites,
-            *_qval_and_log_p(scores),
-            error_rate=np.where(rate > 0, rate, np.nan),
-            dispersion=nulls["dispersion"] + nulls["strand_dispersion"] / 2,
-            inverted=np.zeros(nulls.shape, bool),
-            null=nulls[..., None].view(np.float32),
-        )
+        ordered, back = _in_order(sites)
+        run, classes = RunWide.from_dataset(learned, ordered.samples), classify(sites.table)
+        class_rate = run.rate[classes.change, classes.setting].T[..., None]
+        parts = [_results(block, class_rate[:, block.rows]) for block in fit_blocks(run, ordered, classes)]
+        arrays = {name: np.concatenate([part[name] for part in parts])[:, back] for name in parts[0]}
+        return Fit(sites, **arrays)
 
     def score(self, null: np.ndarray, alt: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return _qval_and_log_p(score_under(_records(null), alt, depth))
+        qval, log_p = np.zeros((2, len(null)))
+        for rows, terms in _fitted(null):
+            found = weigh(terms, evidence_first(alt[rows]), evidence_first(depth[rows]))
+            qval[rows], log_p[rows] = _qval(terms, found), found.log_p
+        return qval, log_p
+
+    def log_likelihood(
+        self, null: np.ndarray, alt: np.ndarray, depth: np.ndarray, vaf: np.ndarray | float
+    ) -> np.ndarray:
+        result, vaf = np.zeros(len(null)), np.broadcast_to(vaf, len(null))
+        for rows, terms in _fitted(null, depth.any(axis=1)):
+            result[rows] = log_likelihood(
+                terms.exact(), alt[rows].T.astype(float), depth[rows].T.astype(float), vaf[rows]
+            )
+        return result
 
     def error_shares(self, null: np.ndarray, depth: np.ndarray) -> np.ndarray:
-        cells = _records(null)
-        shape, level = cells["strand_shape"][:, None], cells["level"][:, None]
-        errors = np.nan_to_num(cells["rate"] * (shape + cells["seen"]) / (shape * np.exp(-level) + cells["expected"]))
-        errors = errors * depth
-        return errors / np.maximum(errors.sum(axis=1, keepdims=True), 1e-300)
+        terms = Null.of(null.T)
+        errors = np.nan_to_num(Errors.at(terms, depth.T, terms.level).mean)
+        return (errors / (errors.sum(axis=0) + TINY)).T
 
 
-def _by_name(sites: Sites) -> tuple[Sites, np.ndarray | slice]:
-    """The samples in order of name, so that not even rounding depends on the user's order, and the way back."""
-    order = np.argsort(sites.samples, kind="stable")
+def _in_order(sites: Sites) -> tuple[Sites, np.ndarray | slice]:
+    """The samples by specimen and name, so that not even rounding depends on the user's order, and the way back."""
+    by_name = np.argsort(sites.samples, kind="stable")
+    specimen = np.where(sites.specimen < 0, -1 - np.arange(len(by_name)), sites.specimen)[by_name]
+    order = by_name[np.argsort(pd.factorize(specimen)[0], kind="stable")]
     return (sites, slice(None)) if (np.diff(order) > 0).all() else (sites.of_samples(order), np.argsort(order))
 
 
-def _records(null: np.ndarray) -> np.ndarray:
-    return np.require(null, np.float32, ["C", "W"]).view(NULL)[:, 0]
+def _fitted(null: np.ndarray, wanted: ArrayLike = True) -> Iterator[tuple[np.ndarray, Null]]:
+    rows = np.flatnonzero(np.logical_and(~np.isnan(null[:, 0]), wanted))
+    for start in range(0, len(rows), OBSERVATIONS_AT_ONCE):
+        some = rows[start : start + OBSERVATIONS_AT_ONCE]
+        yield some, Null.of(evidence_first(null[some]))
 
 
-def _qval_and_log_p(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    qval = np.abs(PHRED_PER_NAT * scores["log_error"].astype(float))
-    return np.minimum(qval, MAX_QVAL), scores["log_p"].astype(float)
+def _qval(null: Null, found: Evidence) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        surest = -np.log(null.site_doubt[found.notable].astype(float))
+    nats = np.minimum(np.logaddexp(0, found.log_odds), surest)
+    return found.spread_out(np.minimum(PHRED_PER_NAT * nats, MAX_QVAL), 0)
+
+
+def _results(block: Block, class_rate: np.ndarray) -> dict[str, np.ndarray]:
+    """The arrays of a Fit."""
+    fit, found, null, shape = block.fit, block.found, block.fit.null, block.fit.weight.shape
+    count, fragments = fit.alt.sum(axis=0), fit.depth.sum(axis=0)
+    least = np.maximum(CONSPICUOUS_FRACTION * fragments, CONSPICUOUS_RATIO * (class_rate * fit.depth).sum(axis=0))
+    is_burst = found.spread_out(found.log_burst, 0).reshape(shape) > CLEAR_BURST
+    qval = _qval(null.flat(), found).reshape(shape)
+    return {
+        "qval": qval,
+        "log_p": found.log_p.reshape(shape),
+        "error_rate": np.where(fragments > 0, found.rate.reshape(shape).astype(float), np.nan),
+        "dispersion": null.dispersion + null.strand_dispersion / 2,
+        "inverted": np.zeros(shape, bool),
+        "null": np.moveaxis(null.terms, 0, -1),
+        "shared_by_all": block.shared_by_all,
+        "conspicuous": (count >= np.maximum(least, CONSPICUOUS_COUNT)) | is_burst,
+    }

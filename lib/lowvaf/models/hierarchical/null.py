@@ -1,66 +1,69 @@
-"""What is known of one cell, a sample at a site, before its own counts are looked at."""
+"""What is known of each observation before its own counts are looked at."""
 
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
-from numba.extending import register_jitable
-
-NULL = np.dtype(
-    [
-        # By evidence: the typical error rate of such a site in this library, the errors that the other samples
-        # show, and those they would show at the typical rate. Both are discounted for dispersion.
-        ("rate", "f4", 3),
-        ("seen", "f4", 3),
-        ("expected", "f4", 3),
-        # The site's log rate over the typical one: its best estimate, and the variance of its prior.
-        ("level", "f4"),
-        ("site_variance", "f4"),
-        # The gamma shape of one strand's rate around the site's.
-        ("strand_shape", "f4"),
-        # A count's variance is mean * (1 + clumping) + mean^2 * (dispersion + strand_dispersion).
-        ("clumping", "f4"),
-        ("dispersion", "f4"),
-        ("strand_dispersion", "f4"),
-        # Prior odds against plain error, for each unit of log allele fraction.
-        ("variant", "f4"),
-        ("germline", "f4"),
-        ("burst", "f4"),
-        ("jackpot", "f4", 3),  # by cause
-        ("jackpot_power", "f4"),
-        ("jackpot_ceiling", "f4"),
-    ]
-)
-MAX_ERROR_RATE = 0.1
-"""A higher allele fraction is error only where such sites, or the other samples, come near it."""
-GERMLINE_FRACTION = 0.23
-"""Above this, a count is likelier from a heterozygote than from the highest error rate."""
-MIN_ALT_COUNT = 2
-JACKPOT_RANGE = 12
-"""The largest jackpot over the usual one, where they strike anywhere."""
-CAUSES = ("error-prone site", "any site", "lesion")
-"""Jackpots may follow the site's error rate, strike anywhere, or come of a damaged C or G in the template."""
 
 
-@register_jitable
-def below(fraction: Any, ceiling: float) -> Any:
-    """A smooth step from 1 to 0 as the fraction passes the ceiling."""
-    return 1 / (1 + (fraction / ceiling) ** 6)
+@dataclass(frozen=True)
+class Null:
+    """Views of one array, `terms`, whose last axes run over the observations. The next three are by evidence."""
+
+    terms: np.ndarray
+    rate: np.ndarray
+    """The median error rate of such sites in this library."""
+    seen: np.ndarray
+    """The errors that the other specimens show here, discounted for dispersion."""
+    expected: np.ndarray
+    """Those that they would show at the median rate, discounted alike."""
+    level: np.ndarray
+    """The likeliest log of the site's rate over the median. The next three give its prior, and the strands'."""
+    site_variance: np.ndarray
+    tail_start: np.ndarray
+    strand_shape: np.ndarray
+    clumping: np.ndarray
+    """A count's variance is mean * (1 + clumping) + mean^2 * (dispersion + strand_dispersion)."""
+    dispersion: np.ndarray
+    strand_dispersion: np.ndarray
+    variant: np.ndarray
+    """The prior odds of a variant against plain error, for each unit of log fraction."""
+    germline: np.ndarray
+    """What is added to them at a germline fraction."""
+    burst: np.ndarray
+    """The factor of `evidence.burst_density`."""
+    early_errors: np.ndarray
+    """This and the next three are the terms of `evidence.jackpot_density`."""
+    lesions: np.ndarray
+    molecule: np.ndarray
+    usual_rate: np.ndarray
+    site_doubt: np.ndarray
+    """The chance that the site's rate is much higher than all this says: no call is surer than that."""
+
+    @classmethod
+    def of(cls, terms: np.ndarray) -> Self:
+        by_evidence = terms[:-SINGLE_TERMS]
+        return cls(terms, *np.split(by_evidence, 3), *terms[-SINGLE_TERMS:])
+
+    @classmethod
+    def zeros(cls, kinds: int, shape: tuple[int, ...]) -> Self:
+        return cls.of(np.zeros((3 * kinds + SINGLE_TERMS, *shape), np.float32))
+
+    @property
+    def others_depth(self) -> np.ndarray:
+        """The other specimens' fragments, discounted as `expected` is."""
+        return (self.expected / self.rate).sum(axis=0)
+
+    def take(self, index: np.ndarray) -> Self:
+        """A copy of some observations or, if they are by site and sample, of some sites."""
+        return self.of(self.terms.take(index, axis=1))
+
+    def flat(self) -> Self:
+        return self.of(self.terms.reshape(len(self.terms), -1))
+
+    def exact(self) -> Self:
+        """In double precision, which differences of log gamma functions need."""
+        return self.of(self.terms.astype(float))
 
 
-@register_jitable
-def tail(fraction: Any, rate: Any, power: float) -> Any:
-    """How errors' tails fall off, by log fraction. Power 1 is Luria and Delbrueck's law for early PCR errors."""
-    return (rate / (rate + fraction)) ** power
-
-
-@register_jitable
-def jackpot_sizes(fraction: Any, rate: Any, power: float, ceiling: float) -> tuple[Any, Any, Any]:
-    """The density of each of CAUSES over log fractions, but for a constant."""
-    small = below(fraction, ceiling)
-    return small * tail(fraction, rate, power), small * tail(fraction, ceiling / JACKPOT_RANGE, 1.0), small
-
-
-@register_jitable
-def visible_excess(variance: Any, z: float) -> Any:
-    """About how many more fragments than expected lie z standard deviations out, allowing for skew."""
-    return z * variance**0.5 + z * z / 4 + 0.5
+SINGLE_TERMS = len(fields(Null)) - 4

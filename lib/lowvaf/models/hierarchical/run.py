@@ -1,64 +1,66 @@
 """What holds run-wide, and the fit of any sites under it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 
-from lowvaf.counts import EVIDENCE
-from lowvaf.models.hierarchical.classes import CHANGES, KINDS, LIBRARY_CLASSES, Classes
-from lowvaf.models.hierarchical.company import CELL, COMPANIES
-from lowvaf.models.hierarchical.evidence import SCORE, score_cells
-from lowvaf.models.hierarchical.null import CAUSES, MAX_ERROR_RATE, NULL
-from lowvaf.models.hierarchical.site_fit import TEMPERS, fit_sites
+from lowvaf.evidence import kinds_along
+from lowvaf.models.hierarchical.carriers import Libraries
+from lowvaf.models.hierarchical.classes import CHANGES, DISPERSION_CLASSES, KINDS, LIBRARY_CLASSES, Classes
+from lowvaf.models.hierarchical.evidence import Evidence
+from lowvaf.models.hierarchical.likelihood import TINY
+from lowvaf.models.hierarchical.null import Null
+from lowvaf.models.hierarchical.shared import judge_shared
+from lowvaf.models.hierarchical.site_fit import SiteFit
 from lowvaf.models.sites import Sites
 
+OBSERVATIONS_AT_ONCE = 40_000
+"""Few enough for their arrays to stay in the processor's cache."""
+SITE_PRIOR = ("site_variance", "tail_start", "strand_shape")
+DISPERSIONS = ("clumping", "dispersion", "strand_dispersion")
+JACKPOTS = ("early_errors", "lesions", "molecule")
 DIMENSIONS = {
     "rate": ("change", "setting", "evidence"),
     "library": ("library_class", "sample", "evidence"),
-    "jackpot": ("library_class", "cause"),
-    "shared_variant": ("kind", "company"),
-    "shared_jackpot": ("kind", "company"),
-    "temper_prior": ("temper",),
+    **dict.fromkeys(("variant", "assumed_variant"), ("change", "setting")),
+    **dict.fromkeys(SITE_PRIOR, ("kind",)),
+    **dict.fromkeys(DISPERSIONS, ("dispersion_class", "sample")),
+    **dict.fromkeys((*JACKPOTS, "burst", "usual_rate"), ("sample",)),
 }
-LABELS = {
-    "kind": KINDS,
-    "change": CHANGES,
-    "evidence": EVIDENCE,
-    "library_class": LIBRARY_CLASSES,
-    "company": COMPANIES,
-    "cause": CAUSES,
-    "temper": TEMPERS,
-}
+LABELS = {"kind": KINDS, "change": CHANGES, "library_class": LIBRARY_CLASSES, "dispersion_class": DISPERSION_CLASSES}
 
 
 @dataclass
 class RunWide:
-    """The fields without DIMENSIONS are by kind of site, and `NULL` says what each means."""
+    """Arrays along DIMENSIONS. `Null` says what each of the terms from `site_variance` on means."""
 
     rate: np.ndarray
     """The median error rate of such sites."""
     library: np.ndarray
     """Each library's errors relative to the run's."""
-    shared_variant: np.ndarray
-    shared_jackpot: np.ndarray
-    temper_prior: np.ndarray
+    variant: np.ndarray
+    """The prior density of a variant that no other specimen has."""
+    assumed_variant: np.ndarray
+    """The same before any was counted. Recurrent variants follow this one, which noise cannot raise."""
     site_variance: np.ndarray
+    tail_start: np.ndarray
     strand_shape: np.ndarray
     clumping: np.ndarray
     dispersion: np.ndarray
     strand_dispersion: np.ndarray
-    variant: np.ndarray
-    germline: np.ndarray
     burst: np.ndarray
-    jackpot_power: np.ndarray
-    jackpot_ceiling: np.ndarray
-    jackpot: np.ndarray
+    early_errors: np.ndarray
+    lesions: np.ndarray
+    molecule: np.ndarray
+    usual_rate: np.ndarray
 
     def to_dataset(self, samples: np.ndarray) -> xr.Dataset:
-        variables = {name: (DIMENSIONS.get(name, ("kind",)), values) for name, values in vars(self).items()}
-        return xr.Dataset(variables, {name: list(labels) for name, labels in LABELS.items()} | {"sample": samples})
+        variables = {name: (DIMENSIONS[name], values) for name, values in vars(self).items()}
+        labels = {name: list(labels) for name, labels in (LABELS | {"evidence": kinds_along(self.rate)}).items()}
+        return xr.Dataset(variables, labels | {"sample": samples})
 
     @classmethod
     def from_dataset(cls, learned: xr.Dataset, samples: np.ndarray) -> Self:
@@ -66,52 +68,51 @@ class RunWide:
             learned = learned.sel(sample=samples)
         return cls(**{field.name: learned[field.name].to_numpy() for field in fields(cls)})
 
-
-@dataclass(frozen=True)
-class SiteFits:
-    nulls: np.ndarray
-    """NULL records, by site and sample."""
-    scores: np.ndarray
-    """SCORE records, by site and sample."""
-    others: np.ndarray
-    """How many other samples clearly stand out, by site and sample; -1 where a replicate does."""
-    tempers: np.ndarray
-
-
-def of_one_specimen(sites: Sites) -> bool:
-    """Replicates share their variants, so with no other specimen each can only be judged as a sample alone."""
-    return len(sites.specimen) > 1 and bool(sites.specimen[0] >= 0 and (sites.specimen == sites.specimen[0]).all())
+    def null_of(self, classes: Classes) -> Null:
+        """By site and sample, as if no other sample had been seen."""
+        null = Null.zeros(self.rate.shape[-1], (len(classes.change), len(self.burst)))
+        library = np.moveaxis(self.library, -1, 0).take(classes.library_class, axis=1)
+        null.rate[:] = self.rate[classes.change, classes.setting].T[..., None] * library
+        for name in SITE_PRIOR:
+            getattr(null, name)[:] = getattr(self, name)[classes.kind, None]
+        for name in DISPERSIONS:
+            getattr(null, name)[:] = getattr(self, name)[classes.dispersion_class]
+        for name in (*JACKPOTS, "usual_rate"):
+            getattr(null, name)[:] = getattr(self, name)
+        return null
 
 
-def fit_under(run: RunWide, sites: Sites, classes: Classes) -> SiteFits:
-    shared = np.zeros(len(sites), NULL)
-    shared["rate"] = np.minimum(run.rate[classes.change, classes.setting], MAX_ERROR_RATE)
-    shared["jackpot"] = run.jackpot[classes.library_class]
-    for name in set(vars(run)) - set(DIMENSIONS):
-        shared[name] = getattr(run, name)[classes.kind]
-    cells = np.zeros(len(sites.samples), CELL)
-    cells["control"], cells["background"] = sites.control, sites.background
-    _, specimen, libraries = np.unique(sites.specimen, return_inverse=True, return_counts=True)
-    cells["specimen"] = np.where(libraries[specimen] > 1, sites.specimen, -1)
-    if of_one_specimen(sites):
-        cells["background"], cells["specimen"] = False, -1
-    nulls = np.empty(sites.alt.shape[:2], NULL)
-    others, tempers = np.empty(nulls.shape, np.int32), np.zeros((len(sites), len(TEMPERS)))
-    alt, depth = _exact(sites.alt, np.int32), _exact(sites.depth, np.int32)
-    by_company = np.stack([run.shared_variant, run.shared_jackpot], axis=1)
-    library, temper_prior = _exact(run.library, float), _exact(run.temper_prior, float)
-    given = (shared, classes.kind, classes.library_class, library, alt, depth, cells, by_company, temper_prior)
-    fit_sites(*given, nulls, others, tempers)
-    return SiteFits(nulls, score_under(nulls.ravel(), alt, depth).reshape(nulls.shape), others, tempers)
+class Block(NamedTuple):
+    """Some consecutive sites, fitted."""
+
+    rows: slice
+    fit: SiteFit
+    found: Evidence
+    shared_by_all: np.ndarray
+    unsettled: int
+    """Sites whose fit did not converge."""
 
 
-def score_under(nulls: np.ndarray, alt: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    scores = np.zeros(len(nulls), SCORE)
-    alt, depth = (_exact(counts, np.int32).reshape(-1, len(EVIDENCE)) for counts in (alt, depth))
-    score_cells(nulls, alt, depth, scores)
-    return scores
+def fit_blocks(run: RunWide, sites: Sites, classes: Classes) -> Iterator[Block]:
+    libraries, step = Libraries.of(sites), max(OBSERVATIONS_AT_ONCE // len(sites.samples), 1)
+    for start in range(0, max(len(sites), 1), step):
+        rows = slice(start, start + step)
+        part, alt, depth = classes.take(rows), evidence_first(sites.alt[rows]), evidence_first(sites.depth[rows])
+        burst = np.where(part.is_long_indel[:, None], TINY, run.burst)
+        fit = SiteFit.start(
+            run.null_of(part),
+            alt,
+            depth,
+            libraries,
+            np.stack([run.variant, run.assumed_variant], axis=-1)[part.change, part.setting],
+            burst,
+        )
+        fit.pool()
+        unsettled = fit.settle(fit.may_have_outliers())
+        shared_by_all, more = judge_shared(fit)
+        yield Block(rows, fit, fit.weigh(), shared_by_all, unsettled + more)
 
 
-def _exact(values: np.ndarray, dtype: Any) -> np.ndarray:
-    """In the one layout that the kernels are compiled for."""
-    return np.require(values, dtype, ["C", "W"])
+def evidence_first(values: np.ndarray) -> np.ndarray:
+    """Sums over a short last axis are slow, and those over the first are quick."""
+    return np.ascontiguousarray(np.moveaxis(values, -1, 0), np.float32)

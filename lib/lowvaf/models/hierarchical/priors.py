@@ -1,0 +1,88 @@
+"""All that the model assumes, with the reason for each number.
+
+A *density* is a prior probability for one observation and one unit of log allele fraction.
+"""
+
+import numpy as np
+
+# Plain error
+
+SUBSTITUTION_RATE = 1e-4
+"""Of a class that the run says nothing of: usual for Illumina reads at base quality 20."""
+SHORT_INDEL_RATE, LONG_INDEL_RATE, SLIPPAGE_FACTOR = 5e-6, 1e-6, 2.5
+"""The same for one base and for more, outside a repeat. Polymerases slip this much more with each copy of a repeat."""
+CLASS_VARIANCES = (16.0, 4.0, 2.0, 0.3, 1.0, 0.3, 0.1)
+"""Of the log rate, for each ever finer grouping of `rates._class_layers`. Platforms differ most, and flanks least."""
+SITE_VARIANCE, STRAND_SHAPE, TAIL_START = 1.5, 2.0, 3.0
+"""Where a run is too small to tell. In public deep panels, sites of one class have a log SD of 0.5 to 2, a site's two
+strands differ by a log SD of about 1, and there are more bad sites than a normal curve allows from about 3 SD on."""
+DISPERSIONS, DISPERSION_SD = np.array([0.1, 0.1, 0.05]), 0.1
+"""Clumping, dispersion and strand dispersion where a run is too small to tell, and how far runs differ in them."""
+READ_ERROR_SCALE, CONFIRMED_ERROR_SCALE = 0.02, 0.004
+"""Error rates grow rarer by a factor e with each such step. A single read can be wrong at several percent of a bad
+site's fragments. An error that a mate or a family confirms arose in the tube, where such rates are all but unknown."""
+BAD_SITE_SHARE, BAD_SITE_SCALE = 0.03, 0.0022
+"""Real panels have sites far beyond that tail, as near primers, mostly at under 0.3%. They are given the density of
+`evidence.jackpot_density`, with these as early errors and molecule, until other samples rule them out."""
+MAX_CLASS_RATE = 0.1
+"""Even the longest repeats slip in fewer fragments than a heterozygote has."""
+
+# Variants
+
+LOG_SPAN = 7.0
+"""Carriers' fractions spread over about three orders of magnitude, which is this many units of log fraction."""
+VARIANTS_PER_SAMPLE = 1.0
+"""The fewest that a panel is expected to hold, so that a run of normals does not learn that there are none."""
+MAX_VARIANT_DENSITY = 1e-3
+"""The most that a run is granted before any variant is seen, however small its panel."""
+MOST_VARIANTS = 0.005
+"""The most that it can learn. At this density a tenth of the positions are mutated in every sample: a run with more
+outliers than that has errors with a heavy tail."""
+LISTED_VARIANT_DENSITY = 1e-5
+"""For a VCF or a per-allele table, whose alleles were chosen for standing out, so that counting them says nothing."""
+CPG_FACTOR, INDEL_FACTOR, REPEAT_FACTOR = 10.0, 0.1, 2.0
+"""Against other substitutions, tumours have ten times the transitions at a CpG and a tenth of the indels, which
+double with each copy of a repeat."""
+CARRIER_SHARES, RECURRENCE = np.array([0.1, 0.5, 0.9]), np.array([0.5, 0.05, 0.05])
+"""The shares of specimens that carry a recurrent variant, and the sites with each for every private variant of a
+sample: a panel is built around hotspots, and now and then its samples are chosen for one."""
+MAX_RECURRENT_DENSITY = 0.5
+"""However many others carry a variant, this sample may be the blank or the remission, and must show it itself."""
+REPLICATE_SD = 0.5
+"""Of a variant's log fraction between two libraries of a specimen, each made from a few of its molecules."""
+CONTROL_FACTOR = 0.1
+"""Controls have fewer variants, but not none: healthy blood has clones."""
+GERMLINE_FRACTION, GERMLINE_DENSITY = 0.23, 1e-4
+"""Above this fraction an allele may be inherited, as about one in ten thousand is."""
+ALLELE_IMBALANCE = 0.04
+"""Squared relative spread of a real allele's fraction between kinds of evidence, which come from different amplicons
+and fragment lengths."""
+
+# Alleles that every sample shows
+
+SHARED_ARTEFACTS = 0.007
+"""Sites where something like a variant is in every library, as from a homolog or a reagent, for every private variant
+of a sample. At a fraction that errors can reach, the prior alone then decides for neither it nor a shared variant."""
+BAD_SITE_RATIO = 15
+"""A site at this many times its class's rate is rare among plain errors, so it may well have a cause of its own."""
+ALIKE_SD, CARRIER_SD_RATIO = 0.25, 2.0
+"""The least spread of an artefact's log fraction between libraries, and how many times as wide that of a variant is
+between specimens, at the least. Fractions that are clearly different are therefore carriers, however many."""
+UNEVEN_ARTEFACTS = 0.01
+"""The share of artefacts that differ between libraries as much as variants do."""
+
+# Bursts and jackpots
+
+BURST_SHARE = 1e-3
+"""Of a site's errors, for each unit of log fraction, where a run shows no burst."""
+BURST_RECURRENCE = 0.3
+"""Bursts come from the sequence, so a site that has one in another library is likely to have more."""
+MOLECULE_FRACTIONS, MOLECULE_SHAPE = np.geomspace(2e-4, 0.025, 20), 4
+"""Libraries hold from about 40 to 5,000 molecules at a site, whose shares of the reads vary by about half."""
+LARGEST_INFERRED_MOLECULE = 0.002
+"""Only wild-type libraries can show that jackpots are larger. So without them, none explains a variant of 1%."""
+EARLY_ERROR_SHARES, LEAST_INFERRED_SHARE = np.array([0.003, 0.01, 0.03, 0.1, 0.3, 1.0]), 0.03
+"""Of a site's errors, for each unit of log fraction. If errors clump at all, each PCR cycle holds a fair share of them.
+Less than that is more likely faint variants, unless wild-type libraries show it."""
+LESIONS_PER_ERROR = np.geomspace(3, 1000, 6)
+"""Damaged molecules at a site, over its error rate: about the number of molecules, times their share of the errors."""
