@@ -30,7 +30,7 @@ def run_lesson(number, **parameters):
 
 
 def test_every_lesson_is_tested_here():
-    assert sorted(path.name[0] for path in FOLDER.glob("*.py")) == list("12346")
+    assert sorted(path.name[0] for path in FOLDER.glob("*.py")) == list("123456")
 
 
 def test_knowing_each_site_beats_the_best_cut_off():
@@ -70,3 +70,14 @@ def test_a_list_sees_far_fainter_than_one_variant_and_a_blood_clone_makes_no_pos
     assert printed("Detected on days:") == [0, 30, 180, 270]
     of_list, of_one = printed("Limit of the list:")
     assert of_list < of_one / 10
+
+
+def test_molecules_lose_the_clumps_and_the_false_calls_of_reads():
+    printed = run_lesson(5)
+    assert printed("Variance over mean of the errors, in reads:")[0] > 3
+    assert printed("Variance over mean of the errors, in molecules:")[0] < 1.2
+    (reads, *_, false_in_reads), (molecules, found, planted, false) = printed("In reads:"), printed("In molecules:")
+    assert molecules < reads / 5
+    assert found > 0.7 * planted
+    assert false == 0 < false_in_reads
+    assert printed("Limits with 50 ng:")[-1] < printed("Limits with 5 ng:")[-1] / 5

@@ -31,7 +31,7 @@ class PileupOptions(Section):
     """A BED file of primers, whose bases are masked in the fragments that they start or end."""
     keep_duplicates: bool | None = None
     """Count reads flagged as duplicates. Left out: only when `primers` declares amplicons. With UMIs, always."""
-    umi: Annotated[str, AfterValidator(checked_umi)] = "none"
+    umi: Annotated[str, AfterValidator(checked_umi)] = "auto"
     """Where the UMIs are: `auto`, `none`, a tag such as `RX`, `name`, or read structures such as `4M+T 4M+T`."""
 
     @property

@@ -60,9 +60,9 @@ def settled(sources: dict[str, str]) -> dict[str, str]:
         without = [name for name, source in sources.items() if source == NONE]
         having = [name for name, source in sources.items() if source not in (NONE, UNKNOWN)]
         raise DataError(
-            f"{some(having)} carry UMIs, and {some(without)} do not. Molecules and reads have different errors, so "
-            "they cannot be one another's background. Run the two sets apart, or count reads in all of them with "
-            "`umi: none` under `pileup`."
+            f"The run mixes libraries with UMIs ({some(having)}) and without ({some(without)}). Molecules and reads "
+            "have different errors, so they cannot be one another's background. Run the two sets apart, or count reads "
+            "in all of them with `umi: none` under `pileup`."
         )
     return {name: (known or [NONE])[0] if source == UNKNOWN else source for name, source in sources.items()}
 
