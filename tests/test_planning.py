@@ -130,3 +130,15 @@ def test_an_ambiguous_number_is_refused(line):
     result = run_plan(line)
     assert result.exit_code == 2
     assert "expected a" in result.output
+
+
+def test_with_umis_the_molecules_set_the_limit():
+    duplex = Plan(umi="duplex", input_ng=25, error_rate=1e-3)
+    assert duplex.molecules(5_000_000).round().tolist() == [0, 0, 0, 3000]
+    assert duplex.molecules(30).sum() == pytest.approx(30, rel=0.01)
+    deep = duplex.detection_limit(100_000)
+    assert 3 / 3000 <= deep < Plan(umi="single", input_ng=25, error_rate=1e-3).detection_limit(100_000)
+    assert duplex.detection_limit(3000) > 1.5 * deep
+    assert "3,000 molecules, 2,9" in run_plan("--vaf 1% --depth 200000 --umi duplex --input-ng 25").output
+    with pytest.raises(ParameterError, match="--input-ng"):
+        run_plan("--vaf 1% --umi duplex")

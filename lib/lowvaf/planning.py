@@ -18,13 +18,12 @@ from lowvaf.calling.context import is_detected
 from lowvaf.calling.power import DETECTION_RATE, GENOMES_PER_NG, MIN_MOLECULES
 from lowvaf.config.model import MethodName, ModelOptions
 from lowvaf.config.section import Section
-from lowvaf.config.simulation import MAX_SIMULATED_DEPTH, ErrorOptions, Simulation
+from lowvaf.config.simulation import MAX_SIMULATED_DEPTH, MOST_READS_PER_STRAND, ErrorOptions, Simulation, UmiOptions
 from lowvaf.errors import ParameterError
-from lowvaf.evidence import MOLECULE_KINDS, STRANDS, strands_of, supports_of
 from lowvaf.models import make_model
 from lowvaf.models.sites import Sites
 from lowvaf.simulate.counts import simulate_sites
-from lowvaf.simulate.molecules import size_chances
+from lowvaf.simulate.molecules import support_shares
 
 TRIALS = 10_000
 """Variants tried at each depth and fraction: a detection rate of 95% is then known to about 0.2%."""
@@ -32,8 +31,8 @@ TOLERANCE = 0.02
 """Of the depth or fraction that is searched for."""
 LEAST_VAF = 1e-8
 SURVEY_POSITIONS = 300
-RELATIVE_ERROR = np.array([1, 0.1, 0.1, 0.002])
-"""Of each support, beside a lone read. The families' is that of the real PIK3CA amplicons; the duplex's is assumed."""
+MOLECULE_SHARE = 0.18
+"""With UMIs, of a lone read's errors. A family then keeps a tenth of them, as in the real PIK3CA amplicons."""
 
 
 class Plan(Section):
@@ -69,12 +68,14 @@ class Plan(Section):
         share = 1 if self.umi == "none" else self.conversion
         return GENOMES_PER_NG * self.input_ng * share if self.input_ng else math.inf
 
+    def library(self, depth: int) -> UmiOptions:
+        is_duplex = self.umi == "duplex"
+        reads = min(depth / self.genomes / (1 + is_duplex), MOST_READS_PER_STRAND)
+        return UmiOptions(duplex=is_duplex, reads_per_strand=reads)
+
     def molecules(self, depth: int) -> np.ndarray:
         """With UMIs, the molecules that so many reads find: lone reads, families of 2, larger ones and duplexes."""
-        strands = 2 if self.umi == "duplex" else 1
-        unread, once, twice = size_chances(depth / self.genomes / strands, 3)
-        families = np.array([once, twice, max(1 - unread - once - twice, 0)])
-        return self.genomes * np.append(families * strands * unread ** (strands - 1), (strands - 1) * (1 - unread) ** 2)
+        return self.genomes * support_shares(self.library(depth))
 
     @property
     def molecule_limit(self) -> float:
@@ -137,24 +138,14 @@ def _rounded(depth: int) -> int:
 def _wild_type(plan: Plan, depth: int, positions: int, **spreads: float) -> Sites:
     rates = dict.fromkeys(("transition_rate", "transversion_rate"), plan.error_rate)
     errors = ErrorOptions.model_validate({**rates, **spreads, "indel_rate": 0, "dispersion": plan.dispersion})
-    targets, by_support = math.ceil(positions / 20), None if plan.umi == "none" else plan.molecules(depth)
-    depth = depth if by_support is None else max(round(by_support.sum()), 1)
+    targets = math.ceil(positions / 20)
     run = Simulation(
         samples=plan.samples, depth=depth, depth_spread=0, targets=targets, target_length=20, errors=errors
     )
-    sites = replace(simulate_sites(run)[0], panel_size=plan.panel_size)
-    return sites if by_support is None else _as_molecules(sites, by_support / by_support.sum())
-
-
-def _as_molecules(sites: Sites, shares: np.ndarray) -> Sites:
-    """Deal lone reads out to the kinds of evidence, each of which keeps its share of the errors."""
-    rng, supports, strands = np.random.default_rng(0), supports_of(MOLECULE_KINDS), strands_of(MOLECULE_KINDS)
-    is_both = strands == STRANDS.index("both")
-    shares = shares[supports] * np.where(is_both, supports > 0, 0.5)
-    errors = rng.multinomial(sites.alt_total, shares)
-    clean = rng.multinomial(sites.depth_total - sites.alt_total, shares)
-    alt, depth = rng.binomial(errors, RELATIVE_ERROR[supports]).astype(np.int32), (errors + clean).astype(np.int32)
-    return replace(sites, alt=alt, depth=depth, ref=depth - alt)
+    if plan.umi != "none":
+        errors = errors.model_copy(update={"molecule_share": MOLECULE_SHARE})
+        run = run.model_copy(update={"umi": plan.library(depth), "depth": math.ceil(plan.genomes), "errors": errors})
+    return replace(simulate_sites(run)[0], panel_size=plan.panel_size)
 
 
 def _checked(vaf: float) -> float:

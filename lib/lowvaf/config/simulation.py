@@ -11,6 +11,7 @@ MAX_POSITIONS = 10_000_000
 MAX_SIMULATED_DEPTH = 5_000_000
 MAX_CAPTURE_DEPTH = 500_000
 MAX_PLANTED = 1_000_000
+MOST_READS_PER_STRAND = 1000
 MAX_INDEL = 30
 """An inserted sequence is packed into one 64-bit number."""
 
@@ -69,7 +70,7 @@ class UmiOptions(Section):
     """Random bases in the UMI, which ends the read's name."""
     duplex: bool = False
     """Read both strands of each molecule, with half of the UMI at each end."""
-    reads_per_strand: float = Field(default=4, gt=0, le=1000)
+    reads_per_strand: float = Field(default=4, gt=0, le=MOST_READS_PER_STRAND)
     """Mean fragments read from a strand. Some strands get none."""
     error_rate: Rate = 0.003
     """Chance that a base of the UMI is misread."""

@@ -2,14 +2,10 @@
 
 import pickle
 import shutil
-from collections.abc import Mapping
 from functools import cache
-from io import BytesIO
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
-import numpy as np
 import pandas as pd
 from numcodecs import Blosc
 
@@ -54,21 +50,6 @@ def load(path: Path) -> Any:
     try:
         return pickle.loads(_CODEC.decode(path.read_bytes()))
     except (RuntimeError, ValueError, EOFError, pickle.UnpicklingError):
-        # A power cut does this. The folder goes too, since its being there says that its work is done.
-        discard(path.parent)
-        raise DataError(f"The cached work in {path.parent} was damaged, and has been removed. Run again.") from None
-
-
-def save_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    archive = BytesIO()
-    np.savez(archive, allow_pickle=False, **arrays)
-    write_whole(path, _CODEC.encode(archive.getbuffer()))
-
-
-def load_arrays(path: Path) -> dict[str, np.ndarray]:
-    try:
-        return dict(np.load(BytesIO(_CODEC.decode(path.read_bytes()))))
-    except (RuntimeError, ValueError, EOFError, BadZipFile):
         # A power cut does this. The folder goes too, since its being there says that its work is done.
         discard(path.parent)
         raise DataError(f"The cached work in {path.parent} was damaged, and has been removed. Run again.") from None

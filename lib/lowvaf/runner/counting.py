@@ -20,7 +20,7 @@ from lowvaf.pileup.assemble import sparse_rows
 from lowvaf.pileup.counter import TALLIES, Piece, count_region, kinds_in
 from lowvaf.pileup.coverage import CONTIG_SHIFT, depth_steps, least_target_depth
 from lowvaf.pileup.panel import cut_regions, load_region, size_of
-from lowvaf.runner.cache import code_key, key_of, load, load_arrays, save_arrays
+from lowvaf.runner.cache import code_key, key_of, load, save
 from lowvaf.runner.folder import prune
 from lowvaf.runner.realigning import Realigner
 from lowvaf.runner.saved import SavedModel, counting_setup
@@ -87,10 +87,10 @@ class ReadCounter:
     def _covered(self) -> pd.DataFrame:
         files, lengths = self._files(("covered",)), self._reference.lengths
         list(self._workers.map("Finding reads", partial(_cover, lengths, self._options), self._missing(files)))
-        least = least_target_depth(max(int(load_arrays(file)["peak"]) for file in files))
+        least = least_target_depth(max(load(file)[1] for file in files))
         covered = np.zeros((0, 2), np.int64)
         for file in files:
-            steps = load_arrays(file)["steps"]
+            steps = load(file)[0]
             covered = united(np.concatenate([covered, steps[steps[:, 2] >= least, :2]]))
         contig, (start, end) = covered[:, 0] >> CONTIG_SHIFT, (covered % (1 << CONTIG_SHIFT)).T
         return pd.DataFrame({"chrom": np.array(list(lengths), object)[contig], "start": start, "end": end})
@@ -164,8 +164,7 @@ def _panel_key(regions: list[pd.DataFrame]) -> str:
 
 
 def _cover(lengths: dict[str, int], options: PileupOptions, alignment: Alignment, file: Path) -> None:
-    steps, peak = depth_steps(alignment, lengths, options, file.parent)
-    save_arrays(file, {"steps": steps, "peak": np.array(peak)})
+    save(file, depth_steps(alignment, lengths, options, file.parent))
 
 
 def _count(
@@ -178,7 +177,7 @@ def _count(
 ) -> None:
     region = load_region(intervals, reference, primers, options.min_base_quality)
     for alignment, file in pieces:
-        save_arrays(file, count_region(alignment, region, options, file.parent, is_first)._asdict())
+        save(file, count_region(alignment, region, options, file.parent, is_first))
 
 
 def _find_alleles(
@@ -189,7 +188,7 @@ def _find_alleles(
 
     def pieces() -> Iterator[Piece]:
         for file in files:
-            yield (piece := Piece(**load_arrays(file)))
+            yield (piece := load(file))
             tallies.append(piece.tallies)
 
     return positions, with_haplotypes(sparse_rows(region, positions, pieces()), map(load, realigned)), np.array(tallies)
@@ -207,7 +206,7 @@ def _store_bases(
     first: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     alleles = pd.DataFrame({name: store.column(f"allele_{name}", rows.start, rows.stop) for name in ALLELE_COLUMNS})
-    positions, pieces = load_region(intervals, reference).positions(), [Piece(**load_arrays(file)) for file in files]
+    positions, pieces = load_region(intervals, reference).positions(), list(map(load, files))
     alleles["position"] -= start
     bases, count, depth = realigned_rows(positions, alleles, pieces, list(map(load, realigned)))
     stores.write_region(path, {"bases": bases}, sample=first, position=start)

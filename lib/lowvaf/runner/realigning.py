@@ -18,10 +18,10 @@ from lowvaf.inputs.alignments import Alignment
 from lowvaf.inputs.alleles import Allele, normalised
 from lowvaf.inputs.gather import Inputs
 from lowvaf.inputs.reference import Reference
-from lowvaf.pileup.counter import Piece, kinds_in
+from lowvaf.pileup.counter import kinds_in
 from lowvaf.pileup.fragments import fragments_at, unmapped_mates
 from lowvaf.pileup.panel import load_region
-from lowvaf.runner.cache import load, load_arrays, save
+from lowvaf.runner.cache import load, save
 from lowvaf.runner.workers import Workers
 
 HAPLOTYPE_COLUMNS = ["chrom", *Allele._fields]
@@ -102,11 +102,7 @@ def _near(haplotypes: pd.DataFrame, intervals: pd.DataFrame) -> pd.DataFrame:
 
 def _hints(samples: list[str], intervals: pd.DataFrame, pieces: list[Path]) -> list[tuple]:
     chrom = np.repeat(intervals["chrom"].to_numpy(object), intervals["end"] - intervals["start"])
-    return [
-        hint
-        for sample, file in zip(samples, pieces, strict=True)
-        for hint in hints_in(Piece(**load_arrays(file)), chrom, sample)
-    ]
+    return [hint for sample, file in zip(samples, pieces, strict=True) for hint in hints_in(load(file), chrom, sample)]
 
 
 def _find(

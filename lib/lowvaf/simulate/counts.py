@@ -10,10 +10,12 @@ import xarray as xr
 from lowvaf.config.simulation import Simulation
 from lowvaf.counts import BASES, BOTH, OBSERVATIONS, SITE_KEY, make_counts, sequence_features
 from lowvaf.errors import ParameterError
+from lowvaf.evidence import MOLECULE_KINDS
 from lowvaf.inputs.alleles import normalised
 from lowvaf.inputs.reference import ListedBases
 from lowvaf.models.sites import Sites, sites_from_counts
 from lowvaf.simulate.changes import INDELS, SUBSTITUTIONS, Changes, block_changes
+from lowvaf.simulate.molecules import kind_chances, kind_shares, lineage_chances
 from lowvaf.simulate.panel import PRIMER_LENGTH, Panel, Stream, fragment_lengths, generator, read_lengths
 from lowvaf.simulate.variants import plant, truth_table
 
@@ -23,8 +25,6 @@ MAX_CELLS = 20_000_000
 
 def simulate_counts(simulation: Simulation) -> tuple[xr.Dataset, pd.DataFrame]:
     """The Counts of a simulated run, and its truth: sample, chrom, pos, ref, alt, vaf."""
-    if simulation.umi:
-        raise ParameterError("simulate: libraries with `umi` are made as reads only. Run them with `lowvaf call`.")
     if len(simulation.libraries) * simulation.targets * simulation.target_length > MAX_CELLS:
         raise ParameterError(f"simulate: counts are drawn for at most {MAX_CELLS:,} libraries x positions.")
     panel, planted = plant(simulation)
@@ -41,7 +41,15 @@ def simulate_counts(simulation: Simulation) -> tuple[xr.Dataset, pd.DataFrame]:
         ref=np.array(list(BASES))[panel.sequence[places]], context=context, homopolymer=homopolymer
     )
     alleles = _describe_indels(panel, places, np.concatenate([part[0] for part in blocks]))
-    counts = make_counts(list(simulation.libraries), positions, bases, alleles, allele_count, allele_depth)
+    counts = make_counts(
+        list(simulation.libraries),
+        positions,
+        bases,
+        alleles,
+        allele_count,
+        allele_depth,
+        evidence=MOLECULE_KINDS[: bases.shape[2]],
+    )
     return counts, truth_table(panel, planted)
 
 
@@ -77,16 +85,22 @@ def _draw_block(changes: Changes, targets: np.ndarray) -> tuple[np.ndarray, np.n
     panel, simulation = changes.panel, changes.panel.simulation
     libraries, rows = simulation.libraries, np.arange(len(changes.places))
     ref, shares = panel.sequence[changes.places], _evidence_shares(simulation)
-    depth = np.empty((len(libraries), 3, len(rows)), np.int32)
+    shares = kind_shares(shares, simulation.umi) if simulation.umi else shares
+    greatest = shares.max(axis=1)[:, None, None]
+    relative = shares[:, None, :] / np.where(greatest, greatest, 1)
+    depth = np.empty((len(libraries), len(shares), len(rows)), np.int32)
     drawn = np.zeros((*depth.shape, changes.length.shape[1]), np.int32)
     for library, (name, specimen) in enumerate(libraries.items()):
         rng = generator(simulation, Stream.SAMPLING, library, changes.block)
         expected = panel.depths(library)[targets]
         # A target's positions share their fragments, and so the noise in their depth.
-        fragments = rng.poisson(expected[:, None] * shares[:, None, :].max(axis=2, keepdims=True))
-        depth[library] = (fragments * (shares > 0)[:, None, :]).reshape(3, -1)
-        chance = changes.chances(library, name, specimen)
-        chance[:BOTH] += chance[BOTH] * (1 - chance[:BOTH, :, SUBSTITUTIONS].sum(axis=2, keepdims=True))
+        fragments = rng.poisson(expected[:, None] * greatest)
+        depth[library] = np.rint(fragments * relative).reshape(len(shares), -1)
+        if simulation.umi:
+            chance = kind_chances(lineage_chances(changes, library, name, specimen, simulation.umi))
+        else:
+            chance = changes.chances(library, name, specimen)
+            chance[:BOTH] += chance[BOTH] * (1 - chance[:BOTH, :, SUBSTITUTIONS].sum(axis=2, keepdims=True))
         chance[:, rows, ref] = 0
         for evidence in np.flatnonzero(shares.any(axis=1)):
             drawn[library, evidence] = rng.binomial(depth[library, evidence, :, None], chance[evidence].clip(max=1))

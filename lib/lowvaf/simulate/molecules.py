@@ -26,10 +26,29 @@ def lineage_chances(changes: Changes, library: int, name: str, specimen: str, op
     return np.stack([forward, reverse, top - in_pcr, bottom - in_pcr, whole, in_pcr / (PCR_CYCLES / 2)]).clip(0, 1)
 
 
-def size_chances(mean: float, sizes: int) -> np.ndarray:
-    """The chances that a strand is read 0, 1, ... times: negative binomial."""
-    steps, odds = np.arange(sizes - 1), mean / (mean + SIZE_SHAPE)
-    return np.cumprod([(1 - odds) ** SIZE_SHAPE, *(odds * (steps + SIZE_SHAPE) / (steps + 1))])
+def support_shares(options: UmiOptions) -> np.ndarray:
+    """The shares of all molecules that end up with each support. A strand's reads are negative binomial."""
+    odds = options.reads_per_strand / (options.reads_per_strand + SIZE_SHAPE)
+    unread, once, twice = np.cumprod([(1 - odds) ** SIZE_SHAPE, odds * SIZE_SHAPE, odds * (SIZE_SHAPE + 1) / 2])
+    families = np.array([once, twice, max(1 - unread - once - twice, 0)])
+    return np.append(2 * unread * families, (1 - unread) ** 2) if options.duplex else np.append(families, 0)
+
+
+def kind_shares(of_reads: np.ndarray, options: UmiOptions) -> np.ndarray:
+    """From the shares of fragments by READ_KINDS, those of molecules by MOLECULE_KINDS."""
+    lone, pairs, larger, duplexes = support_shares(options)
+    by_direction = of_reads[:2] + of_reads[2] / 2
+    return np.vstack([lone * of_reads, pairs * by_direction, larger * by_direction, duplexes * of_reads.sum(axis=0)])
+
+
+def kind_chances(lineage: np.ndarray) -> np.ndarray:
+    """From `lineage_chances`, the chance that each of MOLECULE_KINDS shows a change.
+
+    Cycle c makes 2^(c - 1) copies, and n reads all descend from one of them with the chance 2^(-c n).
+    """
+    forward, reverse, top, bottom, whole, per_copy = lineage
+    lone, pair, three = (whole + (top + bottom) / 2 + per_copy * copies for copies in (PCR_CYCLES / 2, 1 / 2, 1 / 6))
+    return np.stack([lone + forward, lone + reverse, lone, pair, pair, three, three, whole])
 
 
 def sequenced_copies(molecules: Drawn, options: UmiOptions, rng: np.random.Generator) -> tuple[Drawn, np.ndarray]:
