@@ -26,7 +26,7 @@ FAMILIES_FOR_COMPOSITION = 32
 
 
 def group(templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each template's family, a number under the count of templates or -1; and whether its UMIs were too crowded."""
+    """Each template's family, numbered as they first come, or -1; and whether its UMIs were too crowded."""
     keys = np.empty(len(templates), np.int64)
     _hash_all(templates, keys)
     node, distinct = pd.factorize(keys)
@@ -48,7 +48,7 @@ def group(templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows = np.flatnonzero(is_crowded)
         share = molecules[rows] / np.bincount(site[family[rows]])[site[family[rows]]]
         family[rows] = np.where(_sampled(family[rows], templates[rows, NAME_HASH], share), len(nodes) + rows, -1)
-        family[family >= 0] = pd.factorize(family[family >= 0])[0]
+    family[family >= 0] = pd.factorize(family[family >= 0])[0]
     return family, is_crowded
 
 

@@ -15,7 +15,7 @@ from lowvaf.inputs.contigs import some
 NONE, NAME, CONSENSUS, UNKNOWN = "none", "name", "consensus", "auto"
 """A source is one of these, a tag, or read structures. UNKNOWN is a file with too few reads to tell."""
 NAME_UMI = re.compile(r"[:_]r?([ACGTN]{3,}(?:[-+_]r?[ACGTN]{3,})?)$")
-FEW_READS, MANY_READS = 64, 2000
+FEW_READS, SOME_READS, MANY_READS = 64, 400, 2000
 MOST_ALIKE = 0.8
 """A sequence that more of the reads share is the library's barcode, or a filler."""
 
@@ -24,21 +24,23 @@ def find_source(alignment: Alignment, setting: str) -> str:
     if setting == NONE:
         return NONE
     with first_reads(alignment) as file:
-        reads = list(islice(file, FEW_READS))
-        if any(map(_is_consensus, reads)):
+        reads = list(islice(file, SOME_READS))
+        if any(map(_is_consensus, reads[:FEW_READS])):
             return CONSENSUS
+        found = [tag for tag in ("MI", "RX") if any(read.has_tag(tag) for read in reads)]
         if read_structures(setting):
             # A tool that wrote the tag has taken the UMI out of the bases.
-            return "RX" if any(read.has_tag("RX") for read in reads) else setting
+            return "RX" if "RX" in found else setting
         if setting != UNKNOWN or not reads:
             return setting
-        found = [source for source in ("MI", "RX", NAME) if any(_umi_of(read, source) for read in reads)]
+        named = [_umi_of(read, NAME) for read in reads[:FEW_READS]]
+        found += [NAME] * (named.count(None) <= len(named) / 2)
         reads += islice(file, MANY_READS if found else 0)
     for source in found:
-        umis = Counter(umi for read in reads if (umi := _umi_of(read, source)))
-        if source == NAME and umis.total() < len(reads) / 2:
-            continue
-        if source == "MI" or max(umis.values()) <= MOST_ALIKE * umis.total():
+        umis = Counter(filter(None, (_umi_of(read, source) for read in reads)))
+        # A tag says that it is a UMI, and a small file may hold little but one family.
+        is_trusted = source != NAME and len(reads) < MANY_READS
+        if is_trusted or max(umis.values(), default=1) <= MOST_ALIKE * umis.total():
             return source
     return UNKNOWN if found and len(reads) < FEW_READS else NONE
 

@@ -23,7 +23,7 @@ from lowvaf.pileup import records, tags
 BLOCK_HEADER, LARGEST_BLOCK = 18, 1 << 16
 BLOCKS_IN_A_BATCH = 8
 """Few enough to be counted while still in the processor's cache."""
-FIRST_HELD_BYTES = 1 << 27
+FIRST_HELD_BYTES = 1 << 28
 FAULTS = {
     records.DAMAGED: "is damaged or cut short, or its index is another file's. Copy both again from their source",
     records.UNSORTED: "is not sorted by coordinate, or its index is another file's. Sort and index it with samtools",
