@@ -37,8 +37,7 @@ from lowvaf.limits import MAX_READ_INDEL_LENGTH
 
 BASES = "ACGT"
 OBSERVATIONS = (*BASES, "del")
-EVIDENCE = READ_KINDS
-FWD, REV, BOTH = range(3)
+FWD, REV, BOTH = range(len(READ_KINDS))
 SUBSTITUTIONS = tuple(f"{ref}>{alt}" for ref in BASES for alt in BASES if ref != alt)
 """In this order the complement of each stands as far from the end as it does from the start."""
 FLANKS = tuple(f"{before}_{after}" for before in BASES for after in BASES)
