@@ -6,18 +6,14 @@ import numpy as np
 from scipy import special
 
 from lowvaf.haplotypes import locus as loci
-from lowvaf.haplotypes.alignment import CLIP, END, FIRST, FROM, KIND, MATCH, MISMATCH, READ, SCORE, START, STOP, TO
-from lowvaf.haplotypes.locus import SHORT, Haplotype, Locus, stretch_around
-from lowvaf.inputs.alleles import Allele, allele_in, shared_start
+from lowvaf.haplotypes.alignment import END, FIRST, FROM, KIND, READ, SCORE, START, STOP, TO
+from lowvaf.haplotypes.locus import ONE_BASE, SHORT, Haplotype, Locus, distinct, stretch_around
+from lowvaf.inputs.alleles import allele_in, shared_start
 from lowvaf.inputs.reference import Reference
 from lowvaf.pileup.fragments import Fragments
 from lowvaf.pileup.records import SKIP
 
 NEITHER, REF, ALT = range(3)
-ONE_BASE = MATCH - MISMATCH
-"""What one good base adds to a score. A haplotype must beat each of its rivals by this much."""
-TWO_BASES = 2 * MATCH - CLIP
-"""And the reference by this much, so that no SNV at a read's end passes for an indel."""
 TINY = 2
 """Indels up to this length are ordinary errors, found at every position."""
 DOMINANCE = 10
@@ -38,7 +34,7 @@ class Assignment:
         self.reads = [locus.differing_near(haplotype) for haplotype in self.haplotypes]
         """For each haplotype, the reads that were aligned to it."""
         self.placed = [locus.placements(*pair) for pair in zip(self.reads, self.haplotypes, strict=True)]
-        aligned = np.unique(np.concatenate(self.reads))
+        aligned = distinct(np.concatenate(self.reads))
         plain, score = locus.placements(aligned, None), fragments.length.astype(np.int64)
         self.span = np.column_stack([fragments.start, fragments.end]).astype(np.int64)
         """What each read covers of the reference, with any clipped bases that match it."""
@@ -47,7 +43,7 @@ class Assignment:
         self.gain = [placed[:, SCORE] - score[reads] for reads, placed in zip(self.reads, self.placed, strict=True)]
         """How much better each of those reads fits it than the reference."""
 
-        self.seen = [number for number, gain in enumerate(self.gain) if (gain >= self._needed(number)).any()]
+        self.seen = [number for number, gain in enumerate(self.gain) if (gain >= self.haplotypes[number].needed).any()]
         """The haplotypes that are in the sample."""
         near = [
             pair for pair in permutations(self.seen, 2) if self.haplotypes[pair[0]].is_near(self.haplotypes[pair[1]])
@@ -66,7 +62,7 @@ class Assignment:
 
     def carrying(self, number: int) -> np.ndarray:
         """The reads that show a haplotype."""
-        return self.reads[number][self.fits[number] & (self.gain[number] >= self._needed(number))]
+        return self.reads[number][self.fits[number] & (self.gain[number] >= self.haplotypes[number].needed)]
 
     def verdicts(self, number: int) -> np.ndarray:
         """For each read: ALT; REF if it covers the place and shows anything else; or NEITHER."""
@@ -83,9 +79,12 @@ class Assignment:
         return [other for other in self.seen if other != number and haplotype.excludes(self.haplotypes[other])]
 
     def undecided(self, number: int) -> np.ndarray:
-        """The reads that lean to a haplotype, but show neither it nor a rival."""
-        decided = [self.carrying(other) for other in (number, *self.rivals(number))]
-        return np.setdiff1d(self.reads[number][self.gain[number] > 0], np.concatenate(decided))
+        """For each read, whether it leans to a haplotype, but shows neither it nor a rival."""
+        leans = np.zeros(len(self.span), bool)
+        leans[self.reads[number]] = self.gain[number] > 0
+        for other in (number, *self.rivals(number)):
+            leans[self.carrying(other)] = False
+        return leans
 
     def usable(self, number: int) -> np.ndarray:
         """The reads in which the allele lies under no primer, whether masked or clipped, and in no skip."""
@@ -100,9 +99,6 @@ class Assignment:
         hidden[near[near[:, KIND] == SKIP, READ]] = True
         return ~hidden
 
-    def _needed(self, number: int) -> int:
-        return ONE_BASE if self.haplotypes[number].is_snv else TWO_BASES
-
     def _leads(self, number: int, other: int) -> np.ndarray:
         """By how much each of a haplotype's reads fits it better than another; endless if the read can have both."""
         reads, gain, theirs = self.reads[number], self.gain[number], np.zeros(len(self._shortfall), np.int64)
@@ -114,7 +110,7 @@ class Assignment:
 
     def _wins(self, number: int, lead: np.ndarray) -> int:
         """The fragments that show a haplotype, and that another explains less well."""
-        shown = (self.gain[number] >= self._needed(number)) & (lead >= ONE_BASE)
+        shown = (self.gain[number] >= self.haplotypes[number].needed) & (lead >= ONE_BASE)
         return self.locus.fragments_among(self.reads[number][shown])
 
     def _is_error_of(self, number: int, other: int, wins: int, losses: int) -> bool:
@@ -143,17 +139,18 @@ def _one_error_apart(one: Haplotype, other: Haplotype) -> bool:
 
 def _small_rivals(locus: Locus, haplotypes: list[Haplotype]) -> list[Haplotype]:
     """The SNVs and tiny indels that the reads spell within the short haplotypes, and that could pass for them."""
-    rivals: dict[Allele, Haplotype] = {}
-    for haplotype in (haplotype for haplotype in haplotypes if not haplotype.is_long):
-        near = locus.differences_in(haplotype.start - SHORT, haplotype.end + SHORT)
-        along, used = near[:, END] - near[:, START], near[:, TO] - near[:, FROM]
-        is_inside = (near[:, START] >= haplotype.start) & (near[:, END] <= haplotype.end)
-        is_snv = (along == used) & is_inside & (not haplotype.allele.is_plain_indel)
-        is_tiny = (along != used) & (near[:, KIND] < SKIP) & (along + used <= TINY)
-        for allele, reads in locus.tally(near[is_snv | is_tiny]).items():
-            if len(reads) > 1 and (rival := Haplotype(allele, locus.stretch)).excludes(haplotype):
-                rivals[allele] = rival
-    return [rivals[allele] for allele in sorted(rivals.keys() - {haplotype.allele for haplotype in haplotypes})]
+    if not (short := [haplotype for haplotype in haplotypes if not haplotype.is_long]):
+        return []
+    found = locus.differences[locus.differences[:, KIND] < SKIP]
+    start, end, used = found[:, START], found[:, END], found[:, TO] - found[:, FROM]
+    is_snv, chosen = end - start == used, np.zeros(len(found), bool)
+    is_tiny = ~is_snv & (end - start + used <= TINY)
+    for haplotype in short:
+        chosen |= is_tiny & (start <= haplotype.end) & (end >= haplotype.start)
+        if not haplotype.allele.is_plain_indel:
+            chosen |= is_snv & (start >= haplotype.start) & (end <= haplotype.end)
+    rivals = locus.tally(found[chosen], least=2).keys() - {haplotype.allele for haplotype in haplotypes}
+    return [Haplotype(allele, locus.stretch) for allele in sorted(rivals)]
 
 
 def window_of(reference: Reference, chrom: str, pos: int, ref: str, alt: str) -> tuple[int, int]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from lowvaf.pileup.hints import SEED
 
-ANCHOR, OVERLAP = 6, 20
-"""Reference bases that a read must have before the clipped ones; and bases by which one read extends another."""
+OVERLAP = 20
+"""Bases by which one read extends another."""
 LONGEST_TAIL, MOST_VOTERS = 400, 30
 CHECKED, LEAST_IDENTITY, FEWEST_TRIPLETS = 40, 0.85, 7
 """A tail is back on the reference if so many of its next bases match so well, and are no simple repeat."""
@@ -19,10 +19,12 @@ def follow(reference: bytes, at: int, tail: bytes, reads: bytes) -> tuple[bytes,
     `tail` starts where reads leave the reference. It is extended by the consensus of the `reads` (one a line) that
     hold its end, until it is the reference again: further on for a deletion, and further back for a duplication.
     """
-    more = _continuation(reference[at - ANCHOR : at] + tail, reads)
+    more = _continuation(tail, reads)
     while True:
         tail += more
-        more = _continuation(tail[-OVERLAP:], reads) if OVERLAP <= len(tail) < LONGEST_TAIL else b""
+        # A tail that repeats itself has been led round in a circle.
+        goes_on = OVERLAP <= len(tail) < LONGEST_TAIL and tail.count(tail[-OVERLAP:]) == 1
+        more = _continuation(tail[-OVERLAP:], reads) if goes_on else b""
         if found := _return_to(reference, at, tail, is_whole=not more):
             inserted, resumes = found
             return tail[:inserted] + reference[resumes:at], max(resumes - at, 0)

@@ -1,14 +1,16 @@
 """A locus: one sample's reads over a stretch of the reference, and the haplotypes that they may come from."""
 
+from collections import defaultdict
 from functools import cached_property
 
 import numpy as np
 
 from lowvaf.haplotypes import alignment
-from lowvaf.haplotypes.alignment import END, READ, START
+from lowvaf.haplotypes.alignment import CLIP, END, KIND, MATCH, MISMATCH, READ, START, TO
 from lowvaf.inputs.alleles import Allele, Stretch
 from lowvaf.inputs.reference import Reference
 from lowvaf.pileup.fragments import Fragments
+from lowvaf.pileup.records import DELETION, INSERTION, SOFT_CLIP
 
 FLANK = 600
 """Reference on each side of a locus. The far end of a deletion or duplication is looked for within it."""
@@ -16,12 +18,22 @@ NEAR = 20
 """An aligner may clip a read, or put a gap in it, this far from the allele that it carries."""
 SHORT = 10
 """Up to this length, an allele is about as likely to be seen as the reference."""
+LONG_PROOF = 4
+"""The bases of a longer allele that a read must hold. An adapter would often match two."""
+ONE_BASE = MATCH - MISMATCH
+"""What one good base adds to a score."""
 
 
 def stretch_around(reference: Reference, chrom: str, start: int, end: int) -> Stretch:
     """A range with its flanks, which hold N past the ends of the contig."""
     start, end = start - FLANK, end + FLANK
     return Stretch(start, (b"N" * -start + reference.fetch(chrom, start, end)).ljust(end - start, b"N"))
+
+
+def distinct(values: np.ndarray) -> np.ndarray:
+    """As `np.unique`, which is several times as slow on arrays that are nearly in order."""
+    values = np.sort(values, kind="stable")
+    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]
 
 
 def window_of(allele: Allele) -> tuple[int, int]:
@@ -51,6 +63,12 @@ class Haplotype:
         """A read that is aligned on the left must reach this far to have met two bases that differ."""
         self.left_proof = stretch_end - from_right[proof] - 1
         """The same for a read that is aligned on the right."""
+        if self.is_long:
+            self.right_proof = max(self.right_proof, self.departs + LONG_PROOF)
+            self.left_proof = min(self.left_proof, self.rejoins - LONG_PROOF)
+        bases = LONG_PROOF if self.is_long else 2
+        self.needed = ONE_BASE if self.is_snv else bases * MATCH - CLIP
+        """By how much a read must fit it better than the reference, so that no SNV at a read's end passes for it."""
 
     def overlaps(self, other: "Haplotype") -> bool:
         return self.start <= other.end and other.start <= self.end
@@ -76,7 +94,7 @@ class Locus:
         """A row for each way in which a read, as it is aligned, differs from the reference."""
         count = len(self._reads)
         while True:
-            found = np.empty((count, alignment.TO + 1), np.int64)
+            found = np.empty((count, TO + 1), np.int64)
             count = alignment.list_differences(self._reads, *self._letters, self.reference, self.stretch.start, found)
             if count <= len(found):
                 return found[:count]
@@ -85,9 +103,16 @@ class Locus:
         return self.differences[(self.differences[:, START] <= end) & (self.differences[:, END] >= start)]
 
     def differing_near(self, haplotype: Haplotype) -> np.ndarray:
-        """The reads that can fit a haplotype better than the reference."""
-        reach = NEAR if haplotype.growth else 0
-        return np.unique(self.differences_in(haplotype.start - reach, haplotype.end + reach)[:, READ])
+        """The reads that can fit a haplotype better than the reference: those with a gap near it, or a clip or a
+        mismatch where it parts from the reference."""
+        near = self.differences_in(
+            min(haplotype.start, haplotype.left_proof) - NEAR, max(haplotype.end, haplotype.right_proof) + NEAR
+        )
+        at, kind = near[:, START], near[:, KIND]
+        reach = NEAR * (kind == SOFT_CLIP)
+        parts = (haplotype.departs - reach <= at) & (at < haplotype.right_proof + reach)
+        parts |= (haplotype.left_proof - reach <= at) & (at < haplotype.rejoins + reach)
+        return distinct(near[parts | (kind == INSERTION) | (kind == DELETION), READ])
 
     def placements(self, reads: np.ndarray, haplotype: Haplotype | None) -> np.ndarray:
         """The best alignment of some reads to a haplotype or, if None, to the reference."""
@@ -98,22 +123,22 @@ class Locus:
         return placed
 
     def fragments_among(self, reads: np.ndarray) -> int:
-        return len(np.unique(self.fragments.fragment[reads]))
+        return len(distinct(self.fragments.fragment[reads]))
 
-    def allele_of(self, start: int, end: int, first: int, stop: int) -> Allele | None:
-        """The allele that puts `Fragments.bases[first:stop]` in place of a range; None if unknown or no change."""
-        new, old = self.fragments.bases[first:stop].tobytes(), self.stretch.between(start, end)
-        if new == old or (new + old).strip(b"ACGT") or len(old) != end - start:
-            return None
-        return self.stretch.allele(start, end, new)
+    def tally(self, changes: np.ndarray, least: int = 1) -> dict[Allele, list[int]]:
+        """For each allele among rows like those of `differences`, the reads that spell it: `least` or more alike."""
+        letters, reads = self.text, defaultdict[tuple, list[int]](list)
+        for read, _, start, end, first, stop in changes.tolist():
+            reads[start, end, letters[first:stop]].append(read)
+        alleles = defaultdict[Allele, list[int]](list)
+        for (start, end, new), own in reads.items():
+            if len(own) >= least:
+                old = self.stretch.between(start, end)
+                if new != old and len(old) == end - start and not (new + old).strip(b"ACGT"):
+                    alleles[self.stretch.allele(start, end, new)] += own
+        return alleles
 
-    def tally(self, changes: np.ndarray) -> dict[Allele, list[int]]:
-        """For each allele among rows like those of `differences`, the reads that spell it."""
-        rows: dict[tuple, list[int]] = {}
-        for row, (start, end, first, stop) in enumerate(changes[:, START:].tolist()):
-            rows.setdefault((start, end, self.fragments.bases[first:stop].tobytes()), []).append(row)
-        reads: dict[Allele, list[int]] = {}
-        for same in rows.values():
-            if allele := self.allele_of(*changes[same[0], START:].tolist()):
-                reads.setdefault(allele, []).extend(changes[same, READ].tolist())
-        return reads
+    @cached_property
+    def text(self) -> bytes:
+        """`Fragments.bases`, with the letters that `differences` has filled in."""
+        return self.fragments.bases.tobytes()

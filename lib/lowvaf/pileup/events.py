@@ -174,7 +174,7 @@ def _left_aligned(
         if 0 <= index < read.length and not position <= place < position - change:
             is_good = data[read.quality + index] >= layout.min_base_quality
             if is_good and code_at(data, read, index) & ~reference[place + shift]:
-                tally.events[find_event(owner, position, position + COMPOUND, 0, 0, tally), COUNT] += 1
+                tally.events[find_event(owner, anchor, anchor + COMPOUND, 0, 0, tally), COUNT] += 1
                 break
     for index in range(max(change, 0)):
         tally.text[tally.used[TEXT_USED] + index] = unit[(anchor + 1 - position + index) % size]

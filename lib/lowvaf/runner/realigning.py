@@ -115,10 +115,10 @@ def _find(
 ) -> None:
     found, rows = [], windows.to_numpy().tolist()
     for number, fragments in fragments_at(alignment, windows, options, primers, file.parent):
-        chrom, start, end = rows[number]
+        chrom, start, end, linked = rows[number]
         locus = Locus(fragments, stretch_around(reference, chrom, start, end), options.min_base_quality)
         unmapped = cache(partial(unmapped_mates, alignment, chrom, start - FLANK, end + FLANK, file.parent))
-        found += [(chrom, *allele) for allele in find_haplotypes(locus, start, end, unmapped)]
+        found += [(chrom, *allele) for allele in find_haplotypes(locus, start, end, linked, unmapped)]
     save(file, found)
 
 
