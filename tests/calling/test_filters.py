@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -23,9 +24,9 @@ def test_strand_bias_needs_both_size_and_significance():
     assert switched_off[["filter", "flags", "genotype"]].tolist() == ["PASS", "strand_bias", "0/1"]
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_uneven_strands_are_only_a_flag_if_the_rarer_one_would_be_called(method):
-    row = row_of(Cohort().plant("s1", 30, (0.4, 0.04)).calls(method).candidates, "s1", 30)
+@pytest.mark.parametrize(("method", "rarer"), [*((method, 0.04) for method in METHODS), ("backtrack", 0.002)])
+def test_uneven_strands_are_only_a_flag_if_the_rarer_one_shows_the_allele(method, rarer):
+    row = row_of(Cohort().plant("s1", 30, (0.4, rarer)).calls(method).candidates, "s1", 30)
     assert row[["filter", "flags", "genotype"]].tolist() == ["PASS", "strand_bias", "0/1"]
 
 
@@ -130,6 +131,13 @@ def test_an_allele_that_all_share_is_neither_called_nor_ruled_out():
     assert set(genotypes_at(calls, 10, cohort.other(10)).values()) == {"./."}
     known = call_sites(fit, replace(context, known=cohort.listed(10))).known
     assert known[["status", "filter"]].to_numpy().tolist() == [["undetermined", "shared_by_all"]] * 16
+
+
+def test_a_conspicuous_allele_that_is_not_called_is_not_ruled_out():
+    cohort = Cohort().plant("s0", 10, 0.02)
+    fit, context = cohort.fitted(min_qval=1000)
+    fit = replace(fit, qval=np.minimum(fit.qval, 1), conspicuous=fit.sites.alt_total > 50)
+    assert call_sites(fit, context).candidates[["filter", "genotype"]].to_numpy().tolist() == [["low_qval", "./."]]
 
 
 def test_every_switch_belongs_to_a_filter_and_a_filter_of_ones_own_joins_them():

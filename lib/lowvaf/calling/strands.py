@@ -13,6 +13,8 @@ from lowvaf.models.tails import beta_binomial_tail
 
 TIE = 1e-7
 """Tables whose log probabilities differ by less are equally likely."""
+OTHER_STRAND_LOG_P = math.log(0.001)
+"""The other strand is asked about one allele, so it pays no penalty for discovery."""
 STRAY_SHARE = 0.02
 """A strand with less of the depth than this is not covered: its few reads may all be copies of a primer dimer."""
 LONGEST_MISREAD_INDEL = 2
@@ -44,16 +46,16 @@ def strand_bias(alt: np.ndarray, ref: np.ndarray, depth: np.ndarray) -> dict[str
 def rests_on_one_strand(fit: Fit, context: CallingContext, site: np.ndarray, column: np.ndarray) -> np.ndarray:
     """Whether misreading on one strand could explain each observation.
 
-    It could not if the other strand, where the allele is rarer, would be called on its own, or is not covered.
+    It could not if the other strand, where the allele is rarer, shows it on its own, or is not covered.
     """
     alt, depth = fit.sites.alt[site, column], fit.sites.depth[site, column]
     (alt_f, alt_r), (depth_f, depth_r) = by_strand(alt), by_strand(depth)
     forward_is_rarer = alt_f * depth_r < alt_r * depth_f
     kept = np.where(forward_is_rarer[:, None], *by_strand(np.eye(alt.shape[1]))) > 0
-    qval, _ = context.model.score(fit.null[site, column], alt * kept, depth * kept)
+    qval, log_p = context.model.score(fit.null[site, column], alt * kept, depth * kept)
     covered = np.where(forward_is_rarer, depth_f, depth_r) >= STRAY_SHARE * (depth_f + depth_r)
     misreadable = np.abs(length_change(fit.sites.table))[site] <= LONGEST_MISREAD_INDEL
-    return covered & misreadable & (qval < context.min_qval)
+    return covered & misreadable & (qval < context.min_qval) & (log_p >= OTHER_STRAND_LOG_P)
 
 
 @kernel
