@@ -200,6 +200,8 @@ def main() -> None:
     # Importing makes a million objects that stay to the end. Searching them for garbage was a fifth of a short run.
     gc.set_threshold(GARBAGE_THRESHOLD)
     atexit.register(gc.freeze)
+    # xarray imports all of Dask if it can, for arrays that lowvaf never makes. runner/cluster.py lifts this.
+    sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
     try:
         app()
     except MemoryError:

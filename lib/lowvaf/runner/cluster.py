@@ -2,6 +2,7 @@
 
 import platform
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager
@@ -15,6 +16,8 @@ from lowvaf.runner.progress import Progress
 from lowvaf.runner.variables import PACKAGE
 
 NO_DASK = "A cluster needs Dask. Install lowvaf with its `cluster` extra: see docs/clusters.md."
+if sys.modules.get("dask") is None:
+    sys.modules.pop("dask", None)
 try:
     import distributed
     from distributed.client import ClosedClientError

@@ -1,5 +1,6 @@
 """Notebooks, executed by papermill on this interpreter's own kernel."""
 
+import gc
 import logging
 import os
 import tempfile
@@ -108,7 +109,9 @@ class _Kernel(AsyncKernelManager):
         self._clients: list[AsyncKernelClient] = []
 
     async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-        await super().start_kernel(**options | self._launch)
+        collect_less = f"--IPKernelApp.exec_lines=__import__('gc').set_threshold({gc.get_threshold()[0]})"
+        arguments = [*options.get("extra_arguments", ()), collect_less]
+        await super().start_kernel(**options | self._launch | {"extra_arguments": arguments})
 
     def client(self, **options: Any) -> AsyncKernelClient:  # type: ignore[override]
         self._clients.append(super().client(**options))

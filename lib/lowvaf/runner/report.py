@@ -44,6 +44,8 @@ def report_on(run: Run, notebooks: Path | None = None) -> Path:
                 (staging / f"{source.stem}.html").write_text(page, "utf-8")
                 if source == standard[-1]:
                     (staging / INDEX).write_text(notebook_page(notebook, given.name, links, code=False), "utf-8")
+                elif source == standard[0]:
+                    _ = run.context  # Publishing needs this, and a second core can load it while the notebooks run.
         run.take_over_from_notebooks()
         return run.publish() / INDEX
 
