@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from lowvaf.calling.filters import PASS
@@ -94,10 +95,11 @@ def _of_controls(results: Results) -> Iterator[News]:
 
 
 def _detected(results: Results) -> pd.DataFrame | None:
-    """Known variants, the strongest first. One that is too weak for a call is given with its p-value."""
+    """Known variants, the rarest and then the strongest first. One that is no call is given with its p-value."""
     if results.known is None:
         return None
-    rows = results.known[results.known["status"] == "detected"].sort_values("p_value", kind="stable")
+    rows = results.known[results.known["status"] == "detected"]
+    rows = rows.iloc[np.lexsort((rows["p_value"], rows.groupby(SITE_KEY)["pos"].transform("size")))]
     p_values = " with p = " + rows["p_value"].map(FORMATS["probability"]).astype(str)
     return rows.assign(known=rows["name"], remark=p_values.where(rows["qval"] < results.context.min_qval, ""))
 

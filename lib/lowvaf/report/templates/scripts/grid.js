@@ -62,14 +62,13 @@ function knownGrid(table) {
   grid.addEventListener("scroll", () => fill(() => grid.scrollHeight - grid.scrollTop < 3 * grid.clientHeight));
   onPrint(grid, () => fill(() => true));
   const key = Object.entries(SYMBOLS).filter(([status]) => table.meanings.has(status));
+  const entry = (look, symbol, label) =>
+    element("span", { className: "entry" }, element("span", { className: `swatch ${look}` }, symbol), ` ${label}`);
   return [
     note(
       `${counted(variants.length, "variant")} in ${counted(samples.length, "sample")}. `,
-      key.map(([status, symbol]) => [element("span", { className: `swatch is-${status}` }, symbol), ` ${status} `]),
-      table.rows.some((row) => row.filter) && [
-        element("span", { className: "swatch doubted" }, "●"),
-        " detected, but filtered ",
-      ],
+      key.map(([status, symbol]) => entry(`is-${status}`, symbol, status)),
+      table.rows.some((row) => row.filter) && entry("doubted", "●", "filtered"),
       element(
         "span",
         { className: "on-screen" },

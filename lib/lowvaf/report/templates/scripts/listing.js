@@ -64,6 +64,8 @@ function listing(table, rows = table.rows, { except = [], leastFiltered = 2 } = 
       ? ` of ${count(rows.length)}, where ${chosen.map(({ words }) => words).join(", ")}`
       : "";
     tally.textContent = `${hidden ? `${count(shown.length)} shown of ` : ""}${counted(kept.length, table.noun)}${among}`;
+    // On paper there are no controls, so a filtered table must say so before its rows.
+    body.parentNode.caption = isPrinting && chosen.length ? element("caption", {}, tally.textContent) : null;
     more.hidden = !hidden;
     more.textContent = hidden > MORE_ROWS ? `Show ${count(MORE_ROWS)} more` : "Show all";
   }
