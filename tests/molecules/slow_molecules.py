@@ -1,10 +1,12 @@
 """Families and their consensus again, plainly, on pysam's decoding: the kernels' independent twin."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import pysam
+from scipy import stats
 
 
 class Template(NamedTuple):
@@ -83,10 +85,17 @@ def families(all_templates):
         with_umi[node[2]].append(node)
     mean_at = {ends: sum(sizes) / len(sizes) for ends, sizes in sizes_at.items()}
 
+    bases_at = Counter((node[:2], *placed) for node in ranked for placed in enumerate(node[2][0][::-1]))
+
+    def occupancy(node):
+        seen = len(sizes_at[node[:2]])
+        alike = [bases_at[node[:2], *placed] - 1 for placed in enumerate(node[2][0][::-1])]
+        return min(seen * math.prod((count + 8) / (seen - 1 + 32) for count in alike), 1)
+
     def is_error_of(node, other):
-        size, mean = len(nodes[node]), mean_at[other[:2]]
-        occupancy = min(len(sizes_at[other[:2]]) / 4 ** len(other[2][0]), 1)
-        return 1e-3 * len(nodes[other]) / size**2 >= occupancy / mean * (1 - 1 / mean) ** (size - 1)
+        size, parent, mean = len(nodes[node]), len(nodes[other]), mean_at[other[:2]]
+        by_error = stats.poisson.pmf(size, parent * 1e-3) + parent * 5e-5 / size**2
+        return by_error >= occupancy(node if node[:2] == other[:2] else other) * stats.geom.pmf(size, 1 / mean)
 
     root = {}
     for node in ranked:

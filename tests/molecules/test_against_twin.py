@@ -8,7 +8,7 @@ import pandas as pd
 import pysam
 import pytest
 
-from lowvaf import Run
+from lowvaf import Run, count_reads
 from lowvaf.config.loading import parameters_from
 from lowvaf.molecules import collapse
 from tests.molecules.slow_molecules import consensus_reads, described, umi_in_text
@@ -102,3 +102,11 @@ def test_families_and_fractions_agree_with_fgbio(shared, tmp_path):
         here = large[np.flatnonzero(counts["pos"] == row.pos)[0]]
         assert here.sum() == pytest.approx(row.their_depth, rel=0.01)
         assert here.sel(base=row.alt) == pytest.approx(row.their_alt_count, rel=0.03, abs=1)
+
+
+def test_short_umis_rich_in_a_and_t_keep_the_mutant_molecules_apart(shared):
+    """By exact UMI, these libraries have 4, 5, 4 and 8 families of three pairs or more with V617F."""
+    data = shared / "data/jak2_smmip"
+    bams = [data / f"bams/case{case}_rep{replicate}.bam" for case in (1, 2) for replicate in (1, 2)]
+    counts = count_reads(bams, data / "chr9_jak2.fa.gz", "9:5073770-5073770", 1, umi="4M+T 4M+T")
+    assert counts["bases"].sel(base="T", evidence="family3_rev").to_numpy().ravel().tolist() == [4, 5, 4, 8]

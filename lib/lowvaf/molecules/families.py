@@ -3,13 +3,15 @@
 Templates with the same ends and UMI form a node. A node of c templates joins the largest node, of n, that differs from
 it in one base of the UMI or at one end, if an error explains it better than another molecule does:
 
-    ERROR_RATE n / c^2  >=  occupancy (1 / m) (1 - 1 / m)^(c - 1)
+    Poisson(c; n READ_ERROR) + n COPY_ERROR / c^2  >=  occupancy (1 / m) (1 - 1 / m)^(c - 1)
 
-On the left, 1 / c^2 is the size of an error that a branching PCR has copied. On the right, occupancy is the share of
-all possible UMIs that are seen at the larger node's ends, and family sizes are geometric with their mean there, m. With
+On the left are misread copies, and one error that a branching PCR has copied. On the right, occupancy is the number of
+molecules at those ends that chance would give this UMI, and family sizes are geometric with their mean there, m. With
 long UMIs the right side is nil, and this is the adjacency rule of UMI-tools (Smith et al. 2017) and fgbio, whose limit
 c <= n / 2 + 1 also holds here for errors in the UMI.
 """
+
+import math
 
 import numpy as np
 import pandas as pd
@@ -17,12 +19,13 @@ import pandas as pd
 from lowvaf.compiled import inline_kernel
 from lowvaf.molecules.templates import LEFT, NAME_HASH, NO_END, RIGHT, UMI, UMI_LENGTH
 
-ERROR_RATE = 1e-3
-"""Of one particular change to a read's UMI or end."""
+READ_ERROR, COPY_ERROR = 1e-3, 5e-5
+"""Of one particular change to a UMI or an end: in sequencing, and in one round of copying."""
 END_SLACK = 5
 MOST_OCCUPANCY = 0.2
 """Beyond this, so many families hold two molecules that their consensus would vote real variants away."""
-FAMILIES_FOR_COMPOSITION = 32
+EVEN_BASES = 8
+"""Of each base, added to those seen at a place in the UMI, so that a few UMIs do not pass for a bias."""
 
 
 def group(templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -39,11 +42,12 @@ def group(templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     rank[order] = np.arange(len(order))
     site = pd.factorize((nodes[:, LEFT] << 32) + nodes[:, RIGHT])[0]
     seen, reads = np.bincount(site)[site], np.bincount(site, sizes)[site]
-    occupancy = np.where(nodes[:, UMI_LENGTH], np.minimum(seen / 4.0 ** nodes[:, UMI_LENGTH], 1), 0)
+    occupancy = np.minimum(seen * _umi_chances(nodes, site), 1)
     root, slots = np.arange(len(nodes)), np.empty(2 << len(nodes).bit_length(), np.int32)
     _join(nodes, sizes, occupancy, reads / seen, slots, np.empty(len(nodes), np.int64), root)
     family = root[rank[node]]
-    molecules = _molecules_where_crowded(nodes, site, root == np.arange(len(root)))[site[family]]
+    is_root = root == np.arange(len(root))
+    molecules = _molecules_where_crowded(nodes[is_root], site[is_root])[site[family]]
     if (is_crowded := molecules > 0).any():
         rows = np.flatnonzero(is_crowded)
         share = molecules[rows] / np.bincount(site[family[rows]])[site[family[rows]]]
@@ -52,24 +56,29 @@ def group(templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return family, is_crowded
 
 
-def _molecules_where_crowded(nodes: np.ndarray, site: np.ndarray, is_root: np.ndarray) -> np.ndarray:
-    """For each pair of ends, 0; or, if its f families take too many of K possible UMIs, -K log(1 - f / K) molecules.
+def _umi_chances(nodes: np.ndarray, site: np.ndarray) -> np.ndarray:
+    """The chance that a molecule draws each node's UMI, from the mix of bases in the others at its ends."""
+    umi, length = nodes[:, UMI].copy(), nodes[:, UMI_LENGTH].copy()
+    chance, others = (length > 0).astype(float), np.bincount(site)[site] - 1
+    for place in range(length.max()):
+        base = 4 * site + (umi >> 2 * place & 3)
+        alike = np.bincount(base)[base] - 1
+        chance *= np.where(place < length, (alike + EVEN_BASES) / (others + 4 * EVEN_BASES), 1)
+    return chance
 
-    1 / K is the chance that two molecules draw one UMI: a product over its bases, which are seldom evenly mixed.
+
+def _molecules_where_crowded(families: np.ndarray, site: np.ndarray) -> np.ndarray:
+    """For each pair of ends, 0; or, if its f families take too many of K UMIs, -K log(1 - f / K) molecules.
+
+    1 / K is the chance that two molecules draw one UMI.
     """
-    families, length = np.bincount(site, is_root), np.zeros(site.max() + 1, np.int64)
-    np.maximum.at(length, site, nodes[:, UMI_LENGTH])
-    possible = np.where(length, 4.0**length, np.inf)
-    rows = np.flatnonzero(is_root & (families[site] >= FAMILIES_FOR_COMPOSITION))
-    which, large = pd.factorize(site[rows])
-    umis, pairs = nodes[rows, UMI], families[large] * (families[large] - 1)
-    for base in range(length[large].max(initial=0)):
-        counts = np.bincount(4 * which + (umis >> 2 * base & 3), minlength=4 * len(large)).reshape(-1, 4)
-        alike = np.maximum((counts * (counts - 1)).sum(axis=1) / pairs, 0.25)
-        possible[large] /= np.where(base < length[large], 4 * alike, 1)
-    molecules, crowded = np.zeros(len(families)), (families > MOST_OCCUPANCY * possible) & (families > 1)
-    possible = np.maximum(possible, families)[crowded]
-    molecules[crowded] = -possible * np.log1p(-np.minimum(families[crowded], possible - 0.5) / possible)
+    count, occupancy = np.bincount(site), np.bincount(site, _umi_chances(families, site))
+    evenly = np.where(families[:, UMI_LENGTH], 0.25 ** families[:, UMI_LENGTH], 0)
+    occupancy = np.maximum(occupancy, np.bincount(site, evenly))
+    molecules, crowded = np.zeros(len(count)), (occupancy > MOST_OCCUPANCY) & (count > 1)
+    count = count[crowded]
+    possible = count / np.minimum(occupancy[crowded], 1)
+    molecules[crowded] = -possible * np.log1p(-np.minimum(count, possible - 0.5) / possible)
     return molecules
 
 
@@ -90,6 +99,12 @@ def _hash(left: int, right: int, umi: int) -> int:
 def _hash_all(templates: np.ndarray, keys: np.ndarray) -> None:
     for row in range(len(templates)):
         keys[row] = _hash(templates[row, LEFT], templates[row, RIGHT], templates[row, UMI])
+
+
+@inline_kernel
+def _is_error(size: int, parent: int, occupancy: float, mean_size: float) -> bool:
+    misread = math.exp(size * math.log(parent * READ_ERROR) - parent * READ_ERROR - math.lgamma(size + 1))
+    return misread + parent * COPY_ERROR / size**2 >= occupancy / mean_size * (1 - 1 / mean_size) ** (size - 1)
 
 
 @inline_kernel
@@ -126,15 +141,12 @@ def _join(
             if other < 0:
                 slots[slot] = node
                 continue
-            size, mean = sizes[node], mean_size[other]
             if hidden >= 0:
-                is_near = size <= sizes[other] // 2 + 1
+                is_near, taken = sizes[node] <= sizes[other] // 2 + 1, occupancy[node]
             else:
                 ours, theirs = nodes[node, hidden + 2], nodes[other, hidden + 2]
-                is_near = abs(ours - theirs) <= END_SLACK or min(ours, theirs) == NO_END
-            if is_near and ERROR_RATE * sizes[other] / size**2 >= occupancy[other] / mean * (1 - 1 / mean) ** (
-                size - 1
-            ):
+                is_near, taken = abs(ours - theirs) <= END_SLACK or min(ours, theirs) == NO_END, occupancy[other]
+            if is_near and _is_error(sizes[node], sizes[other], taken, mean_size[other]):
                 root[node] = min(root[node], other)
     for node in range(len(nodes)):
         root[node] = root[root[node]]
