@@ -9,6 +9,7 @@ long allele as well as it can, and only a haplotype with the right junction does
 import numpy as np
 
 from lowvaf.compiled import inline_kernel
+from lowvaf.pileup.hints import adapter_bases
 from lowvaf.pileup.records import DELETION, INSERTION, SKIP, SOFT_CLIP, USES_READ, USES_REFERENCE
 
 MATCH, MISMATCH, POOR_MISMATCH, GAP, CLIP = 1, -4, -1, -9, -5
@@ -20,9 +21,16 @@ READ, KIND, START, END, FROM, TO = range(6)
 """Columns of the differences: a read's row, and the ranges of the contig and of `Fragments.bases` that differ."""
 SCORE, FIRST, STOP, FIRST_DIAGONAL, LAST_DIAGONAL = range(5)
 """Columns of the placements: the range of the haplotype that a read covers, and where its base 0 lies by each end."""
-POSITION, OFFSET, LENGTH, CIGAR_OFFSET, CIGAR_LENGTH = range(5)
-"""Columns of the table of reads that the kernels take."""
+POSITION, OFFSET, BEGIN, LENGTH, CIGAR_OFFSET, CIGAR_LENGTH = range(6)
+"""Columns of the table of reads that the kernels take. A read's bases count from BEGIN up to LENGTH."""
 UNKNOWN, SAME = b"N="
+
+
+@inline_kernel
+def find_adapters(edges: np.ndarray, clips: np.ndarray, mates: np.ndarray, found: np.ndarray) -> None:
+    """Each read's bases of adapter on one side."""
+    for row, mate in enumerate(mates):
+        found[row] = adapter_bases(edges[row], clips[row], edges[mate], clips[mate]) if mate >= 0 else 0
 
 
 @inline_kernel
@@ -55,7 +63,10 @@ def list_differences(
                         elif qualities[base] >= min_quality and bases[base] != UNKNOWN and reference[index] != UNKNOWN:
                             count = _note(found, count, row, np.int64(SUBSTITUTION), origin + index, 1, base, 1)
             elif size and kind in (INSERTION, DELETION, SKIP, SOFT_CLIP) and -along < position < len(reference):
-                count = _note(found, count, row, kind, origin + position, along, at, used)
+                first = max(at, reads[row, OFFSET] + reads[row, BEGIN])
+                taken = min(at + used, reads[row, OFFSET] + reads[row, LENGTH]) - first
+                if along or taken > 0:
+                    count = _note(found, count, row, kind, origin + position, along, first, taken)
             position, at = position + along, at + used
     return count
 
@@ -94,12 +105,12 @@ def align(
     score, first, began, diagonal = paths[0], paths[1], paths[2], paths[3]
     for row in range(len(reads)):
         count = _diagonals(reads[row], cigar, origin, len(haplotype), growth, diagonal)
-        at, length, placed = reads[row, OFFSET], reads[row, LENGTH], placements[row]
+        at, begin, length, placed = reads[row, OFFSET], reads[row, BEGIN], reads[row, LENGTH], placements[row]
         for path in range(count):
-            score[path], first[path], began[path] = 0, 0, diagonal[path]
-        lead, lead_first, lead_began = 0, 0, diagonal[0]
+            score[path], first[path], began[path] = 0, begin, diagonal[path]
+        lead, lead_first, lead_began = 0, begin, diagonal[0]
         placed[SCORE] = CLIP + MISMATCH - 1
-        for index in range(length):
+        for index in range(begin, length):
             base, wrong = bases[at + index], MISMATCH if qualities[at + index] >= min_quality else POOR_MISMATCH
             top, best = -(1 << 30), 0
             for path in range(count):

@@ -35,11 +35,11 @@ class Assignment:
         """For each haplotype, the reads that were aligned to it."""
         self.placed = [locus.placements(*pair) for pair in zip(self.reads, self.haplotypes, strict=True)]
         aligned = distinct(np.concatenate(self.reads))
-        plain, score = locus.placements(aligned, None), fragments.length.astype(np.int64)
+        plain, score = locus.placements(aligned, None), locus.length.copy()
         self.span = np.column_stack([fragments.start, fragments.end]).astype(np.int64)
         """What each read covers of the reference, with any clipped bases that match it."""
         self.span[aligned], score[aligned] = plain[:, [FIRST, STOP]], plain[:, SCORE]
-        self._shortfall = fragments.length - score
+        self._shortfall = locus.length - score
         self.gain = [placed[:, SCORE] - score[reads] for reads, placed in zip(self.reads, self.placed, strict=True)]
         """How much better each of those reads fits it than the reference."""
 
@@ -87,7 +87,7 @@ class Assignment:
         return leans
 
     def usable(self, number: int) -> np.ndarray:
-        """The reads in which the allele lies under no primer, whether masked or clipped, and in no skip."""
+        """The reads that are more than a primer, with the allele under no primer, masked or clipped, and in no skip."""
         haplotype, fragments = self.haplotypes[number], self.locus.fragments
         start, end = self.span.T.copy()
         for other in (number, *self.rivals(number)):
@@ -95,6 +95,7 @@ class Assignment:
             start[carrying], end[carrying] = fragments.start[carrying], fragments.end[carrying]
         hidden = fragments.first > np.maximum(start, haplotype.departs)
         hidden |= fragments.stop < np.minimum(end, haplotype.rejoins)
+        hidden |= fragments.first == fragments.stop
         near = self.locus.differences_in(haplotype.start + 1, haplotype.end - 1)
         hidden[near[near[:, KIND] == SKIP, READ]] = True
         return ~hidden

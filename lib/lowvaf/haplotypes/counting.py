@@ -17,7 +17,7 @@ from lowvaf.haplotypes.alignment import (
     SUBSTITUTION,
 )
 from lowvaf.haplotypes.carriers import ALT, Assignment
-from lowvaf.haplotypes.locus import Haplotype, Locus
+from lowvaf.haplotypes.locus import LONG_PROOF, SHORT, Haplotype, Locus
 from lowvaf.inputs.alleles import Allele
 from lowvaf.pileup.fragments import Fragments
 from lowvaf.pileup.records import SKIP
@@ -82,8 +82,11 @@ def _count(assignment: Assignment, number: int, kinds: int) -> tuple[np.ndarray,
     if not haplotype.is_long:
         return count, _by_kind(fragments, np.flatnonzero(arrives & ~has_alt), kinds)
 
+    if _is_concatemer(haplotype, fragments, count.sum()):
+        return np.zeros_like(count), np.zeros(kinds)
+
     inserted = haplotype.rejoins + haplotype.growth - haplotype.departs
-    is_mappable = np.maximum(run_up, fragments.length - run_up - inserted) >= MAPPABLE
+    is_mappable = np.maximum(run_up, assignment.locus.length - run_up - inserted) >= MAPPABLE
     arrives &= is_mappable | count.any()
     # Where both mates cover one end of the allele, a carrier would be met again from its other end.
     met = np.where(fragments.is_reverse, haplotype.rejoins, haplotype.departs)
@@ -98,6 +101,15 @@ def _count(assignment: Assignment, number: int, kinds: int) -> tuple[np.ndarray,
         return count, others
     chance = (count.sum() + PRIOR_FRAGMENTS) / (alt * others.sum() / plain + PRIOR_FRAGMENTS)
     return count, others * chance * max(1 - twins / plain, 0)
+
+
+def _is_concatemer(haplotype: Haplotype, fragments: Fragments, carriers: int) -> bool:
+    """Whether a duplicated segment runs to where the fragments end. It is then amplicons or probes joined end to end."""
+    inside = [
+        np.count_nonzero((fragments.left + LONG_PROOF < end) & (end < fragments.right - LONG_PROOF))
+        for end in (haplotype.rejoins, haplotype.departs)
+    ]
+    return haplotype.departs - haplotype.rejoins > SHORT and min(inside) < carriers / 2
 
 
 def _approaches(assignment: Assignment, number: int) -> tuple[np.ndarray, np.ndarray]:

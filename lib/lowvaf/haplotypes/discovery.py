@@ -129,7 +129,7 @@ def _clipped_alleles(
     # A left clip is a right clip of the reversed sequences, which a step of -1 reads.
     tails = defaultdict[tuple[int, int, bytes], list[bytes]](list)
     events = events[(events[:, START] <= end) & (events[:, END] >= start)]
-    steps = np.where(events[:, FROM] > fragments.offset[events[:, READ]], 1, -1)
+    steps = np.where(events[:, FROM] > (fragments.offset + locus.begin)[events[:, READ]], 1, -1)
     for step, (left, right, first, stop) in zip(steps.tolist(), events[:, START:].tolist(), strict=True):
         tail = locus.text[first:stop][::step]
         tails[step, left if step > 0 else right, tail[:SEED]].append(tail)
@@ -142,9 +142,8 @@ def _clipped_alleles(
             way != step and -NEAR <= (place - position) * step <= FACING for way, place, _ in common
         ):
             # Reads clipped from both sides lie at an insertion too long for either. Other reads may bridge it.
-            reads = b"\n".join(
-                [*(tail[::way] for (way, *_), all_tails in tails.items() for tail in all_tails), *unmapped()]
-            )
+            ranges = np.column_stack([fragments.offset + locus.begin, locus.length])[events[:, READ]].tolist()
+            reads = b"\n".join([*(locus.text[first : first + size] for first, size in ranges), *unmapped()])
             junction = follow(reference, at, seed, reads[::step])
         if junction is not None:
             new, removed = junction

@@ -1,6 +1,8 @@
 """Where a sample's pileup says that its reads may hold a haplotype."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,11 +28,23 @@ SLIPPERY = 5
 """In a repeat this long, mates often dispute an indel because one of them has slipped."""
 SAMPLES_OF_A_CLIP = 3
 """The same clip in many samples is the same allele, or an adapter: only those with the most of it are read."""
-HINT_COLUMNS = ["sample", "chrom", "start", "end", "clip", "fragments", "is_link"]
+ENOUGH_FRAGMENTS = 200
+"""To spell a haplotype. A deep locus is thinned until its weakest hint has this many; it is counted in full."""
 
 
-def hints_in(piece: Piece, chrom: np.ndarray, sample: str) -> list[tuple]:
-    """Rows of HINT_COLUMNS. `chrom` is that of each position of the region; `clip` is empty for any other hint."""
+class Hint(NamedTuple):
+    sample: str
+    chrom: str
+    start: int
+    end: int
+    clip: bytes
+    """Empty for any hint but a soft clip."""
+    fragments: int
+    is_link: bool
+
+
+def hints_in(piece: Piece, chrom: np.ndarray, sample: str) -> list[Hint]:
+    """`chrom` is that of each position of the region."""
     events = piece.events
     events = events[events[:, COUNT:].sum(axis=1) >= FEWEST_IF_LONG]
     owner, size, reach = events[:, OWNER], np.abs(events[:, CHANGE]), events[:, LAST] - events[:, ANCHOR]
@@ -58,8 +72,8 @@ def hints_in(piece: Piece, chrom: np.ndarray, sample: str) -> list[tuple]:
         for at, clip in zip(events[chosen, TEXT], is_clip[chosen], strict=True)
     ]
     start, end = events[chosen][:, [ANCHOR, LAST]].T
-    columns = chrom[owner[chosen]].tolist(), start.tolist(), end.tolist(), clips, carried[chosen].tolist()
-    return [(sample, *row) for row in zip(*columns, is_link[chosen].tolist(), strict=True)]
+    columns = chrom[owner[chosen]].tolist(), start.tolist(), end.tolist(), clips, (carried + disputed)[chosen].tolist()
+    return [Hint(sample, *row) for row in zip(*columns, is_link[chosen].tolist(), strict=True)]
 
 
 def _snv_counts(piece: Piece, position: np.ndarray, letter: np.ndarray) -> np.ndarray:
@@ -70,20 +84,26 @@ def _snv_counts(piece: Piece, position: np.ndarray, letter: np.ndarray) -> np.nd
     return np.bincount(key, count, wanted.max() + 1)[wanted]
 
 
-def windows_by_sample(hints: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """The stretches of each sample in which to look for haplotypes: chrom, start, end and the `linked` positions."""
-    same = ["chrom", "start", "end", "clip", "is_link"]
-    hints = hints.sort_values(["fragments", "sample"], ascending=[False, True]).drop_duplicates(["sample", *same])
-    hints = hints[(hints["clip"] == b"") | (hints.groupby(same).cumcount() < SAMPLES_OF_A_CLIP)]
+def windows_by_sample(hints: list[Hint]) -> dict[str, pd.DataFrame]:
+    """Where to look for haplotypes in each sample: chrom, start, end, the `share` of the fragments that is enough,
+    and the `linked` positions."""
+    kept, samples_of = defaultdict[tuple[str, str], list[Hint]](list), defaultdict[tuple, set[str]](set)
+    for hint in sorted(hints, key=lambda hint: (-hint.fragments, hint.sample)):
+        # A clip beside two regions is noted in both.
+        samples = samples_of[hint.chrom, hint.start, hint.end, hint.clip] if hint.clip else set()
+        if hint.sample not in samples and len(samples) < SAMPLES_OF_A_CLIP:
+            samples.add(hint.sample)
+            kept[hint.sample, hint.chrom].append(hint)
+    windows = defaultdict[str, list[tuple]](list)
+    for (sample, chrom), own in sorted(kept.items()):
+        spans = united(np.array([(max(hint.start - NEAR, 0), hint.end + NEAR) for hint in own])).tolist()
+        own.sort(key=lambda hint: hint.start)
+        starts = [hint.start for hint in own]
+        for start, end in spans:
+            inside = own[bisect_left(starts, start) : bisect_left(starts, end)]
+            share = min(ENOUGH_FRAGMENTS / min(hint.fragments for hint in inside), 1)
+            windows[sample].append((chrom, start, end, share, [hint.start for hint in inside if hint.is_link]))
     return {
-        str(sample): pd.DataFrame(_windows(own), columns=["chrom", "start", "end", "linked"])
-        for sample, own in hints.groupby("sample")
+        sample: pd.DataFrame(rows, columns=["chrom", "start", "end", "share", "linked"])
+        for sample, rows in windows.items()
     }
-
-
-def _windows(hints: pd.DataFrame) -> Iterator[tuple]:
-    for chrom, part in hints.groupby("chrom"):
-        spans = part[["start", "end"]].to_numpy(np.int64)
-        links = np.sort(spans[part["is_link"], 0])
-        for start, end in united((spans + np.array([-NEAR, NEAR])).clip(min=0)).tolist():
-            yield chrom, start, end, links[slice(*links.searchsorted([start, end]))].tolist()

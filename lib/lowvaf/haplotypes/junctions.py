@@ -11,6 +11,8 @@ OVERLAP = 20
 LONGEST_TAIL, MOST_VOTERS = 400, 30
 CHECKED, LEAST_IDENTITY, FEWEST_TRIPLETS = 40, 0.85, 7
 """A tail is back on the reference if so many of its next bases match so well, and are no simple repeat."""
+LEAST_RETURNING = 0.1
+"""Of the reads that leave the reference. If fewer come back, they are a chimera among adapters or probes."""
 
 
 def follow(reference: bytes, at: int, tail: bytes, reads: bytes) -> tuple[bytes, int] | None:
@@ -27,6 +29,10 @@ def follow(reference: bytes, at: int, tail: bytes, reads: bytes) -> tuple[bytes,
         more = _continuation(tail[-OVERLAP:], reads) if goes_on else b""
         if found := _return_to(reference, at, tail, is_whole=not more):
             inserted, resumes = found
+            if reads.count(tail[max(inserted - SEED // 2, 0) : inserted + SEED]) < LEAST_RETURNING * reads.count(
+                tail[:SEED]
+            ):
+                return None
             return tail[:inserted] + reference[resumes:at], max(resumes - at, 0)
         if not more:
             return None

@@ -85,8 +85,13 @@ class Locus:
     def __init__(self, fragments: Fragments, stretch: Stretch, min_quality: int) -> None:
         self.fragments, self.stretch = fragments, stretch
         self.reference = np.frombuffer(stretch.bases, np.uint8)
-        columns = fragments.start, fragments.offset, fragments.length, fragments.cigar_offset, fragments.cigar_length
-        self._reads = np.column_stack(columns).astype(np.int64)
+        self.begin, trailing = np.empty((2, len(fragments.mate)), np.int64)
+        """Each read's first base that is no adapter."""
+        alignment.find_adapters(-fragments.start, fragments.left_clip, fragments.mate, self.begin)
+        alignment.find_adapters(fragments.end, fragments.right_clip, fragments.mate, trailing)
+        self.length = fragments.length - self.begin - trailing
+        bases = fragments.offset, self.begin, self.begin + self.length
+        self._reads = np.column_stack([fragments.start, *bases, fragments.cigar_offset, fragments.cigar_length])
         self._letters = fragments.cigar, fragments.bases, fragments.qualities, min_quality
 
     @cached_property

@@ -23,6 +23,7 @@ from lowvaf.pileup.records import Read, first_above, soft_clips
 
 SEED = 12
 """The clipped bases that are noted. So many are in a locus by chance once in 10,000 times."""
+SAME_EDGE = 4
 MOST_DOUBTFUL = 3
 """A clip is noted if no more of them are poor, and at least as many differ from the reference."""
 
@@ -30,22 +31,36 @@ MOST_DOUBTFUL = 3
 @inline_kernel
 def note_clips(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read, layout: Layout, tally: Tally) -> None:
     """A clip counts once a fragment."""
-    for side in (LEFT_CLIP, RIGHT_CLIP):
+    (left, right), (mate_left, mate_right) = soft_clips(data, read), soft_clips(mate_data, mate)
+    for side, edge, clip, mate_edge, mate_clip in (
+        (LEFT_CLIP, -read.start, left, -mate.start, mate_left),
+        (RIGHT_CLIP, read.end, right, mate.end, mate_right),
+    ):
         noted = 0
-        for number in range(2):
-            row = _clip_event(mate_data if number else data, mate if number else read, side, layout, tally)
+        if clip - (adapter_bases(edge, clip, mate_edge, mate_clip) if mate.length else 0) >= SEED:
+            noted = _clip_event(data, read, side, clip, layout, tally)
+            tally.events[noted, COUNT] += 1
+        if mate_clip - adapter_bases(mate_edge, mate_clip, edge, clip) >= SEED:
+            row = _clip_event(mate_data, mate, side, mate_clip, layout, tally)
             tally.events[row, COUNT] += row != noted
-            noted = row
 
 
 @inline_kernel
-def _clip_event(data: np.ndarray, read: Read, side: int, layout: Layout, tally: Tally) -> int:
-    left, right = soft_clips(data, read)
-    size, position = (left, read.start) if side == LEFT_CLIP else (right, read.end)
-    # Half of the table is kept for indels, which must never be crowded out.
-    if size < SEED or 2 * tally.used[EVENTS] > len(tally.events):
+def adapter_bases(edge: int, clip: int, mate_edge: int, mate_clip: int) -> int:
+    """How many of a read's clipped bases lie past its mate, where the two are aligned up to about the same edge.
+
+    For the left side, negate the edges.
+    """
+    return min(max(edge + clip - mate_edge - mate_clip, 0), clip) if abs(edge - mate_edge) <= SAME_EDGE else 0
+
+
+@inline_kernel
+def _clip_event(data: np.ndarray, read: Read, side: int, clip: int, layout: Layout, tally: Tally) -> int:
+    position = read.start if side == LEFT_CLIP else read.end
+    # A read that is all primer is of a primer dimer. Half of the table is kept for indels, lest they be crowded out.
+    if read.first == read.stop or 2 * tally.used[EVENTS] > len(tally.events):
         return 0
-    first, place = (left - SEED, position - SEED) if side == LEFT_CLIP else (read.length - right, position)
+    first, place = (clip - SEED, position - SEED) if side == LEFT_CLIP else (read.length - clip, position)
     interval = layout.intervals[min(first_above(layout.intervals, END, read.start), len(layout.intervals) - 1)]
     has_reference = interval[WINDOW_START] <= place <= interval[WINDOW_END] - SEED
     poor, different, digest = 0, 0, position

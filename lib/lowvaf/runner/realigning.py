@@ -11,7 +11,7 @@ from lowvaf.config.parameters import PileupOptions
 from lowvaf.counts import SITE_KEY, is_snv
 from lowvaf.haplotypes.counting import count_haplotypes
 from lowvaf.haplotypes.discovery import find_haplotypes
-from lowvaf.haplotypes.hints import HINT_COLUMNS, hints_in, windows_by_sample
+from lowvaf.haplotypes.hints import Hint, hints_in, windows_by_sample
 from lowvaf.haplotypes.locus import FLANK, NEAR, Haplotype, Locus, stretch_around
 from lowvaf.haplotypes.rows import Realigned
 from lowvaf.inputs.alignments import Alignment
@@ -67,7 +67,7 @@ class Realigner:
         hinted = self._workers.map("Gathering hints", partial(_hints, samples), list(zip(regions, pieces, strict=True)))
         if not (hints := [hint for of_region in hinted for hint in of_region]):
             return None
-        by_sample = windows_by_sample(pd.DataFrame(hints, columns=HINT_COLUMNS))
+        by_sample = windows_by_sample(hints)
         windows = [by_sample.get(sample) for sample in samples]
         files = self._files(("haplotypes",), each=windows)
         tasks = [task for task in zip(self._inputs.alignments, windows, files, strict=True) if task[1] is not None]
@@ -100,7 +100,7 @@ def _near(haplotypes: pd.DataFrame, intervals: pd.DataFrame) -> pd.DataFrame:
     return near[touches].reset_index(drop=True)
 
 
-def _hints(samples: list[str], intervals: pd.DataFrame, pieces: list[Path]) -> list[tuple]:
+def _hints(samples: list[str], intervals: pd.DataFrame, pieces: list[Path]) -> list[Hint]:
     chrom = np.repeat(intervals["chrom"].to_numpy(object), intervals["end"] - intervals["start"])
     return [hint for sample, file in zip(samples, pieces, strict=True) for hint in hints_in(load(file), chrom, sample)]
 
@@ -115,7 +115,7 @@ def _find(
 ) -> None:
     found, rows = [], windows.to_numpy().tolist()
     for number, fragments in fragments_at(alignment, windows, options, primers, file.parent):
-        chrom, start, end, linked = rows[number]
+        chrom, start, end, _, linked = rows[number]
         locus = Locus(fragments, stretch_around(reference, chrom, start, end), options.min_base_quality)
         unmapped = cache(partial(unmapped_mates, alignment, chrom, start - FLANK, end + FLANK, file.parent))
         found += [(chrom, *allele) for allele in find_haplotypes(locus, start, end, linked, unmapped)]
