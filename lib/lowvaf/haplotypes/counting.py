@@ -17,7 +17,7 @@ from lowvaf.haplotypes.alignment import (
     SUBSTITUTION,
 )
 from lowvaf.haplotypes.carriers import ALT, Assignment
-from lowvaf.haplotypes.locus import LONG_PROOF, SHORT, Haplotype, Locus
+from lowvaf.haplotypes.locus import SHORT, Haplotype, Locus
 from lowvaf.inputs.alleles import Allele
 from lowvaf.pileup.fragments import Fragments
 from lowvaf.pileup.records import SKIP
@@ -104,9 +104,9 @@ def _count(assignment: Assignment, number: int, kinds: int) -> tuple[np.ndarray,
 
 
 def _is_concatemer(haplotype: Haplotype, fragments: Fragments, carriers: int) -> bool:
-    """Whether a duplicated segment runs to where the fragments end. It is then amplicons or probes joined end to end."""
+    """Whether a duplicated segment runs to where the fragments end, as in amplicons or probes joined end to end."""
     inside = [
-        np.count_nonzero((fragments.left + LONG_PROOF < end) & (end < fragments.right - LONG_PROOF))
+        np.count_nonzero((fragments.left + SHORT < end) & (end < fragments.right - SHORT))
         for end in (haplotype.rejoins, haplotype.departs)
     ]
     return haplotype.departs - haplotype.rejoins > SHORT and min(inside) < carriers / 2
