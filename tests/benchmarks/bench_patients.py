@@ -19,18 +19,18 @@ from lowvaf.patients.identity import identity_table
 from lowvaf.patients.pooled import Observations, WeightedSum, least_vaf
 from lowvaf.patients.residual import Patient, residual_disease
 from lowvaf.stages.fitting import learn
-from lowvaf.stages.patients import follow_patients
+from lowvaf.stages.patients import follow_patients, unlisted_fit
 from lowvaf.stores import write_counts
 from tests.patients.cohorts import DISPERSION, Panel, genotyped, people, workspace
 
 DUPLEX = {"depth": 2000, "noise": 1e-3}
 SETTINGS = {
-    "16 variants": {"variants": 16, "lists": 40},
-    "100 variants": {"variants": 100, "lists": 30},
-    "2,000 variants": {"variants": 2000, "lists": 8},
-    "2,000 variants, duplex": {"variants": 2000, "lists": 8, **DUPLEX},
-    "16 variants, duplex": {"variants": 16, "lists": 30, **DUPLEX},
-    "100 variants, one patient alone": {"variants": 100, "lists": 20, "others": 0},
+    "16 variants": {"variants": 16, "lists": 42},
+    "100 variants": {"variants": 100, "lists": 42},
+    "2,000 variants": {"variants": 2000, "lists": 12},
+    "2,000 variants, duplex": {"variants": 2000, "lists": 12, **DUPLEX},
+    "16 variants, duplex": {"variants": 16, "lists": 12, **DUPLEX},
+    "100 variants, one patient alone": {"variants": 100, "lists": 12, "others": 0},
 }
 VISITS = ["negative"] * 6 + ["oracle x 1.25"] * 2 + ["stated limit"] * 2 + ["strong"] * 2
 SEEDS = (1, 2, 3, 4)
@@ -50,6 +50,9 @@ def trials(seed, variants, lists, others=24, **design):
     rng = panel.rng
     with workspace(panel.counts()) as (run, counted):
         fitted = learn(run, counted)
+        unlisted = unlisted_fit(
+            fitted, Patient("p", *[np.arange(len(panel.names)) < len(VISITS)] * 2), panel.table(*panel.pick(0))
+        )
         everywhere = fitted.sites(pd.concat([panel.table(np.arange(len(panel.ref)), panel.ref ^ n) for n in (1, 2, 3)]))
     index = site_index(everywhere.table)
     for _ in range(lists):
@@ -62,9 +65,15 @@ def trials(seed, variants, lists, others=24, **design):
         def tested(vaf, relative=1.0, sites=sites, own=own, clone=clone, model=model, patient=patient):
             shown = sites.alt.copy()
             shown[:, own] += rng.binomial(sites.ref[:, own], (np.outer(relative, vaf) + clone[:, None])[..., None])
-            fit, depth = model.fit(replace(sites, alt=shown)), model.background_depth(sites.depth)
+            fit = model.fit(replace(sites, alt=shown))
             return residual_disease(
-                fit, fitted.context, patient, np.full(variants, np.nan), depth, np.zeros(fit.qval.T.shape, bool)
+                fit,
+                fitted.context,
+                patient,
+                np.full(variants, np.nan),
+                np.zeros(fit.qval.T.shape, bool),
+                None,
+                unlisted,
             )[0]
 
         negatives = tested(np.zeros(len(VISITS))).assign(visit="negative", truth=0.0)

@@ -37,7 +37,7 @@ def test_p_values_are_calibrated(variants, rate):
     result = judged(drawn(1, 4000, variants, rate))
     assert 0.002 < (result["p_value"] < 0.01).mean() < 0.014
     assert 0.025 < (result["p_value"] < 0.05).mean() < 0.06
-    assert result["detected"].mean() < 0.008
+    assert result["detected"].mean() < 0.01
 
 
 @pytest.mark.parametrize(("variants", "rate"), [(2, 1e-4), (4, 1e-4), (16, 1e-4), (16, 1e-7), (100, 1e-4), (100, 2e-6)])

@@ -127,6 +127,16 @@ class Model(ABC):
     ) -> np.ndarray:
         """log P(counts | errors and a variant at `vaf`), with rows as in `score`. A null of NaN gives 0."""
 
+    def expected_errors(self, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+        """By site, sample and evidence: the mean of the errors, and sigma in variance = mean + sigma * mean^2.
+
+        They are for sums over many counts. A spread that moves both strands at once therefore counts twice in sigma.
+        """
+        depth = fit.sites.depth
+        shares = self.error_shares(fit.null.reshape(-1, fit.null.shape[-1]), depth.reshape(-1, depth.shape[-1]))
+        mean = shares.reshape(depth.shape) * (fit.error_rate * fit.sites.depth_total)[..., None]
+        return mean, np.broadcast_to(2 * fit.dispersion[..., None], depth.shape)
+
     def error_shares(self, null: np.ndarray, depth: np.ndarray) -> np.ndarray:
         """How each observation's expected errors split by evidence: observation, evidence. Rows sum to 1."""
         return depth / np.maximum(depth.sum(axis=1, keepdims=True), 1)

@@ -65,13 +65,6 @@ class RunModel:
         background = np.array(self.roles["background"], bool)
         return background if self.withheld is None else background & ~self.withheld
 
-    def background_depth(self, depth: np.ndarray) -> np.ndarray:
-        """By site, tested sample and evidence: the depth of the other samples that its error rate is learnt from."""
-        own, others = depth * self._learnt_from[:, None], np.zeros(depth.shape, np.float32)
-        for batch in self.batches.values():
-            others[:, batch.columns] = own[:, batch.columns].sum(axis=1, keepdims=True)
-        return (others - own)[:, _tested(self.roles)]
-
     def fit(self, sites: Sites) -> Fit:
         sites, tested = _with_roles(sites, self.roles), np.flatnonzero(_tested(self.roles))
         sites = replace(sites, background=self._learnt_from)

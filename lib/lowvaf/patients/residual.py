@@ -1,6 +1,6 @@
 """Residual disease: one patient's list of variants, tested in that patient's samples and in everybody else's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,16 @@ from lowvaf.evidence import are_molecules, kinds_along
 from lowvaf.models.base import Fit
 from lowvaf.patients import phase
 from lowvaf.patients.pooled import Observations
-from lowvaf.patients.verdicts import ALPHA, calibrated, far_above_the_rest, measurements, verdicts
+from lowvaf.patients.verdicts import (
+    ALPHA,
+    calibrated,
+    error_level,
+    far_above_the_rest,
+    measurements,
+    verdicts,
+    with_clumping_seen,
+)
 
-SITE_SHAPE = 0.3
-"""What is known of a site's error rate before any other sample is seen, in errors' worth."""
 LEAST_ERROR_RATE = 1e-9
 SOMATIC_VAF = 0.15
 """A sample in which a quarter of the list lies under this is too dilute to show a somatic variant at 30%."""
@@ -56,23 +62,15 @@ def not_from_the_tumor(fit: Fit, patient: Patient, min_qval: float) -> np.ndarra
     return np.select([inherited, shown.any(axis=1)], [INHERITED, IN_BLOOD], "").astype(object)
 
 
-def observations_of(fit: Fit, context: CallingContext, learnt_from: np.ndarray, relative: np.ndarray) -> Observations:
-    """`learnt_from` is the depth of the other samples that each expected error rests on, by site, sample and kind.
-
-    A rate that rests on n errors has a squared relative error of 1 / n. A library's dispersion moves both strands
-    at once, and so counts twice.
-    """
-    depth, kinds = fit.sites.depth, np.flatnonzero(fit.sites.depth.any(axis=(0, 1)))
-    shares = context.model.error_shares(fit.null.reshape(-1, fit.null.shape[-1]), depth.reshape(-1, depth.shape[-1]))
-    errors = shares.reshape(depth.shape) * (fit.error_rate * fit.sites.depth_total)[..., None]
-    is_tested = np.isfinite(fit.error_rate) & ~fit.inverted
-    count, errors, depth, learnt_from = (
+def observations_of(fit: Fit, context: CallingContext, relative: np.ndarray) -> Observations:
+    """Of the kinds of evidence that the run has. `relative` is each variant's fraction over the mean."""
+    kinds = np.flatnonzero(fit.sites.depth.any(axis=(0, 1)))
+    depth = fit.sites.depth * (np.isfinite(fit.error_rate) & ~fit.inverted)[..., None]
+    count, errors, dispersion, depth = (
         np.ascontiguousarray(values.swapaxes(0, 1)[..., kinds], np.float32)
-        for values in (fit.sites.alt, errors, depth * is_tested[..., None], learnt_from)
+        for values in (fit.sites.alt, *context.model.expected_errors(fit), depth)
     )
-    errors = np.fmax(errors, LEAST_ERROR_RATE * depth)
-    of_library = np.nan_to_num(fit.dispersion.T[..., None]).astype(np.float32)
-    dispersion = 1 / (SITE_SHAPE + errors / np.maximum(depth, 1) * learnt_from) + 2 * of_library
+    errors, dispersion = np.fmax(errors, LEAST_ERROR_RATE * depth), np.where(depth > 0, dispersion, 0)
     return Observations(count, errors, dispersion, depth * relative[:, None].astype(np.float32))
 
 
@@ -81,19 +79,25 @@ def residual_disease(
     context: CallingContext,
     patient: Patient,
     tumor_vaf: np.ndarray,
-    learnt_from: np.ndarray,
     filtered: np.ndarray,
     read: phase.Reader | None = None,
+    unlisted: Fit | None = None,
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """A row for each of the patient's samples, and why each variant is left out, by site and those samples.
 
     `fit` holds the list's sites, with no error learnt from the patient. `filtered` marks the counts that a
     filter has put down to an artefact, by sample and site. `read` gives the fragments, if there are any.
+    Where nobody else shows the list's errors, `unlisted` holds other sites, fitted alike, that show their level.
     """
     sheet, table, own = context.sheet_of(fit), fit.sites.table, patient.own
     reasons = not_from_the_tumor(fit, patient, context.min_qval)
     relative = _relative_fractions(tumor_vaf, (reasons == "") & fit.sites.depth[:, own].any(axis=(1, 2)))
-    data, depth = observations_of(fit, context, learnt_from, relative).without(filtered), fit.sites.depth_total.T
+    data, depth = observations_of(fit, context, relative).without(filtered), fit.sites.depth_total.T
+    if unlisted is not None:
+        level = error_level(observations_of(unlisted.of_samples(own), context, np.ones(len(unlisted.sites))))
+        data = replace(data, errors=data.errors * level)
+    beside = ~own & sheet["batch"].isin(sheet["batch"][own]).to_numpy()
+    data = with_clumping_seen(data, beside)
     above = far_above_the_rest(data)
     # A blood clone stays from visit to visit, and hides among the tumour's variants where those are strong.
     above[own] |= above[patient.visits].sum(axis=0) > 1
@@ -120,7 +124,7 @@ def residual_disease(
     names = np.r_[names, [" + ".join(names[group.variants]) for group in groups], [""]]
 
     others = ~own & (data.exposure.any(axis=2).sum(axis=1) > 1)
-    data, shared = calibrated(data, others)
+    data, shared = calibrated(data, others & beside)
     tests = verdicts(data, shared, in_phase)
     genomes = GENOMES_PER_NG * sheet["input_ng"].to_numpy()[own]
     copies = np.nan_to_num(sums["depth"] / np.maximum(sums["variants"], 1) / genomes)

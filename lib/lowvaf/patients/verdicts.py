@@ -9,15 +9,17 @@ from scipy.special import ndtri
 from lowvaf.calling.power import DETECTION_RATE
 from lowvaf.patients.pooled import TINY, Observations, Shared, WeightedSum, estimate_vaf, least_vaf
 
-ALPHA = 0.005
-"""Half of the 1% of negatives that may be detected. The rest is left for clones too faint to stand out."""
+ALPHA = 0.0075
+"""Most of the 1% of negatives that may be detected. The rest is left for clones too faint to stand out."""
 ALPHA_WITHOUT_STRONGEST = 0.1
 OUTLIER_RATIO, OUTLIER_P = 5, 0.01
 """A variant stands far above the rest if five times their fraction gives its count this seldom in a whole list."""
 OUTLIER_ROUNDS = 4
-BIAS_SD = 0.1
+BIAS_SD = 0.25
 """How far the model's expected errors may be off over a whole list, before any other sample is looked at."""
 INFLATION_PRIOR_SAMPLES = 20
+RARE, CLUMPING_PRIOR_ERRORS = 0.1, 2
+PLAIN_ERROR_RATIO = 30
 MAX_Z = 3.5
 """Another sample may truly show the list, so none counts for more than this in what the others teach."""
 
@@ -49,6 +51,28 @@ def far_above_the_rest(data: Observations) -> np.ndarray:
     above = (count > most) & (exposure > 0)
     allowed = np.minimum(3 + variants // 200, np.maximum(variants // 5, variants > 2))
     return above & (above.sum(axis=1, keepdims=True) <= allowed)
+
+
+def with_clumping_seen(data: Observations, others: np.ndarray) -> Observations:
+    """A model that has seen few errors allows for their coming in clumps, as PCR duplicates do.
+
+    Where errors are rare, the variance over the mean, less 1, is the sum of y(y - 1) over that of y. If the other
+    samples show less than the model allows, that is used.
+    """
+    is_rare = (data.errors < RARE) & (data.exposure > 0)
+    count, errors, dispersion = (
+        values[others][is_rare[others]] for values in (data.count, data.errors, data.dispersion)
+    )
+    allowed = (errors * errors * dispersion).sum() / (errors.sum() + TINY) + TINY
+    seen = ((count * (count - 1)).sum() + CLUMPING_PRIOR_ERRORS * allowed) / (count.sum() + CLUMPING_PRIOR_ERRORS)
+    return replace(data, dispersion=np.where(is_rare, data.dispersion * min(float(seen / allowed), 1), data.dispersion))
+
+
+def error_level(data: Observations) -> float:
+    """Errors seen over errors expected, at sites that are on no list. Counts that may be variants stay out."""
+    data = data.without((data.count > PLAIN_ERROR_RATIO * (data.errors + 0.5)).any(axis=2))
+    weights = data.exposure.astype(bool) / (1 + data.errors * data.dispersion)
+    return float(((weights * data.count).sum() + 1) / ((weights * data.errors).sum() + 1))
 
 
 def calibrated(data: Observations, others: np.ndarray) -> tuple[Observations, Shared]:
@@ -89,7 +113,7 @@ def verdicts(data: Observations, shared: Shared, in_phase: np.ndarray) -> pd.Dat
 
 def _alpha_of_rest(data: Observations) -> np.ndarray:
     """Of two variants neither can be told to stand far above the rest, so each must then be clear."""
-    return np.where(data.exposure.any(axis=2).sum(axis=1) > 2, ALPHA_WITHOUT_STRONGEST, 2 * ALPHA)
+    return np.where(data.exposure.any(axis=2).sum(axis=1) > 2, ALPHA_WITHOUT_STRONGEST, ALPHA)
 
 
 def detection_limits(data: Observations, shared: Shared, in_phase: np.ndarray, copies: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from lowvaf.haplotypes.carriers import ALT, NEITHER, alleles_shown, window_of
 from lowvaf.inputs.days import elapsed_days
 from lowvaf.inputs.gather import Inputs
 from lowvaf.inputs.known import VariantList, off_target
+from lowvaf.models.base import Fit
 from lowvaf.models.batches import spread
 from lowvaf.models.sites import Sites
 from lowvaf.outputs.names import names_of, with_names
@@ -111,8 +112,7 @@ def _follow(
     is_tracked = row >= 0
     if listed is not None and not is_tracked.any():
         raise off_target(listed)
-    run_model = fitted.run_model.withholding(patient.own)
-    fit = facing_alt(run_model.fit(sites), context.model)
+    fit = facing_alt(fitted.run_model.withholding(patient.own).fit(sites), context.model)
     if listed is not None and listed.joined is not None:
         is_tracked &= ~superseded(fit, patient.own, row >= len(listed.variants))
     left_out = not_from_the_tumor(fit, patient, context.min_qval)[:, None].repeat(patient.own.sum(), axis=1)
@@ -120,13 +120,12 @@ def _follow(
     if listed is not None:
         read = partial(_fragments, inputs, pileup, scratch) if inputs.alignments else None
         tumor_vaf = variants["tumor_vaf"].to_numpy(float)[row[is_tracked]]
-        learnt_from = run_model.background_depth(sites.depth[is_tracked])
         own_sites = fit if is_tracked.all() else fit.take(is_tracked)
         filtered, site = np.zeros(own_sites.qval.T.shape, bool), site_index(own_sites.sites.table)
         site = site.get_indexer(site_index(artefacts))
         filtered[sheet.index.get_indexer(artefacts["sample"][site >= 0]), site[site >= 0]] = True
         rows, left_out[is_tracked] = residual_disease(
-            own_sites, context, patient, tumor_vaf, learnt_from, filtered, read
+            own_sites, context, patient, tumor_vaf, filtered, read, unlisted_fit(fitted, patient, variants)
         )
         day = days[patient.own].where(~patient.blood[patient.own]).to_numpy()
         tables["residual"] = rows.assign(
@@ -136,6 +135,16 @@ def _follow(
     courses = course_table(fit, context, patient, is_tracked, left_out, days)
     labels = np.append(variants["name"].to_numpy(object), "")
     return tables | {"courses": courses.assign(name=labels[row[courses["site"]]])}
+
+
+def unlisted_fit(fitted: Fitted, patient: Patient, variants: pd.DataFrame) -> Fit | None:
+    """For a patient who is alone in the run: some sites that are not on its list, fitted as the listed ones are."""
+    batch = fitted.context.samples["batch"]
+    if fitted.saved is not None or (batch.isin(batch[patient.own]) & ~patient.own).any():
+        return None
+    sites = fitted.profile().sites
+    unlisted = sites.take(~site_index(sites.table).isin(site_index(variants)))
+    return fitted.run_model.withholding(patient.own).fit(unlisted) if len(unlisted) and sites.complete else None
 
 
 def _fragments(

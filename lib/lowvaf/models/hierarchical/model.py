@@ -11,7 +11,7 @@ from lowvaf.models.base import MAX_QVAL, PHRED_PER_NAT, Fit, Model
 from lowvaf.models.hierarchical.classes import classify
 from lowvaf.models.hierarchical.evidence import MIN_ALT_COUNT, Evidence, log_likelihood, weigh
 from lowvaf.models.hierarchical.learning import learn_run
-from lowvaf.models.hierarchical.likelihood import TINY, Errors
+from lowvaf.models.hierarchical.likelihood import TINY, Errors, predict
 from lowvaf.models.hierarchical.null import Null
 from lowvaf.models.hierarchical.run import OBSERVATIONS_AT_ONCE, Block, RunWide, evidence_first, fit_blocks
 from lowvaf.models.sites import Sites
@@ -56,6 +56,15 @@ class Hierarchical(Model):
                 terms.exact(), alt[rows].T.astype(float), depth[rows].T.astype(float), vaf[rows]
             )
         return result
+
+    def expected_errors(self, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+        """A level that is known to within a log variance v has e^(v/2) times its likeliest rate as its mean."""
+        errors, doubt = predict(
+            Null.of(np.moveaxis(fit.null, -1, 0)), np.moveaxis(fit.sites.depth, -1, 0).astype(np.float32)
+        )
+        shared = errors.shared + np.expm1(doubt) - doubt
+        together = np.minimum(errors.mean.sum(axis=0) / (errors.mean + TINY), 2)
+        return np.moveaxis(errors.mean * np.exp(doubt / 2), 0, -1), np.moveaxis(errors.own + together * shared, 0, -1)
 
     def error_shares(self, null: np.ndarray, depth: np.ndarray) -> np.ndarray:
         terms = Null.of(null.T)
