@@ -64,7 +64,7 @@ def fit_errors(
         counted = stages.count(run, counts)
         if sites is None:
             fitted = stages.fit(run, counted)
-            scored = Fit.concat([fitted.chunk(number) for number in range(len(fitted.chunks))])
+            scored = Fit.concat([fitted.chunk(number, whole=True) for number in range(len(fitted.chunks))])
         else:
             scored = learn(run, counted).fit_sites(sites)
     return scored.to_dataset().assign_attrs(model=given.model.model_dump(mode="json"))
@@ -98,7 +98,7 @@ class _GivenFit(stages.Fitted):
     def chunks(self) -> list[tuple[int, int]]:
         return [(0, self.counted.store.size)]
 
-    def chunk(self, number: int) -> Fit:
+    def chunk(self, number: int, whole: bool = False) -> Fit:
         return self.scored.take(worth_calling(self.scored, self.context))
 
     def fit_sites(self, wanted: pd.DataFrame) -> Fit:

@@ -197,3 +197,11 @@ def test_a_wrong_file_to_annotate_with_names_the_cause(keys, tmp_path, name, tex
     annotate = {name: {"file": saved(tmp_path / "track", text), "field": field}}
     with pytest.raises((DataError, ParameterError), match=cause):
         run(tmp_path / "out", **keys | {"calling": {"annotate": annotate}})
+
+
+def test_a_run_with_no_candidate_writes_every_file(keys, tmp_path):
+    calling = {name: value for name, value in keys["calling"].items() if name != "known_variants"}
+    out = run(tmp_path / "out", **keys | Cohort(rate=0).files(tmp_path) | {"calling": calling})
+    assert list(table(out, "calls"))[-3:] == ["gnomad", "clinvar", "hotspot"]
+    assert pd.read_csv(out / "calls.maf", sep="\t").shape == (0, 25)
+    assert bcftools("view", out / "calls.s0.vcf.gz") == ([], "")

@@ -89,3 +89,22 @@ def test_bcftools_on_real_reads(shared, tmp_path):
         record = next(file.fetch("17", 7579471, 7579472))
     written = [record.samples[name]["QVAL"][record.alts.index("C")] for name in p72r["sample"]]
     assert written == pytest.approx(p72r["qval"].tolist(), abs=0.01)
+
+
+def test_records_with_no_fields_and_old_scores_in_their_midst(tmp_path):
+    source = gatk(tmp_path)
+    old = (
+        '##FORMAT=<ID=QVAL,Number=1,Type=Float,Description="x">\n##INFO=<ID=ERR,Number=1,Type=Float,Description="x">\n'
+    )
+    rows = [
+        "chr1 90 . A C . . . ." + " ." * 12,
+        "chr1 95 . A C . . ERR=7;QD=2 GT:QVAL:AD 0/1:7:250,250" + " 0/0:7:500,0" * 11,
+    ]
+    text = source.read_text().replace("#CHROM", f"{old}#CHROM") + "\n".join(rows).replace(" ", "\t")
+    source.write_bytes(text.replace("\n", "\r\n").encode())
+    out = run(tmp_path / "out", counts=source, model={"method": "backtrack"}, calling={"sample_vcfs": True})
+    *_, empty, scored = records(out)
+    assert (list(empty.format), list(scored.format)) == (["QVAL", "ERR"], ["GT", "AD", "QVAL", "ERR"])
+    assert (scored.samples["s0"]["AD"], scored.samples["s0"]["QVAL"][0] > 100) == ((250, 250), True)
+    assert (list(scored.info), scored.info["ERR"][0] < 0.1) == (["QD", "ERR", "SIG"], True)
+    assert len(bcftools("view", out / "calls.s0.vcf.gz")[0]) == 2

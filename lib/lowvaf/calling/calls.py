@@ -50,9 +50,9 @@ class Calls:
 
 
 def worth_calling(fit: Fit, context: CallingContext) -> np.ndarray:
-    """The sites that can show in any result. The rest need not be kept for `call_sites`."""
+    """The sites that can show in any result but the VCF of `all_sites`. The rest need not be kept for `call_sites`."""
     worth = ((fit.qval >= CANDIDATE_QVAL) | fit.inverted | fit.shared_by_all | fit.conspicuous).any(axis=1)
-    worth |= context.options.all_sites | tells_people_apart(fit)
+    worth |= tells_people_apart(fit)
     if context.known is not None:
         worth |= site_index(fit.sites.table).isin(site_index(context.known))
     return worth

@@ -91,7 +91,7 @@ class SampleFields:
     def __init__(self, records: list[list[bytes]], sample_count: int) -> None:
         codes: dict[bytes, int] = {}
         self.layout = np.array([codes.setdefault(record[8], len(codes)) for record in records])
-        self.layouts = [layout.decode(errors="replace").split(":") for layout in codes]
+        self.layouts = [[] if layout == b"." else layout.decode(errors="replace").split(":") for layout in codes]
         self.shape = (len(records), sample_count)
         self.text = np.frombuffer(b"\n".join([*(record[-1] for record in records), b""]), np.uint8)
         self.starts, self.first_field = _field_starts(self.text, len(records) * sample_count)

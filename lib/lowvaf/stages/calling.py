@@ -111,7 +111,7 @@ def _call_chunk(
     number: int,
 ) -> pd.DataFrame:
     """Returns the chunk's rows of the table. The first chunk gives the table its columns, even if it has no rows."""
-    own, chunks, store = fitted.chunk(number), fitted.chunks, fitted.counted.store
+    own, chunks, store = fitted.chunk(number, whole=True), fitted.chunks, fitted.counted.store
     if number and not len(own.sites):
         return pd.DataFrame()
     before = [_near(fitted.chunk(number - 1), own.sites.table)] if number else []
@@ -124,7 +124,8 @@ def _call_chunk(
     calls = call_sites(Fit.concat([*before, own, *after]), context, owned)
     sites = calls.fit.sites.table[calls.reported]
     names = names_of([sites, calls.candidates, calls.known, calls.pairs], genes, inputs.reference)
-    save(folder / f"chunk{number}", (calls, names))
+    # Nothing is scored after this, and the null is most of a fit's size.
+    save(folder / f"chunk{number}", (replace(calls, fit=replace(calls.fit, null=calls.fit.null[..., :0])), names))
     # Users do arithmetic on these columns, which 32 bits could overflow.
     wide = dict.fromkeys(calls.candidates.select_dtypes(np.int32), np.int64)
     table = with_names(calls.candidates.astype(wide), names)

@@ -53,9 +53,9 @@ class Fitted:
     def chunks(self) -> list[tuple[int, int]]:
         return stores.chunks_of(self.counted.store.size, len(self.run_model.roles))
 
-    def chunk(self, number: int) -> Fit:
-        """The sites of a chunk that can show in any result."""
-        return load(self.path / f"fit{number}")
+    def chunk(self, number: int, whole: bool = False) -> Fit:
+        """The sites of a chunk that are worth calling or, if `whole` and the run is of `all_sites`, all."""
+        return load(self.path / (f"all{number}" if whole and self.context.options.all_sites else f"fit{number}"))
 
     def learned(self) -> dict[str, xr.Dataset]:
         """What the method learnt run-wide, for each batch."""
@@ -191,7 +191,7 @@ def roles_of(samples: pd.DataFrame, saved: SavedModel | None) -> pd.DataFrame:
 
 
 def _fit_chunk(fitted: Fitted, number: int) -> None:
-    """Leaves two files: the sites that calling needs, and then a summary of all that were fitted."""
+    """Leaves the sites that calling needs, and last a summary of all that were fitted."""
     context = fitted.context
     min_alt_count = 0 if context.options.all_sites else context.model.min_alt_count
     scored = fitted.fit_stretch(*fitted.chunks[number], min_alt_count, context.known)
@@ -199,6 +199,8 @@ def _fit_chunk(fitted: Fitted, number: int) -> None:
     if fitted.counted.store.attrs.get("from_reads"):
         worth |= hidden_by_damage(scored, context.model, CANDIDATE_QVAL).any(axis=1)
     save(fitted.path / f"fit{number}", scored.take(worth))
+    if context.options.all_sites:
+        save(fitted.path / f"all{number}", scored)
     sites, alt = scored.sites.table[SITE_KEY], scored.sites.alt_total
     means = {name: scored.site_mean(getattr(scored, name)).astype(np.float32) for name in ("error_rate", "dispersion")}
     is_high = (alt >= FEWEST_CARRYING) & (alt > HIGHEST_ERROR_RATE * scored.sites.depth_total)
