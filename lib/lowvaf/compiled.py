@@ -12,7 +12,7 @@ from lowvaf.sources import source_key
 
 
 def _compiler(**options: bool) -> Callable[[Callable[..., Any]], Any]:
-    settings: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    settings: Any = {"error_model": "numpy", "no_cfunc_wrapper": True, **options}
 
     def compile_lazily(function: Callable[..., Any]) -> Any:
         @wraps(function)

@@ -11,7 +11,9 @@ from lowvaf.config.loading import parameters_from
 from lowvaf.config.model import ModelOptions
 from lowvaf.counts import BASES, base_codes, make_counts, sequence_features
 from lowvaf.inputs.sheet import default_sheet
-from lowvaf.models.batches import fit_counts
+from lowvaf.models import make_model
+from lowvaf.models.batches import RunModel
+from lowvaf.models.sites import sites_from_counts
 from lowvaf.runner.run import Run
 
 METHODS = ("hierarchical", "needlestack", "backtrack", "aggregate")
@@ -23,6 +25,14 @@ def run(out, **keys):
         started.written()
         started.publish()
     return out
+
+
+def fit_counts(counts, sheet, options):
+    """Every site of small Counts with its scores, and the model that gave them."""
+    sites = sites_from_counts(counts.compute())
+    roles = sheet.loc[sites.samples, ["control", "batch", "specimen"]].assign(background=True)
+    run_model = RunModel.learn(make_model(options), sites, roles)
+    return run_model.fit(sites), run_model
 
 
 class Cohort:

@@ -10,8 +10,8 @@ from lowvaf.config.calling import CallingOptions
 from lowvaf.config.model import ModelOptions
 from lowvaf.config.simulation import Simulation
 from lowvaf.inputs.sheet import default_sheet
-from lowvaf.models.batches import fit_counts
 from lowvaf.simulate.counts import simulate_counts
+from tests.calling.cohort import fit_counts
 
 
 def detection_rates(method, scale=1.0, **design):

@@ -26,6 +26,7 @@ AWKWARD = ["007", "NA", "1e5", "Zoë 2", "<b>x", "=1+1", "$x$", '"><script>alert
 LIBRARIES = [*AWKWARD, "rep1", "rep2", "tumour", "normal", "control", "damaged", "empty"]
 SOMATIC, GERMLINE, DELETION, INSERTION = 2030, 2060, 2080, 2105
 NOTEBOOKS = ["01_pileup", "02_error_model", "03_calling", "04_figures"]
+START = "from lowvaf import Run, stages\nrun = Run.from_notebook(globals())\n"
 MAIN = sys.modules["__main__"]
 
 
@@ -107,6 +108,15 @@ def write_notebook(path, *cells, parameters="name = None"):
     text = "".join(f"# %%\n{cell}\n\n" for cell in cells)
     path.write_text(f'# %% tags=["parameters"]\n{parameters}\n\n{text}' if parameters else text, "utf-8")
     return path
+
+
+def light_notebooks(folder, report="print('The method is', model)"):
+    """The stages with nothing shown."""
+    write = "stages.write(run, run.fitted(), stages.call(run, run.fitted()))"
+    cells = [START + "stages.count(run)", START + "stages.fit(run, run.counted())", START + write, report]
+    for name, cell in zip(NOTEBOOKS, cells, strict=True):
+        write_notebook(folder / f"{name}.py", cell, parameters="pileup = 'mine'")
+    return folder
 
 
 @contextmanager

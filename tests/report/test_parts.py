@@ -16,7 +16,6 @@ from lowvaf.config.loading import parameters_from
 from lowvaf.config.model import ModelOptions
 from lowvaf.config.simulation import Simulation
 from lowvaf.inputs.sheet import default_sheet
-from lowvaf.models.batches import fit_counts
 from lowvaf.outputs.tables import read_table
 from lowvaf.plots.display import png_of
 from lowvaf.plots.regression import draw_regression
@@ -26,6 +25,7 @@ from lowvaf.report.pages import notebook_page
 from lowvaf.report.reads import pictures_of
 from lowvaf.simulate.counts import simulate_counts
 from lowvaf.simulate.reads import write_run
+from tests.calling.cohort import fit_counts
 
 
 @pytest.mark.parametrize("method", ["hierarchical", "needlestack", "backtrack", "aggregate"])

@@ -18,22 +18,22 @@ from lowvaf.runner.report import report_on
 from lowvaf.runner.variables import shipped
 from tests.calling.cohort import Cohort
 from tests.outputs.reading import carriers, table
-from tests.report.runs import NOTEBOOKS, column, execute, ipython, lowvaf, vcf_run, write_notebook, write_parameters
-
-START = "from lowvaf import Run, stages\nrun = Run.from_notebook(globals())\n"
+from tests.report.runs import (
+    NOTEBOOKS,
+    START,
+    column,
+    execute,
+    ipython,
+    light_notebooks,
+    lowvaf,
+    vcf_run,
+    write_notebook,
+    write_parameters,
+)
 
 
 def printed(notebook):
     return "".join(output.get("text", "") for cell in notebook.cells for output in cell.outputs)
-
-
-def light_notebooks(folder, report="print('The method is', model)"):
-    """The stages with nothing shown."""
-    write = "stages.write(run, run.fitted(), stages.call(run, run.fitted()))"
-    cells = [START + "stages.count(run)", START + "stages.fit(run, run.counted())", START + write, report]
-    for name, cell in zip(NOTEBOOKS, cells, strict=True):
-        write_notebook(folder / f"{name}.py", cell, parameters="pileup = 'mine'")
-    return folder
 
 
 def test_a_misspelt_key_is_refused_before_launch_and_inside(tmp_path):

@@ -17,7 +17,9 @@ from lowvaf.config.parameters import ClusterOptions
 from lowvaf.runner.cache import code_key
 from lowvaf.runner.cluster import job_cluster
 from lowvaf.runner.progress import Progress
+from lowvaf.runner.report import report_on
 from lowvaf.runner.workers import Workers
+from tests.report.runs import light_notebooks
 from tests.runner.lab import COMMAND, Lab, members, records, wait_until
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -125,7 +127,8 @@ def queue(tmp_path, monkeypatch):
     return install
 
 
-def test_a_cluster_section_submits_jobs_and_cancels_them(lab, queue, tmp_path):
+@pytest.mark.parametrize("command", ["call", "run"])
+def test_a_cluster_section_submits_jobs_once_and_cancels_them(lab, queue, tmp_path, command):
     queue(
         sbatch="log, script = open('job.log', 'a'), open(sys.argv[1]).read()\n"
         "job = subprocess.Popen(['bash', '-c', script], stdout=log, stderr=log, start_new_session=True)\n"
@@ -133,7 +136,11 @@ def test_a_cluster_section_submits_jobs_and_cancels_them(lab, queue, tmp_path):
         scancel="print(sys.argv[1], file=open('cancelled', 'a'), flush=True); os.killpg(int(sys.argv[1]), 9)",
     )
     cluster = {"queue_system": "slurm", "jobs": 1, "cores": 1, "options": JOB_OPTIONS}
-    assert records(lab.call("queued", cluster=cluster)) == lab.local
+    if command == "call":
+        lab.call(command, cluster=cluster)
+    else:
+        report_on(lab.run(command, cluster=cluster), light_notebooks(tmp_path / "mine"))
+    assert records(lab.folder / command) == lab.local
     (job,) = (tmp_path / "submitted").read_text().split()
     assert job in (tmp_path / "cancelled").read_text().split()
     wait_until(lambda: not members(int(job)))

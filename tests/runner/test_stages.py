@@ -96,6 +96,8 @@ def test_added_columns_reach_the_tables_and_the_vcf(edited):
         (lambda rows: rows.iloc[[0, 0]], "has it twice"),
         (lambda rows: rows.assign(pos=rows["pos"] + 1), "did not give it"),
         (lambda rows: rows.assign(filter="too few"), "cannot name a filter 'too few'"),
+        (lambda rows: rows.assign(filter=rows["filter"].map({"PASS": "PASS"})), "`filter` is empty"),
+        (lambda rows: rows.assign(genotype="1/1"), "`genotype` follows from `filter`"),
         (lambda rows: rows["vaf"] > 0.1, "Give the table of `call`"),
     ],
 )
@@ -114,8 +116,11 @@ def test_each_notebook_gets_what_the_one_before_made(keys, tmp_path, monkeypatch
     run = Run.from_notebook(keys)
     stages.write(run, run.fitted(), stages.call(run, run.fitted()).query("sample != 's4'"))
     (run := Run.from_notebook(keys)).results()
-    assert called(out := run.publish()) == [("s0", 10), ("s1", 10), ("s5", 290)]
-    assert json.loads((out / "run.json").read_bytes())["parameters"]["model"]["method"] == "aggregate"
+    out = run.publish()
+    assert called(out) == [("s0", 10), ("s1", 10), ("s5", 290)]
+    record = json.loads((out / "run.json").read_bytes())
+    assert record["parameters"]["model"]["method"] == "aggregate"
+    assert [note.split()[1] for note in record["notes"] if "were edited" in note] == ["counts", "candidates"]
     assert len(Run(parameters_from(keys), workers=1).calls()) == 6
     with pytest.raises(DataError, match="must keep the run's samples"):
         stages.count(run, counts.isel(sample=[0]))

@@ -42,13 +42,27 @@ def accepted(original: pd.DataFrame, edited: pd.DataFrame) -> pd.DataFrame:
         raise DataError(f"lowvaf has its own use for the name `{reserved[0]}`. Give your column another.")
     verdicts = edited.filter(regex=f"^{FAILS}|^{FLAGS}").eq(True).fillna(False).astype(bool)
     added = edited.columns.difference([*table.columns, *verdicts], sort=False)
-    table = table.assign(**verdicts).join(edited[added].infer_objects())
+    own = edited[added].infer_objects()
+    table = table.assign(**verdicts).join(own.astype(dict.fromkeys(own.columns[own.dtypes == "object"], str)))
+    if "filter" in edited and (edited["filter"].isna() | (edited["filter"] == "")).any():
+        raise DataError(f"Some row's `filter` is empty. Write {PASS}, or the names of what fails it, joined by `;`.")
     for column, prefix in (("filter", FAILS), ("flags", FLAGS)):
         if column in edited:
             table = _as_typed(table, edited[column].astype(str).fillna(""), column, prefix)
     if bad := [name for name in failures(table).columns if not re.fullmatch(r"[A-Za-z][\w.<>=+-]*", name, re.ASCII)]:
         raise DataError(f"A VCF cannot name a filter {bad[0]!r}. Use letters, digits and _, as in `few_reads`.")
-    return table.assign(filter=spelled_out(failures(table)), flags=spelled_out(flagged(table), ""))
+    table = table.assign(filter=spelled_out(failures(table)), flags=spelled_out(flagged(table), ""))
+    genotype = edited.get("genotype", table["genotype"]).astype(str)
+    if ((genotype != table["genotype"]) & ((genotype != GENOTYPES[MISSING]) | (table["filter"] == PASS))).any():
+        raise DataError(f"`genotype` follows from `filter`, so change that. {ALLOWED}")
+    return table
+
+
+def described(original: pd.DataFrame, table: pd.DataFrame) -> list[str]:
+    """A sentence on how an accepted table's verdicts differ from the original's, if they do."""
+    dropped, changed = len(original) - len(table), (table["filter"] != original["filter"][table.index]).sum()
+    words = f"The candidates were edited before writing: {dropped:,} dropped, and {changed:,} given another filter."
+    return [words] if dropped or changed else []
 
 
 def _as_typed(table: pd.DataFrame, texts: pd.Series, column: str, prefix: str) -> pd.DataFrame:

@@ -8,11 +8,10 @@ import pandas as pd
 import xarray as xr
 
 from lowvaf.config.model import MethodName, ModelOptions
-from lowvaf.counts import take_positions
 from lowvaf.errors import DataError
 from lowvaf.models import make_model
 from lowvaf.models.base import Fit, Model
-from lowvaf.models.sites import Sites, sites_from_counts
+from lowvaf.models.sites import Sites
 
 SURVEY_OBSERVATIONS = 1_000_000
 """Samples times positions, at most, from which run-wide quantities are learnt."""
@@ -113,12 +112,3 @@ def _with_roles(sites: Sites, roles: pd.DataFrame) -> Sites:
 
 def _columns_of(sites: Sites, columns: np.ndarray) -> Sites:
     return sites if len(columns) == len(sites.samples) else sites.of_samples(columns)
-
-
-def fit_counts(counts: xr.Dataset, samples: pd.DataFrame, options: ModelOptions) -> tuple[Fit, RunModel]:
-    """Every site of Counts that fit in memory, scored as a run would score them. `samples` is their sheet."""
-    counts = counts.compute().assign_attrs(panel_size=counts.sizes["position"])
-    roles = samples.loc[counts["sample"].to_numpy(), ["control", "batch", "specimen"]].assign(background=True)
-    survey = take_positions(counts, spread(counts.sizes["position"], counts.sizes["sample"]))
-    run_model = RunModel.learn(make_model(options), sites_from_counts(survey), roles)
-    return run_model.fit(sites_from_counts(counts)), run_model

@@ -70,7 +70,7 @@ def _record(run: Workspace) -> dict[str, Any]:
     fitted, samples = done["fit"], done["write"].tables()["sample_qc"].set_index("sample")
     facts |= {
         "converged": quality.has_converged(fitted),
-        "notes": quality.notes(fitted, run.inputs) + run.inputs.notes(),
+        "notes": done["write"].notes() + run.inputs.notes(),
     }
     return run_record(resolved(parameters, fitted.context), paths, _keys(run), samples, **facts)
 

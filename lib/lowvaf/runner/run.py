@@ -218,7 +218,7 @@ class Run(Workspace):
             learned=fitted.learned(),
             spectrum=quality.with_damage(quality.error_spectrum(fitted), errors),
             errors_by_site=quality.errors_by_site(errors),
-            notes=quality.notes(fitted, self.inputs),
+            notes=written.notes(),
             tables=tables,
             truth=self.truth() if self.simulated else None,
             files={name: str(folder / name) for name in names},
@@ -241,7 +241,7 @@ class Run(Workspace):
         tables = self.written().tables()
         samples, calls = tables["sample_qc"], tables["calls"]
         lines = [f"{len(calls):,} calls; {(samples['status'] == 'pass').sum()} of {len(samples)} samples pass."]
-        lines += quality.notes(self.fitted(), self.inputs)
+        lines += self.written().notes()
         if self.simulated:
             found = len(self.truth()[CALL_KEY].merge(calls[CALL_KEY]))
             lines += [

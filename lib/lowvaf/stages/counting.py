@@ -65,7 +65,7 @@ def count(run: Workspace, counts: xr.Dataset | None = None) -> Counted:
     else:
         original = count(run)
         changed = _with_numbers_of(counts, original.counts())
-        content = [hashlib.sha256(changed[name].to_numpy()).hexdigest() for name in _numbers_in(changed)]
+        content = [hashlib.sha256(changed[name].to_numpy().tobytes()).hexdigest() for name in _numbers_in(changed)]
         store_changed = partial(_store_changed, run, changed, original.totals().get("reads"))
         counted = Counted.open(run.cached("counts", key_of(key, content), store_changed))
     run.hand_on("count", counted, key, counted.path.name)
@@ -119,7 +119,7 @@ def _with_numbers_of(changed: xr.Dataset, original: xr.Dataset) -> xr.Dataset:
             "or missing number. To leave something out, set its counts to 0."
         )
     ordered = {name: numbers[name].transpose(*original[name].dims).astype(np.int32, order="C") for name in numbers}
-    return original.assign(ordered)
+    return original.assign(ordered).assign_attrs(edited=True)
 
 
 def _store_changed(run: Workspace, counts: xr.Dataset, reads: xr.DataArray | None, folder: Path) -> None:

@@ -97,8 +97,7 @@ def has_converged(fitted: Fitted) -> bool:
     return all(learned.attrs.get("converged", True) for learned in fitted.learned().values())
 
 
-def notes(fitted: Fitted, inputs: Inputs) -> list[str]:
-    """What the terminal, the record and the report say of the analysis."""
+def run_notes(fitted: Fitted, inputs: Inputs) -> list[str]:
     method, said = fitted.context.model.options.method, []
     if has_converged(fitted):
         said += [f"The error model ({method}) converged."]
@@ -110,6 +109,8 @@ def notes(fitted: Fitted, inputs: Inputs) -> list[str]:
         said += [findings(inputs.molecules["source"].to_numpy())]
     if not inputs.alignments:
         said += ["The input holds counts and no reads, so realignment and the filters on the reads were skipped."]
+    if fitted.counted.store.attrs.get("edited"):
+        said += ["The counts were edited before the model was fitted."]
     return said
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from lowvaf.calling.context import CallingContext
 from lowvaf.calling.filters import REASONS, failures
-from lowvaf.calling.revision import accepted, revised
+from lowvaf.calling.revision import accepted, described, revised
 from lowvaf.config.parameters import Parameters
 from lowvaf.outputs.context import OutputContext
 from lowvaf.outputs.results import Part, part_of, result_tables, write_results
@@ -20,9 +20,9 @@ from lowvaf.runner.workspace import Workspace
 from lowvaf.stages.calling import Called, call_key, calls_folder
 from lowvaf.stages.fitting import Fitted, hand_on_fit
 from lowvaf.stages.patients import follow_patients
-from lowvaf.stages.quality import sample_quality
+from lowvaf.stages.quality import run_notes, sample_quality
 
-TABLES = ".tables"
+TABLES, NOTES = ".tables", ".notes"
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,10 @@ class Written:
     def tables(self) -> dict[str, pd.DataFrame]:
         """Every result table with its full precision, by the name of its file."""
         return load(self.path / TABLES)
+
+    def notes(self) -> list[str]:
+        """What the terminal, the record and the report say of how these results were made."""
+        return load(self.path / NOTES)
 
 
 def write(run: Workspace, fitted: Fitted, candidates: pd.DataFrame) -> Written:
@@ -88,6 +92,7 @@ def _write(run: Workspace, fitted: Fitted, source: Path, called: Called, table: 
         tables["truth"] = read_table(run.simulation() / "truth.tsv")
     write_results(folder, tables, parts, outputs)
     save(folder / TABLES, tables)
+    save(folder / NOTES, [*run_notes(fitted, inputs), *described(called.candidates, table)])
 
 
 def _write_chunk(
