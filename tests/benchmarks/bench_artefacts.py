@@ -1,12 +1,14 @@
 """What the filters on the reads remove, and what they cost: python -m tests.benchmarks.bench_artefacts
 
-Name some of `artefacts`, `true_variants`, `real` and `cost` to run only those.
+Name some of `artefacts`, `damage`, `true_variants`, `real` and `cost` to run only those.
 """
 
 import sys
 import tempfile
 import time
+from itertools import cycle
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 
@@ -18,28 +20,41 @@ from lowvaf.config.simulation import Simulation
 from lowvaf.counts import CALL_KEY, SITE_KEY
 from lowvaf.outputs.tables import read_table
 from lowvaf.runner.workspace import Workspace
+from lowvaf.simulate.panel import random_panel
 from lowvaf.simulate.reads import write_run
 from lowvaf.traits.reads import Reads
 from tests.benchmarks.bench_scale import DEEP_DESIGNS, exome
 from tests.benchmarks.measure import REAL, inputs_of, simulated
 
 SEEDS = (1, 2, 3)
-CAPTURE = {"design": "capture", "layout": "paired", "samples": 6, "targets": 12, "target_length": 200, "depth": 1500}
-DAMAGED = ["sample01", "sample02"]
+CAPTURE = {"design": "capture", "layout": "paired", "samples": 5, "targets": 10, "target_length": 200, "depth": 1500}
 SNVS = {"count": 60, "vaf": (0.003, 0.1)}
 INDELS = [
     {"count": 6, "vaf": (0.003, 0.1), "kind": kind, "length": size}
     for kind in ("insertion", "deletion")
     for size in (1, 25)
 ]
+OXIDISED = {"oxidised": ["sample01"], "damage_factor": 100, "damage_spread": 1}
+DEAMINATED = {"deaminated": ["sample01"], "damage_factor": 20, "damage_spread": 1}
+# The default method calls next to no damage, so the filter is tried with one that calls much.
 ARTEFACTS = {
-    "oxidation": {"errors": {"oxidised": DAMAGED, "damage_factor": 100, "damage_spread": 1}},
-    "deamination": {"errors": {"deaminated": DAMAGED, "damage_factor": 20, "damage_spread": 1}},
-    "fold-backs": {"errors": {"fold_back_share": 0.02}},
-    "fold-backs, aligned by BWA": {"errors": {"fold_back_share": 0.02}, "fastq": True, "samples": 3, "depth": 700},
-    "homologs, 8% apart": {"errors": {"homolog_share": 0.01, "homolog_divergence": 0.08}},
-    "homologs, 4% apart": {"errors": {"homolog_share": 0.01}},
-    "homologs, 2% apart": {"errors": {"homolog_share": 0.01, "homolog_divergence": 0.02}},
+    "oxidation, with `backtrack`": ({"errors": OXIDISED}, "backtrack"),
+    "deamination, with `backtrack`": ({"errors": DEAMINATED}, "backtrack"),
+    "fold-backs": ({"errors": {"fold_back_share": 0.02}}, None),
+    "fold-backs, aligned by BWA": (
+        {"errors": {"fold_back_share": 0.02}, "fastq": True, "samples": 3, "depth": 700},
+        None,
+    ),
+    "homologs, 8% apart": ({"errors": {"homolog_share": 0.01, "homolog_divergence": 0.08}}, None),
+    "homologs, 4% apart": ({"errors": {"homolog_share": 0.01}}, None),
+    "homologs, 2% apart": ({"errors": {"homolog_share": 0.01, "homolog_divergence": 0.02}}, None),
+}
+DAMAGED_RUNS = {
+    "undamaged": (["GT", "CT"], {}, 4),
+    "oxidised, among clean ones": (["GT", "CA"], OXIDISED, 4),
+    "deaminated, among clean ones": (["CT", "GA"], DEAMINATED, 4),
+    "deaminated, alone": (["CT", "GA"], DEAMINATED, 1),
+    "deaminated, as all are": (["CT", "GA"], DEAMINATED | {"deaminated": ["sample01", "sample02", "sample03"]}, 3),
 }
 DESIGNS = {
     "capture, 2 x 150": {},
@@ -51,6 +66,7 @@ DESIGNS = {
     },
     "capture, merged": {"layout": "merged"},
     "amplicons, mates that just meet": {"design": "amplicon", "read_length": 120},
+    "duplex molecules": {"umi": {"duplex": True, "reads_per_strand": 2}, "depth": 500, "samples": 3},
     "amplicons, merged": {"design": "amplicon", "layout": "merged"},
 }
 
@@ -63,11 +79,12 @@ def candidates_of(**parameters):
     return table.assign(otherwise=~failures(table).drop(columns=list(REASONS)).any(axis=1))
 
 
-def judged(design, seed):
+def judged(design, seed, method=None):
     """A simulated run's truth and its candidates, side by side."""
     with tempfile.TemporaryDirectory() as folder:
         made = write_run(Simulation(**CAPTURE | {"random_variants": [SNVS]} | design, seed=seed), Path(folder))
-        table, truth = candidates_of(**inputs_of(Path(folder))), read_table(made.truth)
+        table = candidates_of(**inputs_of(Path(folder)), model={"method": method or "hierarchical"})
+        truth = read_table(made.truth)
     table = table.merge(truth[CALL_KEY].assign(true=True), how="outer")
     return table.assign(passes=table["filter"] == "PASS", **table[["true", "otherwise"]].eq(True))
 
@@ -77,13 +94,33 @@ def share(part, whole):
 
 
 def artefacts():
-    print("| Simulated | False calls removed | True calls lost | Rescued |")
-    for name, design in ARTEFACTS.items():
-        table = pd.concat([judged(design, seed) for seed in SEEDS])
+    print("| Simulated | False calls removed | True calls lost |")
+    for name, (design, method) in ARTEFACTS.items():
+        table = pd.concat([judged(design, seed, method) for seed in SEEDS])
         false, true = table["otherwise"] & ~table["true"], table["otherwise"] & table["true"]
-        rescued = table["true"] & table["passes"] & (table["qval"] == table["undamaged_qval"]) & (table["qval"] < 1000)
         removed, lost = (share(calls & ~table["passes"], calls) for calls in (false, true))
-        print(f"| {name} | {removed} | {lost} | {rescued.sum()} |")
+        print(f"| {name} | {removed} | {lost} |", flush=True)
+
+
+def damage():
+    """Thirty variants of the damage's own two changes, in the first library."""
+    slot, fractions = random_panel(Simulation(**CAPTURE)).slot, (0.01, 0.02, 0.05)
+    print("| Library | Found at 1%, 2%, 5% | Without the rescue | False calls |")
+    for name, (changes, errors, samples) in DAMAGED_RUNS.items():
+        places = [(2021 + slot * target + 80 * step, step) for target in range(10) for step in range(3)]
+        variants = [
+            {"pos": pos, "ref": ref, "alt": alt, "vaf": {"sample01": fractions[step]}}
+            for (pos, step), (ref, alt) in zip(places, cycle(changes))
+        ]
+        design = {"samples": samples, "errors": errors, "variants": variants, "random_variants": [], "depth_spread": 0}
+        table = pd.concat([judged(design, seed) for seed in SEEDS])
+        with patch("lowvaf.calling.calls.with_rescued", lambda fit, context: fit):
+            unaided = pd.concat([judged(design, seed) for seed in SEEDS])
+        found = (
+            ", ".join(f"{part:.0%}" for part in true.groupby((true["pos"] - 2021) % slot)["passes"].mean())
+            for true in (table[table["true"]], unaided[unaided["true"]])
+        )
+        print("", name, *found, (table["passes"] & ~table["true"]).sum(), "", sep=" | ", flush=True)
 
 
 def true_variants():
@@ -106,7 +143,8 @@ def real_sets():
     yield files("lymphoma_mrd", "*.bam", "ref.fa.gz", "targets.bed")
     yield files("flt3_amplicon", "reads.bam", "ref.fa")
     yield files("tp53_ultradeep", "merged.bam", "../chr17_tp53.fa.gz", "amplicon.bed")
-    yield files("pik3ca_umi", "tagged.bam", "ref.fa", "targets.bed")
+    for umi in ("auto", "none"):
+        yield files("pik3ca_umi", "tagged.bam", "ref.fa", "targets.bed", pileup={"umi": umi})
     yield files(
         "jak2_smmip", "bams", "chr9_jak2.fa.gz", "target.bed", pileup={"primers": REAL / "jak2_smmip/primers.bed"}
     )
@@ -142,6 +180,6 @@ def cost():
 
 
 if __name__ == "__main__":
-    for part in (artefacts, true_variants, real, cost):
+    for part in (artefacts, damage, true_variants, real, cost):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

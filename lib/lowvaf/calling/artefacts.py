@@ -97,7 +97,9 @@ def with_rescued(fit: Fit, context: CallingContext) -> Fit:
         spared_qval, spared_log_p = spared_scores(fit, context.model, rows, damage)
         better = damage.is_seen & (traits.shared_ends < SHEARED) & (spared_qval > qval[at])
         qval[at], log_p[at] = np.where(better, spared_qval, qval[at]), np.where(better, spared_log_p, log_p[at])
-    return replace(fit, qval=qval, log_p=log_p)
+    # What stands out from the other samples on its spared strand is not shared with them.
+    is_rescued = (qval >= context.min_qval) & (fit.qval < context.min_qval)
+    return replace(fit, qval=qval, log_p=log_p, shared_by_all=fit.shared_by_all & ~is_rescued)
 
 
 def _evidence(
@@ -108,7 +110,9 @@ def _evidence(
     damage, is_sheared = damage_of(rows, traits), traits.shared_ends < SHEARED
     qval, log_p = spared_scores(fit, context.model, rows, damage)
     is_shown = is_detected(qval, log_p, rows["alt_count"].to_numpy(), context.min_qval)
-    is_borne_out = np.where(listed[rows["site"].to_numpy()], is_shown, is_shown & (log_p < CONFIRMING_LOG_P))
+    is_borne_out = is_shown & (
+        listed[rows["site"].to_numpy()] | (log_p < CONFIRMING_LOG_P) | (qval >= context.min_qval)
+    )
     columns = _measures(traits, medians) | _verdicts(rows, traits, up_to, medians[:, REF])
     columns["linked_mismatches"] = traits.linked
     columns["undamaged_qval"] = np.where(damage.is_seen & is_sheared, qval, np.nan)

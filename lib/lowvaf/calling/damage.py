@@ -3,12 +3,11 @@
 Oxidation turns G into T, and deamination C into T, on one strand of a molecule. Once adapters are ligated, all copies
 of that strand have one pair orientation: it is *struck*, and the other is *spared*. A variant is on both.
 
-The model knows only a library's errors over both orientations. So the spared fragments are scored against a share
+The model knows only a library's errors over both orientations, and finds a damaged library's both high and erratic. So
+the spared fragments are scored alone, as if the library were one of the run's clean ones: see `Model.undamaged`.
 
-    s = max(spared rate / overall rate of this change at the sites around, clean libraries' rate / this library's)
-
-of them. The second term keeps a site that is noisy in every library from passing for a variant. Expected errors are
-the rate times the depth, so any method gives that score when it is handed s times the spared depth.
+Some damage reaches the spared orientation too, as when end repair copies a lesion, and a badly damaged base then has
+many spared fragments. So the allele must also be more even than the damage at the sites around, by Fisher's exact test.
 """
 
 from typing import NamedTuple
@@ -19,7 +18,7 @@ import pandas as pd
 from lowvaf.calling.observations import indices_of
 from lowvaf.calling.strands import fisher_phred
 from lowvaf.evidence import KINDS, kinds_along
-from lowvaf.models.base import Fit, Model
+from lowvaf.models.base import PHRED_PER_NAT, Fit, Model
 from lowvaf.traits.kernels import F1R2, F2R1, ORIENTATION
 from lowvaf.traits.reads import ALT, Traits
 
@@ -29,9 +28,10 @@ DAMAGE_RATIO, SEEN_FS = 3, 30
 """Damage is seen where the sites around show the change this many times as often in one orientation, at p < 0.001."""
 DAMAGE_FS = 13
 """Where damage is seen, p < 0.05 is enough for a candidate of the same orientation."""
-CLEAN_QUANTILE = 0.25
-CLEAN_RATE = 1e-4
-"""Stands for the clean libraries in a run of one."""
+MIN_EVENNESS = 50
+"""For a qval. A damaged library has hundreds of bases that stand out, so p < 0.00001."""
+MOST_ERRORS = 200
+"""The errors around count as no more than this, since sites differ somewhat in how one-sided their damage is."""
 MIN_EXCESS = 1.5
 """A variant adds to the damage, so the reads are asked only where a count is this many times the expected one."""
 
@@ -46,8 +46,8 @@ class Damage(NamedTuple):
     struck: np.ndarray
     """Fragments by allele. If no damage is seen, they are those of the orientation in which the allele is commoner."""
     spared: np.ndarray
-    spared_errors: np.ndarray
-    """The first term of s, at the top of its confidence interval; 1 if no damage is seen."""
+    evenness: np.ndarray
+    """The Phred-scaled p-value of the allele's being as one-sided as the damage around; infinite if none is seen."""
 
 
 def damage_of(observations: pd.DataFrame, traits: Traits) -> Damage:
@@ -66,52 +66,43 @@ def damage_of(observations: pd.DataFrame, traits: Traits) -> Damage:
     fragments = traits.histograms[:, :, ORIENTATION, [F1R2, F2R1]]
     fractions = fragments[:, ALT] / fragments.sum(axis=1).clip(min=1)
     struck = np.where(is_seen, rates.argmax(axis=1), fractions.argmax(axis=1))
-    fewest = errors[row, 1 - struck]
-    highest_rate = (fewest + 2 * np.sqrt(fewest) + 3) / bases[row, 1 - struck].clip(min=1)
-    overall_rate = errors.sum(axis=1).clip(min=1) / bases.sum(axis=1).clip(min=1)
-    spared_errors = np.where(is_seen, highest_rate / overall_rate, 1)
-    return Damage(is_possible, is_seen, fragments[row, :, struck], fragments[row, :, 1 - struck], spared_errors)
+    spared = 1 - struck
+    # The errors around, as they would fall at this site's depths.
+    around = rates * fragments.sum(axis=1)
+    around = np.rint(around * (errors.sum(axis=1).clip(max=MOST_ERRORS) / around.sum(axis=1).clip(min=1e-9))[:, None])
+    table = [counts[row, side].astype(float) for counts in (fragments[:, ALT], around) for side in (spared, struck)]
+    evenness = np.where(is_seen, fisher_phred(*table) * (table[0] * table[3] > table[1] * table[2]), np.inf)
+    return Damage(is_possible, is_seen, fragments[row, :, struck], fragments[row, :, spared], evenness)
 
 
 def spared_scores(fit: Fit, model: Model, observations: pd.DataFrame, damage: Damage) -> tuple[np.ndarray, np.ndarray]:
     """The qval and log_p of the spared fragments alone."""
-    site, column = indices_of(observations)
-    everything = (damage.struck + damage.spared).astype(float)
-    depth_share = damage.spared.sum(axis=1) / everything.sum(axis=1).clip(min=1)
+    both = damage.struck + damage.spared
+    depth_share = damage.spared.sum(axis=1) / both.sum(axis=1).clip(min=1)
     # A variant is no commoner in the spared orientation than overall, though copies of one PCR error may be.
-    alt_share = np.minimum(damage.spared[:, ALT] / everything[:, ALT].clip(min=1), depth_share)
-    error_share = np.fmax(damage.spared_errors, _clean_shares(fit.take(site))[np.arange(len(site)), column])
-    return _scores(fit, model, site, column, alt_share, depth_share * np.minimum(error_share, 1))
+    alt_share = np.minimum(damage.spared[:, ALT] / both[:, ALT].clip(min=1), depth_share)
+    at = indices_of(observations)
+    null = np.where(damage.is_seen[:, None], model.undamaged(fit.null, *at)[0], fit.null[at])
+    alt, depth = _part_of(fit.sites.alt[at], alt_share), _part_of(fit.sites.depth[at], depth_share)
+    qval, log_p = model.score(null, alt, np.maximum(depth, alt))
+    return qval * (damage.evenness > MIN_EVENNESS), np.maximum(log_p, -damage.evenness / PHRED_PER_NAT)
 
 
 def hidden_by_damage(fit: Fit, model: Model, min_qval: float) -> np.ndarray:
     """By site and sample: not called, in a library with much of this change, but perhaps on its spared strand."""
     table, sites = fit.sites.table, fit.sites
-    hidden = (table["ref"] + table["alt"]).isin(LESIONS).to_numpy()[:, None] & ~fit.inverted
-    hidden &= (fit.qval < min_qval) & (sites.alt_total >= MIN_EXCESS * fit.error_rate * sites.depth_total)
-    error_share = _clean_shares(fit)
-    site, column = np.nonzero(hidden := hidden & (error_share <= 1 / DAMAGE_RATIO))
-    best_qval, _ = _scores(fit, model, site, column, np.full(len(site), 0.5), error_share[site, column] / 2)
-    hidden[site, column] = best_qval >= min_qval
+    hidden = (table["ref"] + table["alt"]).isin(LESIONS).to_numpy()[:, None] & (fit.qval < min_qval)
+    hidden &= sites.alt_total >= np.maximum(MIN_EXCESS * fit.error_rate * sites.depth_total, 2 * model.min_alt_count)
+    site, column = np.nonzero(hidden)
+    null, is_damaged = model.undamaged(fit.null, site, column)
+    halves = (_part_of(counts[site, column][is_damaged], np.array([0.5])) for counts in (sites.alt, sites.depth))
+    is_damaged[is_damaged] = model.score(null[is_damaged], *halves)[0] >= min_qval
+    hidden[site, column] = is_damaged
     return hidden
 
 
-def _clean_shares(fit: Fit) -> np.ndarray:
-    """By site and sample, the error rate of the run's cleaner libraries over the sample's own."""
-    ordered, fitted = np.sort(fit.error_rate, axis=1), (~np.isnan(fit.error_rate)).sum(axis=1)
-    clean = ordered[np.arange(len(ordered)), (CLEAN_QUANTILE * (fitted - 1)).astype(int)]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(fitted > 1, clean, CLEAN_RATE)[:, None] / fit.error_rate
-
-
-def _scores(
-    fit: Fit, model: Model, site: np.ndarray, column: np.ndarray, alt_share: np.ndarray, depth_share: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Of these shares of each observation's counts. A duplex has both strands, and counts in full."""
-    alt, depth = fit.sites.alt[site, column], fit.sites.depth[site, column]
-    is_duplex = np.array([KINDS[name].support == "duplex" for name in kinds_along(alt)])
-    kept_alt = np.diff(np.rint((alt * np.where(is_duplex, 1, alt_share[:, None])).cumsum(axis=1)), axis=1, prepend=0)
-    kept_depth = np.ceil(depth * np.where(is_duplex, 1, depth_share[:, None]))
-    kept_depth = np.minimum(np.maximum(kept_depth, 2 * kept_alt), depth)
-    kept_alt = np.minimum(kept_alt, kept_depth)
-    return model.score(fit.null[site, column], kept_alt.astype(alt.dtype), kept_depth.astype(depth.dtype))
+def _part_of(counts: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """A share of each observation's counts by evidence, in whole numbers. A duplex has both strands, and stays."""
+    is_duplex = np.array([KINDS[name].support == "duplex" for name in kinds_along(counts)])
+    running = np.rint((counts * np.where(is_duplex, 1, share[:, None])).cumsum(axis=1))
+    return np.diff(running, axis=1, prepend=0).astype(counts.dtype)

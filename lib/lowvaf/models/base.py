@@ -137,6 +137,13 @@ class Model(ABC):
         mean = shares.reshape(depth.shape) * (fit.error_rate * fit.sites.depth_total)[..., None]
         return mean, np.broadcast_to(2 * fit.dispersion[..., None], depth.shape)
 
+    def undamaged(self, null: np.ndarray, site: np.ndarray, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Some observations' rows of a whole `Fit.null`, were their libraries clean, and which of them that changes.
+
+        A method that takes all libraries for alike has nothing to undo.
+        """
+        return null[site, column], np.zeros(len(site), bool)
+
     def error_shares(self, null: np.ndarray, depth: np.ndarray) -> np.ndarray:
         """How each observation's expected errors split by evidence: observation, evidence. Rows sum to 1."""
         return depth / np.maximum(depth.sum(axis=1, keepdims=True), 1)

@@ -24,6 +24,8 @@ CODE: np.ndarray = np.array([b"ACGTN".find(letter) % (N + 1) for letter in range
 """Of each letter. The complement of a code is 3 minus it."""
 INHERITED_SHARE = 0.2
 """A mismatch on this share of the fragments is taken for the sample's own sequence."""
+EVEN_COUNT, EVEN_RATIO = 3, 2
+"""A mismatch that is this common in each orientation, within this ratio, may be a variant. It is no sign of damage."""
 RUN_GAP = 3
 """Mismatches this close together are one change, which the aligner has spelt out base by base."""
 FOLD_REACH, FOLD_WORD, SHORTEST_FOLD = 40, 12, 4
@@ -110,9 +112,12 @@ def tally_changes(
             is_error = not excused[place] and seen[0, at] + seen[1, at] + seen[2, at] < INHERITED_SHARE * depth
             for row in range(len(seen)):
                 seen[row, at] *= is_error
-            for orientation in range(len(changes)):
-                count = covered[orientation, place] if code == base else seen[orientation, at]
-                changes[orientation, base, code] += count * is_error
+            fewer, more = min(seen[F1R2, at], seen[F2R1, at]), max(seen[F1R2, at], seen[F2R1, at])
+            is_even = fewer >= EVEN_COUNT and EVEN_RATIO * fewer >= more
+            for orientation in range(len(changes) if is_error and not is_even else 0):
+                changes[orientation, base, code] += (
+                    covered[orientation, place] if code == base else seen[orientation, at]
+                )
 
 
 @inline_kernel

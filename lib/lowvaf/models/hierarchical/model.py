@@ -14,6 +14,7 @@ from lowvaf.models.hierarchical.learning import learn_run
 from lowvaf.models.hierarchical.likelihood import TINY, Errors, predict
 from lowvaf.models.hierarchical.null import Null
 from lowvaf.models.hierarchical.run import OBSERVATIONS_AT_ONCE, Block, RunWide, evidence_first, fit_blocks
+from lowvaf.models.hierarchical.undamaged import undamaged
 from lowvaf.models.sites import Sites
 
 CONSPICUOUS_COUNT, CONSPICUOUS_FRACTION, CONSPICUOUS_RATIO = 10, 0.01, 10
@@ -65,6 +66,9 @@ class Hierarchical(Model):
         shared = errors.shared + np.expm1(doubt) - doubt
         together = np.minimum(errors.mean.sum(axis=0) / (errors.mean + TINY), 2)
         return np.moveaxis(errors.mean * np.exp(doubt / 2), 0, -1), np.moveaxis(errors.own + together * shared, 0, -1)
+
+    def undamaged(self, null: np.ndarray, site: np.ndarray, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return undamaged(null, site, column)
 
     def error_shares(self, null: np.ndarray, depth: np.ndarray) -> np.ndarray:
         terms = Null.of(null.T)

@@ -1,0 +1,37 @@
+"""What an observation's null would be, had its library no more of this change than the run's cleaner libraries."""
+
+import numpy as np
+
+from lowvaf.evidence import KINDS, kinds_along
+from lowvaf.models.hierarchical.null import Null
+
+CLEAN_QUANTILE = 0.25
+CLEAN_READ_RATE, CLEAN_CONFIRMED_RATE = 2e-4, 3e-5
+"""They stand for the clean libraries in a run of one: a transition's usual rate in one read, and in two or more."""
+DAMAGED_RATIO = 3
+OF_THE_LIBRARY = (
+    "rate",
+    "clumping",
+    "dispersion",
+    "strand_dispersion",
+    "early_errors",
+    "lesions",
+    "molecule",
+    "usual_rate",
+)
+
+
+def undamaged(null: np.ndarray, site: np.ndarray, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """See `Model.undamaged`. What the other samples say of the site stays, so a site that is noisy in all still is."""
+    rates = Null.of(np.moveaxis(null, -1, 0)).rate.sum(axis=0)
+    fitted = (~np.isnan(rates)).sum(axis=1)
+    cleaner = np.argsort(rates, axis=1)[np.arange(len(rates)), (CLEAN_QUANTILE * (fitted - 1)).astype(int)]
+    own, clean = Null.of(null[site, column].T), Null.of(null[site, cleaner[site]].T)
+    is_one_read = [KINDS[name].support == "lone" and KINDS[name].strand != "both" for name in kinds_along(own.rate.T)]
+    usual = np.where(is_one_read, CLEAN_READ_RATE, CLEAN_CONFIRMED_RATE)[:, None]
+    np.minimum(clean.rate, usual, out=clean.rate, where=fitted[site] == 1)
+    np.minimum(clean.usual_rate, CLEAN_READ_RATE, out=clean.usual_rate, where=fitted[site] == 1)
+    is_damaged = own.rate.sum(axis=0) >= DAMAGED_RATIO * clean.rate.sum(axis=0)
+    for name in OF_THE_LIBRARY:
+        np.copyto(getattr(own, name), getattr(clean, name), where=is_damaged)
+    return own.terms.T, is_damaged
