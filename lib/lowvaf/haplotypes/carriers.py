@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special
 
 from lowvaf.haplotypes import locus as loci
-from lowvaf.haplotypes.alignment import END, FIRST, FROM, KIND, READ, SCORE, START, STOP, TO
-from lowvaf.haplotypes.locus import ONE_BASE, SHORT, Haplotype, Locus, distinct, stretch_around
+from lowvaf.haplotypes.alignment import END, FROM, KIND, READ, START, TO
+from lowvaf.haplotypes.locus import ONE_BASE, SHORT, Haplotype, Locus, stretch_around
 from lowvaf.inputs.alleles import allele_in, shared_start
 from lowvaf.inputs.reference import Reference
 from lowvaf.pileup.fragments import Fragments
@@ -29,20 +29,8 @@ class Assignment:
     """
 
     def __init__(self, locus: Locus, haplotypes: list[Haplotype]) -> None:
-        self.locus, fragments = locus, locus.fragments
-        self.haplotypes = [*haplotypes, *_small_rivals(locus, haplotypes)]
-        self.reads = [locus.differing_near(haplotype) for haplotype in self.haplotypes]
-        """For each haplotype, the reads that were aligned to it."""
-        self.placed = [locus.placements(*pair) for pair in zip(self.reads, self.haplotypes, strict=True)]
-        aligned = distinct(np.concatenate(self.reads))
-        plain, score = locus.placements(aligned, None), locus.length.copy()
-        self.span = np.column_stack([fragments.start, fragments.end]).astype(np.int64)
-        """What each read covers of the reference, with any clipped bases that match it."""
-        self.span[aligned], score[aligned] = plain[:, [FIRST, STOP]], plain[:, SCORE]
-        self._shortfall = locus.length - score
-        self.gain = [placed[:, SCORE] - score[reads] for reads, placed in zip(self.reads, self.placed, strict=True)]
-        """How much better each of those reads fits it than the reference."""
-
+        self.locus, self.haplotypes = locus, [*haplotypes, *_small_rivals(locus, haplotypes)]
+        self.reads, self.placed, self.gain = zip(*map(locus.aligned_to, self.haplotypes), strict=True)
         self.seen = [number for number, gain in enumerate(self.gain) if (gain >= self.haplotypes[number].needed).any()]
         """The haplotypes that are in the sample."""
         near = [
@@ -66,7 +54,7 @@ class Assignment:
 
     def verdicts(self, number: int) -> np.ndarray:
         """For each read: ALT; REF if it covers the place and shows anything else; or NEITHER."""
-        haplotype, (start, end) = self.haplotypes[number], self.span.T
+        haplotype, (start, end) = self.haplotypes[number], self.locus.span.T
         verdict = np.where((start <= haplotype.left_proof) & (end >= haplotype.right_proof), REF, NEITHER)
         verdict[self.undecided(number)] = NEITHER
         for other in self.rivals(number):
@@ -80,7 +68,7 @@ class Assignment:
 
     def undecided(self, number: int) -> np.ndarray:
         """For each read, whether it leans to a haplotype, but shows neither it nor a rival."""
-        leans = np.zeros(len(self.span), bool)
+        leans = np.zeros(len(self.locus.span), bool)
         leans[self.reads[number]] = self.gain[number] > 0
         for other in (number, *self.rivals(number)):
             leans[self.carrying(other)] = False
@@ -89,7 +77,7 @@ class Assignment:
     def usable(self, number: int) -> np.ndarray:
         """The reads that are more than a primer, with the allele under no primer, masked or clipped, and in no skip."""
         haplotype, fragments = self.haplotypes[number], self.locus.fragments
-        start, end = self.span.T.copy()
+        start, end = self.locus.span.T.copy()
         for other in (number, *self.rivals(number)):
             carrying = self.carrying(other)
             start[carrying], end[carrying] = fragments.start[carrying], fragments.end[carrying]
@@ -102,11 +90,13 @@ class Assignment:
 
     def _leads(self, number: int, other: int) -> np.ndarray:
         """By how much each of a haplotype's reads fits it better than another; endless if the read can have both."""
-        reads, gain, theirs = self.reads[number], self.gain[number], np.zeros(len(self._shortfall), np.int64)
+        reads, gain, theirs = self.reads[number], self.gain[number], np.zeros(len(self.locus.shortfall), np.int64)
         theirs[self.reads[other]] = self.gain[other]
         theirs = theirs[reads]
         # Two alleles on one read each make up for a different part of what it lacks on the reference.
-        compete = self.haplotypes[number].excludes(self.haplotypes[other]) | (gain + theirs > self._shortfall[reads])
+        compete = self.haplotypes[number].excludes(self.haplotypes[other]) | (
+            gain + theirs > self.locus.shortfall[reads]
+        )
         return np.where(compete & (theirs > 0), gain - theirs, np.inf)
 
     def _wins(self, number: int, lead: np.ndarray) -> int:

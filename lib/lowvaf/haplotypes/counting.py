@@ -26,6 +26,7 @@ PRIOR_FRAGMENTS = 4
 """With fewer carriers than this, the chance of seeing an allele is judged mostly from the reference's fragments."""
 MAPPABLE, UNMAPPABLE_WEIGHT = 35, 0.01
 """A read that enters an insertion with fewer reference bases on each side of it may not be mapped at all."""
+TWO_PRIMERS = 60
 
 
 class LocusCounts(NamedTuple):
@@ -82,7 +83,7 @@ def _count(assignment: Assignment, number: int, kinds: int) -> tuple[np.ndarray,
     if not haplotype.is_long:
         return count, _by_kind(fragments, np.flatnonzero(arrives & ~has_alt), kinds)
 
-    if _is_concatemer(haplotype, fragments, count.sum()):
+    if count.any() and _is_by_product(assignment, number, count.sum()):
         return np.zeros_like(count), np.zeros(kinds)
 
     inserted = haplotype.rejoins + haplotype.growth - haplotype.departs
@@ -90,7 +91,7 @@ def _count(assignment: Assignment, number: int, kinds: int) -> tuple[np.ndarray,
     arrives &= is_mappable | count.any()
     # Where both mates cover one end of the allele, a carrier would be met again from its other end.
     met = np.where(fragments.is_reverse, haplotype.rejoins, haplotype.departs)
-    mate_start, mate_end = np.append(assignment.span, [[0, 0]], axis=0)[fragments.mate].T
+    mate_start, mate_end = np.append(assignment.locus.span, [[0, 0]], axis=0)[fragments.mate].T
     halved = (mate_start < met) & (met < mate_end) & ~np.append(arrives, False)[fragments.mate]
     others = _by_kind(fragments, np.flatnonzero(arrives & ~has_alt), kinds)
     others = others - _by_kind(fragments, np.flatnonzero(arrives & ~has_alt & halved), kinds) / 2
@@ -103,8 +104,17 @@ def _count(assignment: Assignment, number: int, kinds: int) -> tuple[np.ndarray,
     return count, others * chance * max(1 - twins / plain, 0)
 
 
-def _is_concatemer(haplotype: Haplotype, fragments: Fragments, carriers: int) -> bool:
-    """Whether a duplicated segment runs to where the fragments end, as in amplicons or probes joined end to end."""
+def _is_by_product(assignment: Assignment, number: int, carriers: int) -> bool:
+    """Whether a long haplotype is one that primers or probes make of themselves.
+
+    A dimer has nothing of the reference but two primers. In a concatemer, the duplicated segment runs to where the
+    fragments end.
+    """
+    haplotype, fragments = assignment.haplotypes[number], assignment.locus.fragments
+    placed = assignment.placed[number][assignment.fits[number]]
+    flanks = haplotype.departs - placed[:, FIRST].min() + placed[:, STOP].max() - haplotype.rejoins - haplotype.growth
+    if haplotype.growth < 0:
+        return flanks < TWO_PRIMERS
     inside = [
         np.count_nonzero((fragments.left + SHORT < end) & (end < fragments.right - SHORT))
         for end in (haplotype.rejoins, haplotype.departs)
@@ -116,7 +126,7 @@ def _approaches(assignment: Assignment, number: int) -> tuple[np.ndarray, np.nda
     """For each read: its bases before it meets the allele, negative if it could not have shown it that way; and
     whether it starts too close to tell the reference from the allele."""
     haplotype, is_reverse = assignment.haplotypes[number], assignment.locus.fragments.is_reverse
-    start, end = assignment.span.T.copy()
+    start, end = assignment.locus.span.T.copy()
     for other in (*assignment.rivals(number), number):
         fits = assignment.fits[other]
         reads, placed = assignment.reads[other][fits], assignment.placed[other][fits]

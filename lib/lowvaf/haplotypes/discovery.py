@@ -1,23 +1,22 @@
 """The haplotypes that one sample's reads spell at a locus."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection
 
 import numpy as np
 
 from lowvaf.haplotypes.alignment import END, FROM, KIND, READ, START, SUBSTITUTION, TO
 from lowvaf.haplotypes.carriers import ALT, TINY, Assignment
-from lowvaf.haplotypes.junctions import follow
-from lowvaf.haplotypes.locus import NEAR, SHORT, Haplotype, Locus
+from lowvaf.haplotypes.junctions import clipped_alleles
+from lowvaf.haplotypes.locus import SHORT, Haplotype, Locus
 from lowvaf.inputs.alleles import Allele, Stretch
 from lowvaf.pileup.fragments import Fragments
-from lowvaf.pileup.hints import SEED
 from lowvaf.pileup.records import SKIP, SOFT_CLIP
 
 FEWEST_FRAGMENTS, FEWEST_IF_LONG = 3, 2
 """Errors seldom spell a long allele twice, and its reads may lie at its other end, outside the locus."""
-LEAST_SHORT_SHARE, LEAST_TINY_SHARE = 0.0002, 0.002
-"""Of the depth. At great depth, errors spell many short alleles, and tiny indels most of all."""
+LEAST_SHORT_SHARE, LEAST_INDEL_SHARE = 0.0002, 0.001
+"""Of the depth. At great depth, errors spell many short alleles, and plain indels most of all."""
 COMMON_TINY_SHARE, MISALIGNED_SHARE = 0.02, 0.3
 """A tiny indel is left to its CIGARs unless it is this common, or they fail to count this share of its reads."""
 CODON_GAP, INDEL_GAP = 1, 10
@@ -26,8 +25,6 @@ APART = 6
 """But an SNV with this many between it and any placement of the rest is an event of its own."""
 INDEPENDENCE = 3
 """And so is one that is this many times as common as the whole."""
-FACING = 100
-"""The most that is deleted where an insertion is put together from several reads."""
 MOST_CANDIDATES = 100
 
 
@@ -42,19 +39,13 @@ def find_haplotypes(
     `unmapped` gives the reads that were placed here only by their mates.
     """
     found, fragments = locus.differences[locus.differences[:, KIND] != SKIP], locus.fragments
-    mismatches = found[found[:, KIND] == SUBSTITUTION]
-    seen, counts = np.unique(mismatches[:, START] << 8 | fragments.bases[mismatches[:, FROM]], return_counts=True)
-    snvs = Counter({divmod(key, 1 << 8): count for key, count in zip(seen.tolist(), counts.tolist(), strict=True)})
-    events = _events(found[found[:, KIND] != SOFT_CLIP])
+    events, links = _events(found[found[:, KIND] != SOFT_CLIP], start, end), np.sort(list(linked))
     # Substitutions alone are an event only where the pileup has seen them go together.
-    links = np.sort(list(linked))
-    is_event = (events[:, KIND] != SUBSTITUTION) | (
-        links.searchsorted(events[:, START]) < links.searchsorted(events[:, END] - 1)
-    )
-    spelt = locus.tally(events[is_event & (events[:, START] <= end) & (events[:, END] >= start)])
-    votes: Counter[Allele] = Counter()
-    clipped = _clipped_alleles(locus, _events(found), start, end, unmapped)
-    for allele, reads in (*((allele, len(reads)) for allele, reads in spelt.items()), *clipped):
+    is_linked = links.searchsorted(events[:, START]) < links.searchsorted(events[:, END] - 1)
+    spelt = locus.tally(events[is_linked | (events[:, KIND] != SUBSTITUTION)])
+    gapped = [(allele, len(reads)) for allele, reads in spelt.items()]
+    votes, snvs = Counter[Allele](), _snv_counts(locus)
+    for allele, reads in (*gapped, *clipped_alleles(locus, _events(found, start, end), unmapped)):
         votes[_without_neighbours(allele, locus.stretch, snvs, INDEPENDENCE * reads)] += reads
     starts, ends = np.sort(fragments.start), np.sort(fragments.end)
     depth = {one: int(starts.searchsorted(one.pos) - ends.searchsorted(one.pos)) for one in votes if votes[one] > 1}
@@ -104,11 +95,18 @@ def _reads_needed(allele: Allele, depth: int) -> float:
     """How many reads must spell an allele for it to be a candidate. No number will do for an SNV."""
     if len(allele.ref) == len(allele.alt) == 1:
         return np.inf
-    return depth * (LEAST_TINY_SHARE / 2 if _is_tiny(allele) else LEAST_SHORT_SHARE * (abs(allele.growth) <= SHORT))
+    return depth * (LEAST_INDEL_SHARE if _is_tiny(allele) else LEAST_SHORT_SHARE) if abs(allele.growth) <= SHORT else 0
 
 
-def _events(differences: np.ndarray) -> np.ndarray:
-    """Differences that lie close together in a read, joined into one row each. Its KIND is the highest of theirs."""
+def _snv_counts(locus: Locus) -> Counter[tuple[int, int]]:
+    """The reads with each mismatch, by its position and letter."""
+    mismatches = locus.differences[locus.differences[:, KIND] == SUBSTITUTION]
+    keys, counts = np.unique(mismatches[:, START] << 8 | locus.fragments.bases[mismatches[:, FROM]], return_counts=True)
+    return Counter({divmod(key, 1 << 8): count for key, count in zip(keys.tolist(), counts.tolist(), strict=True)})
+
+
+def _events(differences: np.ndarray, start: int, end: int) -> np.ndarray:
+    """Differences that lie close together in a read, as one row each that touches a range, of their highest KIND."""
     if not len(differences):
         return differences
     gap = np.append(0, differences[1:, START] - differences[:-1, END])
@@ -117,40 +115,7 @@ def _events(differences: np.ndarray) -> np.ndarray:
     first = np.flatnonzero(opens | (gap > CODON_GAP) & ~has_indel[np.cumsum(opens) - 1])
     events, last = differences[first], differences[np.append(first[1:], 0) - 1]
     events[:, [END, TO]], events[:, KIND] = last[:, [END, TO]], np.maximum.reduceat(differences[:, KIND], first)
-    return events
-
-
-def _clipped_alleles(
-    locus: Locus, events: np.ndarray, start: int, end: int, unmapped: Callable[[], list[bytes]]
-) -> Iterator[tuple[Allele, int]]:
-    """Each allele that reads are clipped at, with the number of those reads. A split read is clipped too."""
-    fragments, stretch = locus.fragments, locus.stretch
-    events = events[(events[:, KIND] == SOFT_CLIP) & (events[:, TO] - events[:, FROM] >= SEED)]
-    # A left clip is a right clip of the reversed sequences, which a step of -1 reads.
-    tails = defaultdict[tuple[int, int, bytes], list[bytes]](list)
-    events = events[(events[:, START] <= end) & (events[:, END] >= start)]
-    steps = np.where(events[:, FROM] > (fragments.offset + locus.begin)[events[:, READ]], 1, -1)
-    for step, (left, right, first, stop) in zip(steps.tolist(), events[:, START:].tolist(), strict=True):
-        tail = locus.text[first:stop][::step]
-        tails[step, left if step > 0 else right, tail[:SEED]].append(tail)
-    common = sorted((key for key in tails if len(tails[key]) > 1), key=lambda key: -len(tails[key]))[:MOST_CANDIDATES]
-    for step, position, seed in common:
-        reference, own = stretch.bases[::step], tails[step, position, seed]
-        at = position - stretch.start if step > 0 else stretch.start + len(reference) - position
-        junction = follow(reference, at, seed, b"\n".join(own))
-        if junction is None and any(
-            way != step and -NEAR <= (place - position) * step <= FACING for way, place, _ in common
-        ):
-            # Reads clipped from both sides lie at an insertion too long for either. Other reads may bridge it.
-            ranges = np.column_stack([fragments.offset + locus.begin, locus.length])[events[:, READ]].tolist()
-            reads = b"\n".join([*(locus.text[first : first + size] for first, size in ranges), *unmapped()])
-            junction = follow(reference, at, seed, reads[::step])
-        if junction is not None:
-            new, removed = junction
-            first = position if step > 0 else position - removed
-            old = stretch.between(first, first + removed)
-            if new[::step] != old and not (new + old).strip(b"ACGT"):
-                yield stretch.allele(first, first + removed, new[::step]), len(own)
+    return events[(events[:, START] <= end) & (events[:, END] >= start)]
 
 
 def _without_neighbours(allele: Allele, stretch: Stretch, snvs: Counter[tuple[int, int]], most: int) -> Allele:
@@ -158,16 +123,12 @@ def _without_neighbours(allele: Allele, stretch: Stretch, snvs: Counter[tuple[in
     than `most` reads."""
     while not allele.is_plain_indel and (allele.growth or len(allele.ref) > APART + 1):
         start, stop, new = allele.pos - 1, allele.end, allele.alt.encode()
-        old, before, after = (
-            allele.ref.encode(),
-            stretch.between(start - APART, start),
-            stretch.between(stop, stop + APART),
-        )
-        if size := _leading_snvs(old, new, after) or int(snvs[start, new[0]] > most and allele.growth != 0):
+        old, is_indel = allele.ref.encode(), allele.growth != 0
+        leading = _leading_snvs(old, new, stretch.between(stop, stop + APART))
+        trailing = _leading_snvs(old[::-1], new[::-1], stretch.between(start - APART, start)[::-1])
+        if size := leading or int(is_indel and snvs[start, new[0]] > most):
             allele = stretch.allele(start + size, stop, new[size:])
-        elif size := _leading_snvs(old[::-1], new[::-1], before[::-1]) or int(
-            snvs[stop - 1, new[-1]] > most and allele.growth != 0
-        ):
+        elif size := trailing or int(is_indel and snvs[stop - 1, new[-1]] > most):
             allele = stretch.allele(start, stop - size, new[:-size])
         else:
             break

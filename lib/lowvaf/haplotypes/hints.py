@@ -13,8 +13,8 @@ from lowvaf.haplotypes.discovery import (
     COMMON_TINY_SHARE,
     FEWEST_FRAGMENTS,
     FEWEST_IF_LONG,
+    LEAST_INDEL_SHARE,
     LEAST_SHORT_SHARE,
-    LEAST_TINY_SHARE,
 )
 from lowvaf.haplotypes.locus import NEAR, SHORT
 from lowvaf.inputs.intervals import united
@@ -23,7 +23,7 @@ from lowvaf.pileup.hints import SEED
 from lowvaf.pileup.layout import ANCHOR, CHANGE, COMPOUND, COUNT, LAST, LEFT_CLIP, OWNER, RIGHT_CLIP, TEXT, UNSPANNED
 
 LEAST_LINKED_SHARE = 0.4
-"""Of the rarest part of a complex change that is not common. Parts that stand out from error mostly come together."""
+"""Of the rarest part of a complex change, unless the change is common."""
 SLIPPERY = 5
 """In a repeat this long, mates often dispute an indel because one of them has slipped."""
 SAMPLES_OF_A_CLIP = 3
@@ -45,35 +45,31 @@ class Hint(NamedTuple):
 
 def hints_in(piece: Piece, chrom: np.ndarray, sample: str) -> list[Hint]:
     """`chrom` is that of each position of the region."""
-    events = piece.events
-    events = events[events[:, COUNT:].sum(axis=1) >= FEWEST_IF_LONG]
-    owner, size, reach = events[:, OWNER], np.abs(events[:, CHANGE]), events[:, LAST] - events[:, ANCHOR]
-    carried, disputed = events[:, COUNT::2].sum(axis=1), events[:, COUNT + 1 :: 2].sum(axis=1)
-    depth = piece.matches[:, owner].sum(axis=0)
-    is_link = (size == 0) & (reach > 0)
-    is_clip = (size == 0) & ((reach == LEFT_CLIP) | (reach == RIGHT_CLIP))
-    chosen = (size > TINY) | (carried + disputed >= np.maximum(FEWEST_FRAGMENTS, COMMON_TINY_SHARE * depth)) & (
-        size > 0
-    )
+    events = piece.events[piece.events[:, COUNT:].sum(axis=1) >= FEWEST_IF_LONG]
+    seen, reach = events[:, COUNT:].sum(axis=1), events[:, LAST] - events[:, ANCHOR]
+    depth, is_indel = piece.matches[:, events[:, OWNER]].sum(axis=0), events[:, CHANGE] != 0
+    is_link, is_clip = ~is_indel & (reach > 0), ~is_indel & np.isin(reach, [LEFT_CLIP, RIGHT_CLIP])
+
+    # The parts of a complex change mostly come together, where errors meet by chance.
+    parts = np.bincount(events[:, OWNER], seen * is_indel)[events[:, OWNER]]
+    if len(links := events[is_link]):
+        first = _snv_counts(piece, links[:, OWNER], links[:, TEXT])
+        parts[is_link] = np.minimum(first, _snv_counts(piece, links[:, OWNER] + reach[is_link], links[:, TEXT] + 1))
+    together = np.clip(LEAST_LINKED_SHARE * parts, LEAST_SHORT_SHARE * depth, COMMON_TINY_SHARE * depth)
+    chosen = (is_link | (reach == COMPOUND)) & (seen >= np.maximum(FEWEST_FRAGMENTS, together))
+
+    size = np.abs(events[:, CHANGE])
+    chosen |= is_clip | (size > SHORT) | (size > TINY) & (seen >= LEAST_INDEL_SHARE * depth)
+    chosen |= is_indel & (seen >= np.maximum(FEWEST_FRAGMENTS, COMMON_TINY_SHARE * depth))
     # A tiny indel that the pileup could not count, or that mates dispute, may be far commoner than it looks.
-    uncounted = np.where(size == 0, carried * (reach == UNSPANNED), disputed * (reach < SLIPPERY))
-    chosen |= uncounted >= np.maximum(FEWEST_FRAGMENTS, LEAST_TINY_SHARE * depth)
-    if len(compound := np.flatnonzero((size == 0) & (reach == COMPOUND) & (carried >= FEWEST_FRAGMENTS))):
-        of_indels = np.bincount(owner, (carried + disputed) * (size > 0))[owner[compound]]
-        chosen[compound] = carried[compound] >= LEAST_LINKED_SHARE * of_indels
-    if len(pairs := np.flatnonzero(is_link & (carried >= FEWEST_FRAGMENTS))):
-        rarer = np.minimum(
-            *(_snv_counts(piece, owner[pairs] + at * reach[pairs], events[pairs, TEXT] + at) for at in (0, 1))
-        )
-        chosen[pairs] = carried[pairs] >= np.minimum(LEAST_LINKED_SHARE * rarer, COMMON_TINY_SHARE * depth[pairs])
-    chosen = chosen & (carried + disputed >= LEAST_SHORT_SHARE * depth) | is_clip | (size > SHORT)
-    clips = [
-        piece.text[at : at + SEED * clip].tobytes()
-        for at, clip in zip(events[chosen, TEXT], is_clip[chosen], strict=True)
+    uncounted = np.where(reach == UNSPANNED, seen, events[:, COUNT + 1 :: 2].sum(axis=1) * (reach < SLIPPERY))
+    chosen |= uncounted >= np.maximum(FEWEST_FRAGMENTS, 2 * LEAST_INDEL_SHARE * depth)
+
+    rows = np.column_stack([events[:, [OWNER, ANCHOR, LAST, TEXT]], is_clip, seen, is_link])[chosen].tolist()
+    return [
+        Hint(sample, chrom[owner], start, end, piece.text[text : text + SEED * clip].tobytes(), count, bool(link))
+        for owner, start, end, text, clip, count, link in rows
     ]
-    start, end = events[chosen][:, [ANCHOR, LAST]].T
-    columns = chrom[owner[chosen]].tolist(), start.tolist(), end.tolist(), clips, (carried + disputed)[chosen].tolist()
-    return [Hint(sample, *row) for row in zip(*columns, is_link[chosen].tolist(), strict=True)]
 
 
 def _snv_counts(piece: Piece, position: np.ndarray, letter: np.ndarray) -> np.ndarray:

@@ -1,21 +1,60 @@
 """From the bases that an aligner clipped to the allele that they belong to."""
 
 import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from lowvaf.haplotypes.alignment import FROM, KIND, READ, START, TO
+from lowvaf.haplotypes.locus import NEAR, Locus
+from lowvaf.inputs.alleles import Allele
 from lowvaf.pileup.hints import SEED
+from lowvaf.pileup.records import SOFT_CLIP
 
-OVERLAP = 20
+OVERLAP = 15
 """Bases by which one read extends another."""
-LONGEST_TAIL, MOST_VOTERS = 400, 30
+LONGEST_TAIL, MOST_TAILS, MOST_VOTERS = 400, 100, 30
+FACING = 100
+"""The most that is deleted where an insertion is put together from several reads."""
 CHECKED, LEAST_IDENTITY, FEWEST_TRIPLETS = 40, 0.85, 7
 """A tail is back on the reference if so many of its next bases match so well, and are no simple repeat."""
 LEAST_RETURNING = 0.1
 """Of the reads that leave the reference. If fewer come back, they are a chimera among adapters or probes."""
 
 
-def follow(reference: bytes, at: int, tail: bytes, reads: bytes) -> tuple[bytes, int] | None:
+def clipped_alleles(
+    locus: Locus, events: np.ndarray, unmapped: Callable[[], list[bytes]]
+) -> Iterator[tuple[Allele, int]]:
+    """Each allele that the reads of some events are clipped at, with the number of those reads.
+
+    A split read is clipped too. A left clip is a right clip of the reversed sequences, which a step of -1 reads.
+    """
+    events, stretch = events[(events[:, KIND] == SOFT_CLIP) & (events[:, TO] - events[:, FROM] >= SEED)], locus.stretch
+    begins, lengths = (locus.fragments.offset + locus.begin)[events[:, READ]], locus.length[events[:, READ]]
+    tails = defaultdict[tuple[int, int, bytes], list[bytes]](list)
+    for begin, (left, right, first, stop) in zip(begins.tolist(), events[:, START:].tolist(), strict=True):
+        step, position = (1, left) if first > begin else (-1, right)
+        tail = locus.text[first:stop][::step]
+        tails[step, position, tail[:SEED]].append(tail)
+    common = sorted((key for key in tails if len(tails[key]) > 1), key=lambda key: -len(tails[key]))[:MOST_TAILS]
+    for step, position, seed in common:
+        reference, own = stretch.bases[::step], tails[step, position, seed]
+        at = position - stretch.start if step > 0 else stretch.start + len(reference) - position
+        junction = _follow(reference, at, seed, b"\n".join(own))
+        is_faced = any(way != step and -NEAR <= (place - position) * step <= FACING for way, place, _ in common)
+        if junction is None and is_faced:
+            # Reads clipped from both sides lie at an insertion too long for either. Other reads may bridge it.
+            clipped = (locus.text[begin : begin + length] for begin, length in zip(begins, lengths, strict=True))
+            junction = _follow(reference, at, seed, b"\n".join([*clipped, *unmapped()])[::step])
+        if junction is not None:
+            new, removed = junction[0][::step], junction[1]
+            start = position if step > 0 else position - removed
+            if allele := locus.allele(start, start + removed, new):
+                yield allele, len(own)
+
+
+def _follow(reference: bytes, at: int, tail: bytes, reads: bytes) -> tuple[bytes, int] | None:
     """The bases that an allele puts in at index `at`, and how many it takes out; None if the reads never come back.
 
     `tail` starts where reads leave the reference. It is extended by the consensus of the `reads` (one a line) that
@@ -29,9 +68,8 @@ def follow(reference: bytes, at: int, tail: bytes, reads: bytes) -> tuple[bytes,
         more = _continuation(tail[-OVERLAP:], reads) if goes_on else b""
         if found := _return_to(reference, at, tail, is_whole=not more):
             inserted, resumes = found
-            if reads.count(tail[max(inserted - SEED // 2, 0) : inserted + SEED]) < LEAST_RETURNING * reads.count(
-                tail[:SEED]
-            ):
+            returning = reads.count(tail[max(inserted - SEED // 2, 0) : inserted + SEED])
+            if returning < LEAST_RETURNING * reads.count(tail[:SEED]):
                 return None
             return tail[:inserted] + reference[resumes:at], max(resumes - at, 0)
         if not more:

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from lowvaf.haplotypes import alignment
-from lowvaf.haplotypes.alignment import CLIP, END, KIND, MATCH, MISMATCH, READ, START, TO
+from lowvaf.haplotypes.alignment import CLIP, END, FIRST, KIND, MATCH, MISMATCH, READ, SCORE, START, STOP, TO
 from lowvaf.inputs.alleles import Allele, Stretch
 from lowvaf.inputs.reference import Reference
 from lowvaf.pileup.fragments import Fragments
@@ -81,6 +82,15 @@ class Haplotype:
         return self.overlaps(other) and (self.growth > SHORT) == (other.growth > SHORT)
 
 
+class Aligned(NamedTuple):
+    """The reads that were aligned to a haplotype."""
+
+    reads: np.ndarray
+    placed: np.ndarray
+    gain: np.ndarray
+    """How much better each fits it than the reference."""
+
+
 class Locus:
     def __init__(self, fragments: Fragments, stretch: Stretch, min_quality: int) -> None:
         self.fragments, self.stretch = fragments, stretch
@@ -92,6 +102,11 @@ class Locus:
         self.length = fragments.length - self.begin - trailing
         bases = fragments.offset, self.begin, self.begin + self.length
         self._reads = np.column_stack([fragments.start, *bases, fragments.cigar_offset, fragments.cigar_length])
+        self.span = np.column_stack([fragments.start, fragments.end])
+        """What each read covers of the reference. Once it is realigned, that includes the clipped bases that match."""
+        self.shortfall = np.full(len(self.span), -1)
+        """What a realigned read's score on the reference lacks of a perfect one."""
+        self._aligned: dict[Allele, Aligned] = {}
         self._letters = fragments.cigar, fragments.bases, fragments.qualities, min_quality
 
     @cached_property
@@ -107,21 +122,29 @@ class Locus:
     def differences_in(self, start: int, end: int) -> np.ndarray:
         return self.differences[(self.differences[:, START] <= end) & (self.differences[:, END] >= start)]
 
-    def differing_near(self, haplotype: Haplotype) -> np.ndarray:
+    def aligned_to(self, haplotype: Haplotype) -> Aligned:
+        if haplotype.allele not in self._aligned:
+            reads = self._differing_near(haplotype)
+            new = reads[self.shortfall[reads] < 0]
+            plain = self._placements(new, self.reference, 0)
+            self.span[new], self.shortfall[new] = plain[:, [FIRST, STOP]], self.length[new] - plain[:, SCORE]
+            placed = self._placements(reads, haplotype.bases, haplotype.growth)
+            gain = placed[:, SCORE] - self.length[reads] + self.shortfall[reads]
+            self._aligned[haplotype.allele] = Aligned(reads, placed, gain)
+        return self._aligned[haplotype.allele]
+
+    def _differing_near(self, haplotype: Haplotype) -> np.ndarray:
         """The reads that can fit a haplotype better than the reference: those with a gap near it, or a clip or a
         mismatch where it parts from the reference."""
-        near = self.differences_in(
-            min(haplotype.start, haplotype.left_proof) - NEAR, max(haplotype.end, haplotype.right_proof) + NEAR
-        )
+        start, end = min(haplotype.start, haplotype.left_proof), max(haplotype.end, haplotype.right_proof)
+        near = self.differences_in(start - NEAR, end + NEAR)
         at, kind = near[:, START], near[:, KIND]
         reach = NEAR * (kind == SOFT_CLIP)
         parts = (haplotype.departs - reach <= at) & (at < haplotype.right_proof + reach)
         parts |= (haplotype.left_proof - reach <= at) & (at < haplotype.rejoins + reach)
         return distinct(near[parts | (kind == INSERTION) | (kind == DELETION), READ])
 
-    def placements(self, reads: np.ndarray, haplotype: Haplotype | None) -> np.ndarray:
-        """The best alignment of some reads to a haplotype or, if None, to the reference."""
-        bases, growth = (self.reference, 0) if haplotype is None else (haplotype.bases, haplotype.growth)
+    def _placements(self, reads: np.ndarray, bases: np.ndarray, growth: int) -> np.ndarray:
         placed = np.zeros((len(reads), alignment.LAST_DIAGONAL + 1), np.int64)
         paths = np.empty((4, alignment.MOST_DIAGONALS), np.int64)
         alignment.align(self._reads[reads], *self._letters, bases, self.stretch.start, growth, paths, placed)
@@ -130,6 +153,12 @@ class Locus:
     def fragments_among(self, reads: np.ndarray) -> int:
         return len(distinct(self.fragments.fragment[reads]))
 
+    def allele(self, start: int, end: int, new: bytes) -> Allele | None:
+        """The allele that puts other bases in place of a range; None if any base is unknown, or none changes."""
+        old = self.stretch.between(start, end)
+        is_known = len(old) == end - start and not (new + old).strip(b"ACGT")
+        return self.stretch.allele(start, end, new) if is_known and new != old else None
+
     def tally(self, changes: np.ndarray, least: int = 1) -> dict[Allele, list[int]]:
         """For each allele among rows like those of `differences`, the reads that spell it: `least` or more alike."""
         letters, reads = self.text, defaultdict[tuple, list[int]](list)
@@ -137,10 +166,8 @@ class Locus:
             reads[start, end, letters[first:stop]].append(read)
         alleles = defaultdict[Allele, list[int]](list)
         for (start, end, new), own in reads.items():
-            if len(own) >= least:
-                old = self.stretch.between(start, end)
-                if new != old and len(old) == end - start and not (new + old).strip(b"ACGT"):
-                    alleles[self.stretch.allele(start, end, new)] += own
+            if len(own) >= least and (allele := self.allele(start, end, new)):
+                alleles[allele] += own
         return alleles
 
     @cached_property

@@ -1,0 +1,150 @@
+"""The rules of realignment, on reads made by hand."""
+
+import random
+
+import numpy as np
+import pytest
+from pysam import bcftools
+
+from lowvaf import Run
+from lowvaf.config.loading import parameters_from
+from lowvaf.counts import alleles_of, without_pieces
+from lowvaf.inputs.alleles import Stretch
+from tests.pileup.reads import Genome, awkward_reads, repetitive_sequence
+
+SEQUENCE = "".join(random.Random(5).choices("ACGT", k=1200))
+OTHER = dict(zip("ACGT", "CATG", strict=True))
+
+
+@pytest.fixture
+def genome(tmp_path):
+    return Genome(tmp_path, {"1": SEQUENCE})
+
+
+def spelling(start, end, new):
+    return Stretch(0, SEQUENCE.encode()).allele(start, end, new.encode())[:3]
+
+
+def counted(counts, sample=0):
+    """Each allele but SNVs with its count and depth."""
+    counts = without_pieces(counts)
+    numbers = zip(
+        *(counts[name][sample].sum("evidence").to_numpy() for name in ("allele_count", "allele_depth")), strict=True
+    )
+    return dict(zip(map(tuple, alleles_of(counts)[["pos", "ref", "alt"]].to_numpy()), numbers, strict=True))
+
+
+def changed(*positions):
+    return {position: OTHER[SEQUENCE[position]] for position in positions}
+
+
+def amplicon(genome, count, forward="100M", reverse=(680, "100M"), **first):
+    """Pairs of one amplicon from 500 to 780, whose mates do not meet."""
+    return [
+        read
+        for number in range(count)
+        for read in genome.pair(genome.read(500, forward, **first), genome.read(*reverse), f"{forward}{number}")
+    ]
+
+
+def known_of(genome, samples, *alleles, out="out", **keys):
+    (path := genome.folder / "known.csv").write_text(
+        "chrom,pos,ref,alt\n" + "".join("1,{},{},{}\n".format(*one) for one in alleles)
+    )
+    if samples:
+        keys |= {"samples": [genome.bam(reads, f"{out}{number}") for number, reads in enumerate(samples)]}
+        keys |= {"reference": genome.fasta, "targets": "1:521-760"}
+    run = Run(parameters_from({"name": "x", "calling": {"known_variants": path}} | keys), genome.folder / out, 1)
+    known = run.table("known")
+    run.publish()
+    return known
+
+
+def test_alleles_are_spelt_as_bcftools_spells_them(tmp_path):
+    generator = random.Random(1)
+    genome = Genome(tmp_path, {"1": (sequence := repetitive_sequence(generator, 900))})
+    given = []
+    for start in sorted(generator.choices(range(1, 850), k=400)):
+        ref = sequence[start : start + generator.randint(1, 12)]
+        alt = generator.choice([ref[: generator.randint(1, 6)], ref + ref[1:], "A" + ref[3:], ref[0] + "TT" + ref[1:]])
+        given += [(start, ref, alt)] * (ref != alt)
+    lines = "".join(f"1\t{start + 1}\t{row}\t{ref}\t{alt}\t.\t.\t.\n" for row, (start, ref, alt) in enumerate(given))
+    header = "##fileformat=VCFv4.2\n##contig=<ID=1>\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
+    (path := tmp_path / "given.vcf").write_text(header + lines)
+    rows = [
+        line.split("\t") for line in bcftools.norm("-f", str(genome.fasta), str(path)).splitlines() if line[0] != "#"
+    ]
+    assert len(rows) > 300
+    for _, pos, row, ref, alt, *_ in rows:
+        start, old, new = given[int(row)]
+        assert Stretch(0, sequence.encode()).allele(start, start + len(old), new.encode())[:3] == (int(pos), ref, alt)
+
+
+def test_pieces_leave_the_sites_and_stay_in_the_pileup(genome):
+    reads = [genome.read(500, "100M", edits=changed(550, 552))] * 30 + [
+        genome.read(500, "100M", edits=changed(550))
+    ] * 20
+    counts = genome.count(
+        [*reads, *[genome.read(500, "100M")] * 50, *[genome.read(451, "100M")] * 9], targets="1:501-600"
+    )
+    assert counted(counts) == {
+        (551, SEQUENCE[550:553], OTHER[SEQUENCE[550]] + SEQUENCE[551] + OTHER[SEQUENCE[552]]): (30, 100)
+    }
+    raw, sites = (one["bases"][0, 50].sum("evidence") for one in (counts, without_pieces(counts)))
+    assert (raw.sel(base=OTHER[SEQUENCE[550]]), sites.sel(base=OTHER[SEQUENCE[550]]), sites.sum()) == (50, 20, 109)
+
+
+def test_snvs_three_bases_apart_are_two_events(genome):
+    assert not counted(genome.count([genome.read(500, "100M", edits=changed(550, 553))] * 30))
+
+
+def test_errors_beside_an_inherited_snv_make_no_haplotype(genome):
+    both, inherited = (genome.read(500, "100M", edits=changed(*positions)) for positions in ((550, 551), (550,)))
+    counts = genome.count([both] * 50, [both] * 4 + [inherited] * 2000, targets="1:501-600")
+    assert [list(counted(counts, sample).values()) for sample in (0, 1)] == [[(50, 50)], [(0, 2004)]]
+
+
+def test_a_clipped_duplication_is_counted_in_the_reads_that_could_show_it(genome):
+    carriers = amplicon(genome, 30, "70M30S", inserted=SEQUENCE[530:560])
+    counts = genome.count(carriers + amplicon(genome, 70) + amplicon(genome, 40, "60M"), targets="1:521-760")
+    assert counted(counts) == {spelling(570, 570, SEQUENCE[530:570]): (30, 100)}
+
+
+def test_clipped_reads_that_start_inside_a_primer_dimer_or_a_concatemer_are_no_allele(genome):
+    plain = [genome.read(500, "150M")] * 100
+    dimers = [genome.read(500, "26M99D25M")] * 20
+    concatemers = [genome.read(590, "60M40S", inserted=SEQUENCE[580:620])] * 20
+    counts = genome.count(plain + dimers, plain + concatemers, targets="1:521-630")
+    assert {count for sample in (0, 1) for count, _ in counted(counts, sample).values()} == {0}
+
+
+def test_a_known_allele_that_no_read_could_show_is_not_ruled_out(genome):
+    seen, unseen = spelling(570, 570, SEQUENCE[530:570]), spelling(660, 660, SEQUENCE[560:660])
+    known = known_of(genome, [amplicon(genome, 300)] * 2, seen, unseen).drop_duplicates("pos")
+    assert known[["status", "depth"]].to_numpy().tolist() == [["not_detected", 300], ["no_coverage", 0]]
+    assert known["note"].iloc[1] == "too few fragments could tell this allele from the reference"
+    assert known["lod"].isna().tolist() == [False, True]
+
+    without_reads = known_of(genome, [], spelling(540, 560, "T"), out="again", counts=genome.folder / "out/counts.zarr")
+    assert set(without_reads["status"]) == {"no_coverage"}
+    assert "without reads it cannot be counted" in without_reads["note"].iloc[0]
+
+    carriers = amplicon(genome, 9, "50M50S", inserted="T" + SEQUENCE[590:639])
+    saved = {"saved": genome.folder / "out/model.zarr"}
+    tested = known_of(genome, [carriers + amplicon(genome, 291)], spelling(550, 590, "T"), out="new", model=saved)
+    assert tested[["status", "alt_count", "depth"]].to_numpy().tolist() == [["detected", 9, 300]]
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_awkward_reads_give_counts_within_their_depths(tmp_path, seed):
+    genome = Genome(tmp_path, {"1": repetitive_sequence(random.Random(seed), 1500)})
+    counts = genome.count(awkward_reads(genome, seed, 120, [("1", 0), ("1", 700)]) * 3, mates="separate")
+    assert (alleles_of(counts)[["ref", "alt"]].map(len).min(axis=1) > 1).any()
+    assert np.all((counts["allele_count"] >= 0) & (counts["allele_count"] <= counts["allele_depth"]))
+
+
+def test_the_real_flt3_duplication_is_one_call(shared, tmp_path):
+    data = shared / "data/flt3_amplicon"
+    given = {"name": "flt3", "samples": [data / "reads.bam"], "reference": data / "ref.fa"}
+    ((ref, alt, vaf),) = Run(parameters_from(given), tmp_path / "out", 1).calls()[["ref", "alt", "vaf"]].to_numpy()
+    assert (len(alt) - len(ref), vaf) == (21, pytest.approx(0.69, abs=0.03))
