@@ -64,7 +64,7 @@ def known_table(fit: Fit, context: CallingContext, variants: pd.DataFrame, candi
                 REASONS["shared_by_all"].lower(),
                 "the fragments that show it look like an artefact of the reads",
                 "",
-                "the sample has the longer change " + within + ", which holds this one",
+                "the sample has " + within + " in its place",
                 "too few fragments could tell this allele from the reference",
                 "too few reads or molecules to test",
                 "seen on one strand, which is taken for an artefact",
@@ -75,18 +75,20 @@ def known_table(fit: Fit, context: CallingContext, variants: pd.DataFrame, candi
 
 
 def _within_calls(table: pd.DataFrame, candidates: pd.DataFrame) -> np.ndarray:
-    """For each row that is a part of a longer call of its sample, that call's whole change; empty for the rest."""
+    """For each row that is a part of another call of its sample, or all but the same, that call as `pos:REF>ALT`."""
     within = np.full(len(table), "", dtype=object)
-    pos, ref, alt = (table[name].to_numpy() for name in SITE_KEY[1:])
-    for call in reaching_threshold(candidates[candidates["linked"] != ""]).itertuples():
-        near = (table["column"] == call.column) & (table["chrom"] == call.chrom) & (table["site"] != call.site)
-        for row in np.flatnonzero(near & table["pos"].between(call.pos - 1, call.end)):
+    site, column, chrom, pos, ref, alt = (table[name].to_numpy() for name in ("site", "column", *SITE_KEY))
+    for call in reaching_threshold(candidates[~is_snv(candidates)]).itertuples():
+        near = np.flatnonzero((column == call.column) & (call.pos - 1 <= pos) & (pos <= call.end) & (site != call.site))
+        for row in near[chrom[near] == call.chrom]:
             at, growth = pos[row] - call.pos, len(call.alt) - len(call.ref)
             if len(ref[row]) == len(alt[row]):
-                is_part = any(start >= 0 and call.alt.startswith(alt[row], start) for start in (at, at + growth))
+                is_part = call.linked and any(
+                    start >= 0 and call.alt.startswith(alt[row], start) for start in (at, at + growth)
+                )
             else:
                 is_part = len(alt[row]) - len(ref[row]) == growth
-            within[row] = call.linked if is_part else within[row]
+            within[row] = f"{call.pos}:{call.ref}>{call.alt}" if is_part else within[row]
     return within
 
 

@@ -135,7 +135,7 @@ def align(
 @inline_kernel
 def _diagonals(read: np.ndarray, cigar: np.ndarray, origin: int, size: int, growth: int, found: np.ndarray) -> int:
     """Where the read's first base would lie, by each of its blocks that is on the haplotype."""
-    position, used, count = read[POSITION] - origin, 0, 0
+    position, used, count = read[POSITION] - origin, np.int64(0), 0
     found[0] = position
     for entry in range(read[CIGAR_OFFSET], read[CIGAR_OFFSET] + read[CIGAR_LENGTH]):
         kind, length = np.int64(cigar[entry] & 15), np.int64(cigar[entry] >> 4)

@@ -94,9 +94,8 @@ class Assignment:
         theirs[self.reads[other]] = self.gain[other]
         theirs = theirs[reads]
         # Two alleles on one read each make up for a different part of what it lacks on the reference.
-        compete = self.haplotypes[number].excludes(self.haplotypes[other]) | (
-            gain + theirs > self.locus.shortfall[reads]
-        )
+        is_both = gain + theirs <= self.locus.shortfall[reads]
+        compete = ~is_both | self.haplotypes[number].excludes(self.haplotypes[other])
         return np.where(compete & (theirs > 0), gain - theirs, np.inf)
 
     def _wins(self, number: int, lead: np.ndarray) -> int:
@@ -121,7 +120,7 @@ class Assignment:
 def _one_error_apart(one: Haplotype, other: Haplotype) -> bool:
     """Whether two haplotypes differ by a few substitutions, as many as a poor read has, or by one tiny indel."""
     if one.growth == other.growth:
-        return np.count_nonzero(one.bases != other.bases) <= TINY + len(one.allele.alt) // SHORT
+        return int(np.count_nonzero(one.bases != other.bases)) <= TINY + len(one.allele.alt) // SHORT
     if abs(one.growth - other.growth) > TINY:
         return False
     shared = shared_start(one.text, other.text) + shared_start(one.text[::-1], other.text[::-1])

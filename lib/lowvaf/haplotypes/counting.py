@@ -30,7 +30,7 @@ TWO_PRIMERS = 60
 
 
 class LocusCounts(NamedTuple):
-    count: np.ndarray
+    alt_count: np.ndarray
     """By haplotype and kind of evidence, as is `depth`."""
     depth: np.ndarray
     pieces: dict[Allele, np.ndarray]
@@ -119,7 +119,7 @@ def _is_by_product(assignment: Assignment, number: int, carriers: int) -> bool:
         np.count_nonzero((fragments.left + SHORT < end) & (end < fragments.right - SHORT))
         for end in (haplotype.rejoins, haplotype.departs)
     ]
-    return haplotype.departs - haplotype.rejoins > SHORT and min(inside) < carriers / 2
+    return haplotype.departs - haplotype.rejoins > SHORT and int(min(inside)) < carriers / 2
 
 
 def _approaches(assignment: Assignment, number: int) -> tuple[np.ndarray, np.ndarray]:

@@ -88,7 +88,7 @@ def _is_tiny(allele: Allele) -> bool:
 
 def _counted(fragments: Fragments, allele: Allele, reads: list[int]) -> int:
     """How many of the reads that spell an indel have an unmasked base on each side of its repeat."""
-    return np.count_nonzero((fragments.first[reads] < allele.pos) & (fragments.stop[reads] > allele.end))
+    return int(np.count_nonzero((fragments.first[reads] < allele.pos) & (fragments.stop[reads] > allele.end)))
 
 
 def _reads_needed(allele: Allele, depth: int) -> float:

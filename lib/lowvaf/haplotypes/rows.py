@@ -24,7 +24,7 @@ class Realigned(NamedTuple):
 
     def add(self, alleles: list[Allele], counts: LocusCounts, intervals: np.ndarray) -> None:
         """Keep what the region owns of a locus. `intervals` are those of its Layout on that contig."""
-        for allele, count, depth in zip(alleles, counts.count, counts.depth, strict=True):
+        for allele, count, depth in zip(alleles, counts.alt_count, counts.depth, strict=True):
             if (owner := owner_of(intervals, allele.pos - 1, allele.end - 1)) >= 0:
                 self.haplotypes[owner, *allele] = count, depth
         for allele, count in counts.pieces.items():

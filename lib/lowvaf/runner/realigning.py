@@ -41,6 +41,7 @@ class Realigner:
     def __init__(
         self, inputs: Inputs, options: PileupOptions, workers: Workers, files: Callable[..., list[Path]]
     ) -> None:
+        assert inputs.reference is not None
         self._inputs, self._workers, self._files = inputs, workers, files
         self._setup = inputs.reference, inputs.primers, options
 
