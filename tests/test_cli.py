@@ -9,11 +9,13 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from importlib.metadata import version
 
+import pysam
 import pytest
 
 from lowvaf.runner import counting, progress
-from lowvaf.runner.first_run import NOTICE
+from lowvaf.runner.workspace import COMPILING
 from tests.runner.lab import COMMAND, Forked, Lab, members, wait_until
 
 
@@ -28,6 +30,19 @@ def test_help_loads_no_heavy_library():
     assert not re.search(r"\| +(numpy|pandas|numba|pysam|xarray)$", done.stderr, re.MULTILINE)
 
 
+def test_the_version():
+    assert subprocess.check_output([*COMMAND, "--version"], text=True) == f"lowvaf {version('lowvaf')}\n"
+
+
+def test_a_run_leaves_the_environment_as_it_was(lab, monkeypatch):
+    monkeypatch.setenv("REF_PATH", "/my/references")
+    monkeypatch.delenv("REF_CACHE", raising=False)
+    cram, before = lab.folder / "a.cram", dict(os.environ)
+    pysam.view("-C", "-T", str(lab.made.reference), "-o", str(cram), str(lab.bams[0]), catch_stdout=False)
+    assert lab.run("cram", samples=cram).counts()["bases"].any()
+    assert dict(os.environ) == before
+
+
 def test_a_log_gets_a_few_plain_lines(lab):
     done = subprocess.run([*COMMAND, "call", lab.file(name="007")], cwd=lab.folder, capture_output=True, text=True)
     assert done.returncode == 0
@@ -36,7 +51,7 @@ def test_a_log_gets_a_few_plain_lines(lab):
     assert converged.endswith("converged.") and controls.startswith("No control was marked")
     record = json.loads((lab.folder / "reports/007/run.json").read_bytes())
     assert (record["converged"], record["notes"]) == (True, [converged, controls])
-    assert re.fullmatch(r"([\w ]+: done in [\d.]+ s\n){3,20}", done.stderr.removeprefix(f"{NOTICE}\n")), done.stderr
+    assert re.fullmatch(r"([\w ]+: done in [\d.]+ s\n){3,20}", done.stderr.removeprefix(f"{COMPILING}\n")), done.stderr
 
 
 def test_long_work_tells_a_log_the_time_left(monkeypatch, capsys):

@@ -3,10 +3,11 @@ import shutil
 import subprocess
 import sys
 
-from lowvaf.runner import first_run
-from lowvaf.runner.progress import Progress
-from lowvaf.runner.workers import Workers
+from lowvaf import Run
+from lowvaf.config.loading import parameters_from
+from lowvaf.runner import workspace
 from lowvaf.sources import LIB
+from tests.calling.cohort import Cohort
 
 CALLEE = "from lowvaf.compiled import kernel\n\n@kernel\ndef inner():\n    return {}\n"
 CALLER = """from lowvaf import callee
@@ -42,12 +43,8 @@ def test_a_kernel_is_compiled_again_when_its_callee_changes_and_only_then(tmp_pa
     assert answer_and_cache_hits() == ["2", "0", "False"]
 
 
-def test_a_first_run_says_so_and_compiles_the_later_stages_meanwhile(monkeypatch, capsys):
-    started, popen = [], subprocess.Popen
-    monkeypatch.setattr(first_run, "is_cached", lambda kernel: False)
-    monkeypatch.setattr(subprocess, "Popen", lambda *given, **more: started.append(popen(*given, **more)) or started[0])
-    workers = Workers(2, Progress(shown=True))
-    with first_run.compiling(workers, "hierarchical", counts_reads=True):
-        assert list(workers.map("Counting", abs, [(-number,) for number in range(40)])) == list(range(40))
-    workers.close()
-    assert capsys.readouterr().err.startswith(first_run.NOTICE) and started[0].returncode == 0
+def test_a_first_run_says_why_it_is_slow(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(workspace, "is_cached", lambda kernel: False)
+    given = parameters_from({"name": "first", **Cohort(2).files(tmp_path)})
+    assert len(Run(given, tmp_path / "out", progress=True).samples) == 2
+    assert capsys.readouterr().err.startswith("Compiling lowvaf's code")

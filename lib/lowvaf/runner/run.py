@@ -33,7 +33,11 @@ from lowvaf.stages.writing import resolved
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-RESULTS = (RECORD, "counts.zarr", "model.zarr", "calls.tsv", "candidates.tsv", "calls.xlsx", "calls.vcf.gz")
+RESULTS = (
+    *(RECORD, "counts.zarr", "model.zarr"),
+    *("calls.tsv", "candidates.tsv", "sample_qc.tsv", "calls.xlsx", "calls.vcf.gz", "calls.maf"),
+)
+"""Files that every run writes, and so checks for before it starts."""
 
 
 class Run(Workspace):

@@ -33,8 +33,6 @@ class Workers:
     ) -> None:
         self.count = count or default_workers()
         self.progress = progress
-        self.does_first_task_alone = False
-        """So that one worker compiles a step's code, and the others find it compiled."""
         self._scheduler, self._cluster = scheduler, cluster
         self._submit: Submit | None = None
         self._stack = ExitStack()
@@ -74,10 +72,10 @@ class Workers:
     def _spread(self, submit: Submit, jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
         try:
             futures = map(submit, jobs)
-            running = deque(islice(futures, 1 if self.does_first_task_alone else TASKS_AHEAD * self.count))
+            running = deque(islice(futures, TASKS_AHEAD * self.count))
             while running:
                 result = running.popleft().result()
-                running.extend(islice(futures, max(TASKS_AHEAD * self.count - len(running), 0)))
+                running.extend(islice(futures, 1))
                 yield result
         except Exception:
             # The fault passes through the workers' own context, which stops them and may put it into plain words.

@@ -8,10 +8,13 @@ from typing import Any
 
 import pandas as pd
 
+from lowvaf.compiled import is_cached
 from lowvaf.config.parameters import Parameters
 from lowvaf.inputs.files import built
 from lowvaf.inputs.gather import Inputs, gather_inputs
 from lowvaf.inputs.genes import read_genes
+from lowvaf.outputs.text import write_fields
+from lowvaf.pileup.mates import count_records
 from lowvaf.runner.cache import code_key, key_of, load, save
 from lowvaf.runner.folder import RunFolder
 from lowvaf.runner.molecules import with_molecules
@@ -19,6 +22,7 @@ from lowvaf.runner.progress import Progress
 from lowvaf.runner.saved import SavedModel
 from lowvaf.runner.workers import Workers
 
+COMPILING = "Compiling lowvaf's code for this machine. That takes up to half a minute, in the first run only."
 STAGES = ("count", "fit", "write")
 """Those that leave a result for later notebooks. `call` hands its table to `write` within one notebook."""
 
@@ -120,6 +124,8 @@ class Workspace:
     def inputs(self) -> Inputs:
         """The sample sheet, targets, reference and the rest, read and checked."""
         parameters = self.parameters
+        if self.progress.shown and not is_cached(write_fields if parameters.counts else count_records):
+            self.progress.say(COMPILING)
         if self.simulated:
             folder = self.simulation()
             files = {"samples": folder / "samples.csv", "reference": folder / "reference.fa.gz"}

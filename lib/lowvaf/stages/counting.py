@@ -14,7 +14,6 @@ from lowvaf.inputs.files import fingerprint
 from lowvaf.inputs.tables import TableCounts
 from lowvaf.runner.cache import code_key, key_of, load, save
 from lowvaf.runner.counting import ReadCounter
-from lowvaf.runner.first_run import compiling
 from lowvaf.runner.realigning import listed_haplotypes
 from lowvaf.runner.saved import counting_setup
 from lowvaf.runner.workspace import Workspace
@@ -58,7 +57,7 @@ def count(run: Workspace, counts: xr.Dataset | None = None) -> Counted:
     run.folder.check_free((), [] if run.simulated else [file.source for file in run.inputs.alignments])
     key = counts_key(run)
     if counts is None:
-        counted = Counted.open(run.cached("counts", key, partial(_count_and_compile, run)))
+        counted = Counted.open(run.cached("counts", key, partial(_count, run)))
     elif run.in_memory:
         store = CountsStore(counts.compute())
         counted = Counted(run.cached("counts", key, partial(_survey, run, store, None)), store)
@@ -85,11 +84,6 @@ def counts_key(run: Workspace) -> str:
         [*map(fingerprint, files)] or (reads, counting_setup(run.parameters.pileup, inputs.primers)),
         None if files else listed_haplotypes(inputs),
     )
-
-
-def _count_and_compile(run: Workspace, folder: Path) -> None:
-    with compiling(run.workers, run.parameters.model.method, counts_reads=run.inputs.counts is None):
-        _count(run, folder)
 
 
 def _count(run: Workspace, folder: Path) -> None:
