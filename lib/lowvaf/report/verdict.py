@@ -92,6 +92,9 @@ def _of_controls(results: Results) -> Iterator[News]:
     if what := " and ".join(counted(len(rows), noun) for noun, rows in found.items() if len(rows)):
         samples = by_sample(pd.concat(found.values()).drop_duplicates(["sample", *SITE_KEY]))
         yield News(f"{what} in {counted(len(samples), 'control')}", samples, "Found in this control", is_alarm=True)
+    if len(own := results.calls.query("control and flags_likely_germline")):
+        headline = f"{counted(len(own), 'call')} in {counted(own['sample'].nunique(), 'control')} could be germline"
+        yield News(headline, by_sample(own), "Could be this control's germline")
 
 
 def _detected(results: Results) -> pd.DataFrame | None:
