@@ -3,7 +3,7 @@
 A run's kinds are the `evidence` coordinate of its Counts: READ_KINDS without UMIs, MOLECULE_KINDS with them.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +47,13 @@ def kinds_along(counts: np.ndarray) -> tuple[str, ...]:
 def are_molecules(kinds: Iterable[str]) -> bool:
     """Whether counts of these kinds are of molecules, as told by UMIs, and not of reads."""
     return any(KINDS[name].support != "lone" for name in kinds)
+
+
+def labels_of(kinds: Sequence[str]) -> list[str]:
+    """Among molecules, a lone read is said to be one."""
+    labels = [KINDS[name].label for name in kinds]
+    is_lone = [are_molecules(kinds) and KINDS[name].support == "lone" for name in kinds]
+    return [f"Lone read, {label.lower()}" if lone else label for label, lone in zip(labels, is_lone, strict=True)]
 
 
 def strands_of(kinds: Iterable[str]) -> np.ndarray:

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from lowvaf.calling.context import CallingContext
 from lowvaf.calling.observations import with_fractions
-from lowvaf.evidence import KINDS, are_molecules, kinds_along
+from lowvaf.evidence import are_molecules, kinds_along, labels_of
 from lowvaf.models.base import Fit
 from lowvaf.plots.reads import ReadStack, draw_reads
 from lowvaf.plots.regression import draw_regression
@@ -44,7 +44,7 @@ def evidence_figure(fit: Fit, sample: str, context: CallingContext, reads: ReadS
 
 def _draw_strands(axis: Axes, fit: Fit, column: int) -> None:
     counts = {"alt_count": fit.sites.alt[0, column], "depth": fit.sites.depth[0, column]}
-    labels = [KINDS[name].label for name in kinds_along(fit.sites.depth)]
+    labels = labels_of(kinds_along(fit.sites.depth))
     table = with_fractions(pd.DataFrame(counts, labels)).query("depth > 0")
     rows, overall = np.arange(len(table)), table["alt_count"].sum() / table["depth"].sum()
     right = min(max(2.5 * overall, 1.15 * table["vaf"].max()) or table["vaf_high"].min(), 1.04)

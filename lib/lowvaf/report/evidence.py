@@ -1,7 +1,7 @@
 """The evidence for every row of a report's tables, packed for evidence.js to draw on demand."""
 
-from collections.abc import Iterator
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from lowvaf.calling.context import CallingContext
 from lowvaf.calling.observations import with_fractions
 from lowvaf.calling.power import least_counts
-from lowvaf.config.parameters import Parameters
+from lowvaf.config.parameters import Parameters, PileupOptions
 from lowvaf.counts import CALL_KEY, SITE_KEY, site_index
-from lowvaf.evidence import KINDS
+from lowvaf.evidence import SUPPORTS, labels_of
 from lowvaf.inputs.gather import Inputs
 from lowvaf.models.base import Fit
 from lowvaf.models.sites import total
@@ -40,28 +40,27 @@ MOST_PICTURES, MOST_PICTURED_DEPTH = 300, 1_000_000
 
 def evidence_section(results: Results) -> HTML:
     """On a page, this draws the first call, and lets every row with a site lead to its own evidence."""
-    rows = _observations(results)
+    rows, pictured = _observations(results), _to_picture(results)
     rows["column"] = results.inputs.samples.index.get_indexer(rows["sample"])
-    sites = rows[SITE_KEY].drop_duplicates().sort_values(SITE_KEY)
-    keys, blocks, pictured = [], [], _to_picture(results)
-    for fit in _in_blocks(sites, results):
-        keys.append(_keys_of(fit.sites.table))
-        placed = rows.assign(site=site_index(fit.sites.table).get_indexer(site_index(rows))).query("site >= 0")
-        placed = placed[fit.sites.depth_total[placed["site"], placed["column"]] > 0]
-        pictures = pictures_of(placed.merge(pictured), fit, results.inputs, results.parameters.pileup)
-        blocks.append(_block(fit, placed, pictures, results.context, MOST_BYTES * len(fit.sites) // len(sites)))
+    rows["is_pictured"] = pd.MultiIndex.from_frame(rows[CALL_KEY]).isin(pd.MultiIndex.from_frame(pictured))
+    # Several blocks are fitted at once, since reading the counts is most of the cost.
+    by_site = rows.groupby(SITE_KEY)
+    tasks = [(part,) for _, part in rows.groupby(by_site.ngroup() * len(results.quality) // OBSERVATIONS_AT_ONCE)]
+    inputs, site_bytes = replace(results.inputs, counts=None, vcf_alleles=None), MOST_BYTES / max(by_site.ngroups, 1)
+    pack = partial(_blocks, results.fitted, inputs, results.parameters.pileup, site_bytes)
+    blocks = [block for part in results.on_workers("Packing evidence", pack, tasks) for block in part]
     kinds = results.survey["evidence"].to_numpy().tolist() if results.survey.attrs["stranded"] else []
     first = results.calls.head(1)
     index = {
-        "blocks": keys,
-        "kinds": [KINDS[name].label for name in kinds],
-        "kind_names": kinds,
+        "blocks": [keys for keys, _ in blocks],
+        "kinds": labels_of(kinds),
+        "kind_names": [*kinds, *SUPPORTS],
         "first": {"site": _keys_of(first)[0], "sample": first["sample"].item()} if len(first) else None,
         "without_reads": f"Reads are drawn for {len(pictured):,} rows, faint calls first, and this is not one of them."
         if results.inputs.alignments
         else "The input gives counts and no reads, so none are drawn, and the checks on reads were skipped.",
     }
-    return output("evidence", index=packed(index, "index"), blocks=blocks)
+    return output("evidence", index=packed(index, "index"), blocks=[block for _, block in blocks])
 
 
 def figure_of(sample: str, fit: Fit, inputs: Inputs, context: CallingContext, parameters: Parameters) -> Figure:
@@ -99,19 +98,26 @@ def _to_picture(results: Results) -> pd.DataFrame:
     return rows[CALL_KEY].head(MOST_PICTURES if results.inputs.alignments else 0)
 
 
-def _in_blocks(sites: pd.DataFrame, results: Results) -> Iterator[Fit]:
-    """Several blocks are fitted at once, since reading the counts is most of the cost."""
-    at_once, step = (max(size // len(results.quality), 1) for size in (OBSERVATIONS_AT_ONCE, OBSERVATIONS_IN_A_BLOCK))
-    for start in range(0, len(sites), at_once):
-        fit = results.fitted.fit_sites(sites[start : start + at_once])
-        yield from (fit.take(slice(first, first + step)) for first in range(0, len(fit.sites), step))
+def _blocks(
+    fitted: Any, inputs: Inputs, options: PileupOptions, site_bytes: float, rows: pd.DataFrame
+) -> list[tuple[list[str], Markup]]:
+    """The keys of each block's sites, and the block."""
+    whole, blocks = fitted.fit_sites(rows), []
+    step = max(OBSERVATIONS_IN_A_BLOCK // len(inputs.samples), 1)
+    for fit in (whole.take(slice(start, start + step)) for start in range(0, len(whole.sites), step)):
+        placed = rows.assign(site=site_index(fit.sites.table).get_indexer(site_index(rows))).query("site >= 0")
+        placed = placed[fit.sites.depth_total[placed["site"], placed["column"]] > 0]
+        pictures = pictures_of(placed[placed["is_pictured"]], fit, inputs, options)
+        block = _block(fit, placed, pictures, fitted.context, site_bytes * len(fit.sites))
+        blocks.append((_keys_of(fit.sites.table), block))
+    return blocks
 
 
 def _keys_of(sites: pd.DataFrame) -> list[str]:
     return [":".join(map(str, site)) for site in sites[SITE_KEY].itertuples(index=False)]
 
 
-def _block(fit: Fit, rows: pd.DataFrame, pictures: dict, context: CallingContext, most_bytes: int) -> Markup:
+def _block(fit: Fit, rows: pd.DataFrame, pictures: dict, context: CallingContext, most_bytes: float) -> Markup:
     site, column = rows["site"].to_numpy(), rows["column"].to_numpy()
     details = _details(fit, context, site, column)
     details["reads"] = [asdict(pictures[key]) if key in pictures else None for key in zip(site, column, strict=True)]
@@ -146,6 +152,7 @@ def _details(fit: Fit, context: CallingContext, site: np.ndarray, column: np.nda
         **{end: rounded(by_kind[f"vaf_{end}"], 2).reshape(count.shape) for end in ("low", "high")},
         # Where the two alleles swapped roles, the errors are those of the reference allele.
         "error_rate": rounded(np.where(fit.inverted, np.nan, fit.error_rate)[site, column]),
+        "is_called": fit.qval[site, column] >= context.min_qval,
         "depths": depths,
         "to_call": needed[:, 0].T,
         "to_detect": needed[:, 1].T,

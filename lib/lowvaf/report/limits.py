@@ -1,6 +1,7 @@
 """Could it have been seen? Each allele's depth and detection limit in each sample, packed for limits.js."""
 
-from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,6 @@ from IPython.display import HTML
 
 from lowvaf.calling.power import detection_limits
 from lowvaf.counts import BASES, SITE_KEY
-from lowvaf.models.base import Fit
 from lowvaf.report.columns import changes_of, describe
 from lowvaf.report.results import Results
 from lowvaf.report.statuses import explained
@@ -28,11 +28,9 @@ def limit_lookup(results: Results) -> HTML:
     survey, samples = results.survey, len(results.quality)
     alleles_a_position = (len(BASES) - 1) * ("bases" in survey) + survey.sizes["allele"] / survey.sizes["position"]
     is_whole = samples * results.positions * alleles_a_position <= MOST_WHOLE
-    tables, arrays = [], []
-    for fit in _every_site(results) if is_whole else [results.fitted.fit_sites(_chosen_sites(results))]:
-        tables.append(fit.sites.table[SITE_KEY])
-        limits = _coded(detection_limits(fit, results.context))
-        arrays.append(np.array([fit.sites.depth_total, fit.sites.alt_total, limits], np.int32))
+    wanted = [(chunk,) for chunk in results.fitted.chunks] if is_whole else [(_chosen_sites(results),)]
+    parts = results.on_workers("Working out limits", partial(_limits_of, results.fitted), wanted)
+    tables, arrays = zip(*parts, strict=True)
     sites = pd.concat(tables)
     blocks = [
         packed({"depth_steps": np.diff(depth, prepend=0), "counts": count, "limits": limit}, "block")
@@ -68,8 +66,11 @@ def _genes_on_target(results: Results) -> pd.DataFrame:
     return spans[is_on]
 
 
-def _every_site(results: Results) -> Iterator[Fit]:
-    return (results.fitted.fit_stretch(*chunk) for chunk in results.fitted.chunks)
+def _limits_of(fitted: Any, wanted: pd.DataFrame | tuple[int, int]) -> tuple[pd.DataFrame, np.ndarray]:
+    """Some sites, or all those of a stretch, with their depths, counts and limits by site and sample."""
+    fit = fitted.fit_sites(wanted) if isinstance(wanted, pd.DataFrame) else fitted.fit_stretch(*wanted)
+    limits = _coded(detection_limits(fit, fitted.context))
+    return fit.sites.table[SITE_KEY], np.array([fit.sites.depth_total, fit.sites.alt_total, limits], np.int32)
 
 
 def _chosen_sites(results: Results) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """What a report is made from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,6 +24,8 @@ class Results:
     context: CallingContext
     fitted: Any
     """The second stage's `Fitted`."""
+    on_workers: Callable[[str, Callable[..., Any], list[tuple]], list[Any]]
+    """`function(*task)` for each task, under a label of its progress."""
     genes: pd.DataFrame | None
     positions: int
     """How many the target has."""

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -217,6 +217,7 @@ class Run(Workspace):
             inputs=self.inputs,
             context=fitted.context,
             fitted=fitted,
+            on_workers=self._on_workers,
             genes=self.genes,
             positions=fitted.counted.store.size,
             learned=fitted.learned(),
@@ -227,6 +228,10 @@ class Run(Workspace):
             truth=self.truth() if self.simulated else None,
             files={name: str(folder / name) for name in names},
         )
+
+    def _on_workers(self, label: str, function: Callable[..., Any], tasks: list[tuple]) -> list[Any]:
+        with self.working():
+            return list(self.workers.map(label, function, tasks))
 
     def evidence(self, sample: str, chrom: str, pos: int, ref: str, alt: str) -> "Figure":
         """The figure that the report shows of a call, for any sample and site."""

@@ -170,6 +170,6 @@ function byKind(kinds, vaf) {
     title,
     options,
     keyEntry("┊", COLOURS.grey, "all together"),
-    absent.length > 0 && `No coverage: ${absent.join("; ")}.`,
+    run.unit === "fragment" && absent.length > 0 && `No coverage: ${absent.join("; ")}.`,
   );
 }

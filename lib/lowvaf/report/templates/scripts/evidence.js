@@ -113,8 +113,10 @@ function countsInWords(details) {
     element("b", {}, percent(details.vaf)),
     ` (${interval(details.vaf_low, details.vaf_high)}).`,
     details.error_rate !== null && [
-      ` Errors would give ${plainTwoDigits(details.error_rate * depth)}. `,
+      ` Errors would give ${FORMATS.probability(details.error_rate * depth)}. `,
       needed ? `A call needs about ${count(needed)}.` : "No count at this depth would be a call.",
+      details.is_called !== (needed !== null && alternate >= needed) &&
+        " That is for counts spread as the depth is. How these fall on the kinds of evidence, or on replicates, weighs otherwise.",
     ],
   );
 }
