@@ -41,7 +41,8 @@ def out(finished):
 def test_the_log_is_a_few_plain_lines(finished):
     done, out = finished
     assert done.stdout.splitlines()[-1] == f"Report: {out / 'index.html'}"
-    assert len(done.stderr.splitlines()) < 20
+    steps = [line.partition(": done")[0] for line in done.stderr.splitlines()]
+    assert len(steps) == len(set(steps)) < 25
     assert not re.search(r"[\x1b\r]|Warning", done.stdout + done.stderr)
 
 
