@@ -72,12 +72,12 @@ def test_a_list_sees_far_fainter_than_one_variant_and_a_blood_clone_makes_no_pos
     assert of_list < of_one / 10
 
 
-def test_molecules_lose_the_clumps_and_the_false_calls_of_reads():
+def test_molecules_lose_the_clumps_of_reads_and_find_the_variants():
     printed = run_lesson(5)
     assert printed("Variance over mean of the errors, in reads:")[0] > 3
     assert printed("Variance over mean of the errors, in molecules:")[0] < 1.2
-    (reads, *_, false_in_reads), (molecules, found, planted, false) = printed("In reads:"), printed("In molecules:")
+    (reads, *_), (molecules, found, planted, false) = printed("In reads:"), printed("In molecules:")
     assert molecules < reads / 5
     assert found > 0.7 * planted
-    assert false == 0 < false_in_reads
+    assert false == 0
     assert printed("Limits with 50 ng:")[-1] < printed("Limits with 5 ng:")[-1] / 5

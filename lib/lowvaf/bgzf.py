@@ -12,7 +12,7 @@ def is_bgzf(start: bytes) -> bool:
     return start[:2] == BGZF_HEADER[:2] and start[12:14] == b"BC"
 
 
-def bgzf(data: bytes) -> bytes:
+def bgzf(data: bytes | memoryview) -> bytes:
     """The data as BGZF blocks. No data gives the empty block that ends a file."""
     blocks = []
     for start in range(0, max(len(data), 1), BGZF_PAYLOAD):

@@ -25,12 +25,14 @@ def int64_at(data: np.ndarray, at: int) -> int:
     return int32_at(data, at) & 0xFFFFFFFF | int32_at(data, at + 4) << 32
 
 
-@intrinsic
-def move_bytes(_typing: Any, destination: Any, source: Any, count: Any) -> Any:
+def _move_bytes(_typing: Any, destination: Any, source: Any, count: Any) -> Any:
     """C's memmove, between two addresses. On a few hundred bytes it is several times as quick as a compiled loop."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        pointers = (builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[:2])
-        cgutils.raw_memmove(builder, *pointers, arguments[2], 1)
+        target, origin = (builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[:2])
+        cgutils.raw_memmove(builder, target, origin, arguments[2], 1)
 
     return types.void(destination, source, count), generate
+
+
+move_bytes: Any = intrinsic(_move_bytes)

@@ -169,7 +169,7 @@ def trimmed(frame, bases, qualities, top, bottom, far_end, skipped):
     overhang = (
         0 if far_end is None else far_end - frame.reference_start if frame.is_reverse else frame.reference_end - far_end
     )
-    cuts = [skipped[frame.is_read2], overhang + len(clip) if 0 < overhang < len(last_run) else 0]
+    cuts = [skipped[frame.is_read2], overhang + len(clip) if 0 < overhang < min(len(last_run), 12) else 0]
     first, last = cuts[::-1] if frame.is_reverse else cuts
     start, on_read = frame.reference_start, [at for at, step in enumerate(steps) if step not in "DN"]
     start += sum(step in "MDN=X" for step in steps[: on_read[first]])

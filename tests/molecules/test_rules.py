@@ -120,6 +120,14 @@ def test_umis_of_mixed_lengths_or_with_n(genome):
     assert run.coverage()["dropped_no_umi"].item() == 6
 
 
+def test_an_illegible_umi_makes_no_molecule(genome):
+    reads = [
+        genome.read(92, "8S50M", name=f"r{poor}", inserted=umi, quality=[11] * poor + [37] * (58 - poor))
+        for poor, umi in enumerate(umis(6, 8))
+    ]
+    assert shown(genome.count(reads, targets=TARGET, umi="8M+T")) == {("fwd", "G"): 5}
+
+
 @pytest.mark.parametrize(("setting", "having"), [("RX", 0), ("auto", 10), ("name", 20), ("70M+T", 0)])
 def test_reads_that_mostly_lack_their_umi_are_refused(genome, setting, having):
     reads = tagged(genome, umis(having)) + family(genome, "bare", 60)
@@ -163,6 +171,11 @@ def test_read_structures_of_fastq_files(genome):
         ("both", "G"): 10,
         ("duplex", "G"): 10,
     }
+    given = {"samples": sheet, "reference": genome.fasta, "targets": TARGET, "pileup": {"umi": "4M2S+T 4M2S+T"}}
+    run = Run(parameters_from({"name": "a", **given}), genome.folder / "out", 1)
+    assert run.coverage()["umi"].item() == "UMIs in the bases (4M2S+T 4M2S+T)"
+    run.publish()
+    assert run.inputs.raw_alignments[0].path.exists()  # Or the next run would align them again.
     with pytest.raises(DataError, match="longer than the read"):
         count_reads(sheet, genome.fasta, TARGET, 1, umi="90M+T")
 

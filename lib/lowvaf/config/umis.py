@@ -4,6 +4,8 @@ import re
 from typing import NamedTuple
 
 TAG = re.compile(r"[A-Za-z][A-Za-z0-9]")
+POOR_QUALITY, MOST_POOR_BASES = 15, 4
+"""A mate's UMI with more such bases is not read. In real reads, half of the lone molecules that it made were errors."""
 _STRUCTURE = re.compile(r"(\d{1,4}[MS])*\+T")
 
 

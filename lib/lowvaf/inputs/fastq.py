@@ -13,7 +13,7 @@ from typing import Any
 
 import pysam
 
-from lowvaf.config.umis import ReadStructure
+from lowvaf.config.umis import MOST_POOR_BASES, POOR_QUALITY, ReadStructure
 from lowvaf.errors import DataError
 from lowvaf.inputs import files
 from lowvaf.inputs.alignments import Alignment, prepare_alignment, read_header
@@ -105,12 +105,13 @@ def _take_umi(mates: tuple[Read, ...], structures: tuple[ReadStructure, ReadStru
     pairs = list(zip(mates, structures, strict=False))
     if any(len(read.sequence) <= structure.template for read, structure in pairs):
         return ""
-    halves = []
+    halves, is_legible, poor = [], True, chr(33 + POOR_QUALITY)
     for read, (cycles, template) in pairs:
-        sequence = read.sequence
+        sequence, quality = read.sequence, read.quality
+        is_legible &= sum([quality[cycle] < poor for cycle in cycles]) <= MOST_POOR_BASES
         halves.append("".join([sequence[cycle] for cycle in cycles]))
-        read.set_sequence(sequence[template:], read.quality[template:])
-    return "-".join(halves).strip("-")
+        read.set_sequence(sequence[template:], quality[template:])
+    return "-".join(halves).strip("-") if is_legible else ""
 
 
 def _pair_flags(hit: pysam.AlignedSegment, is_second: bool) -> int:

@@ -49,6 +49,8 @@ class Inputs:
     """Each patient's `tracked_variants`."""
     molecules: xr.Dataset | None = None
     """With UMIs, by sample: their `source`, the `fates` of the reads, the `sizes` of families, and `crowded` reads."""
+    raw_alignments: list[Alignment] = field(default_factory=list)
+    """With UMIs, those that the consensus reads of `alignments` were made from."""
 
     def notes(self) -> list[str]:
         """A sentence for each list of variants that is not tested whole."""

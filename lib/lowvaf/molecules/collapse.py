@@ -54,12 +54,12 @@ def collapse(alignment: Alignment, source: str, targets: pd.DataFrame, options: 
                 sizes.add(out, written[_touch(written, intervals)])
                 is_own = (start <= listed[:, bam.START]) & (listed[:, bam.START] < stop) & _touch(listed, intervals)
                 fates += np.bincount(listed[is_own, bam.FATE], minlength=len(FATES))
-                crowded += np.count_nonzero(is_crowded & is_own)
+                crowded += int(np.count_nonzero(is_crowded & is_own))
         file.write(bgzf(b""))
     if fates[NO_UMI] > MOST_WITHOUT_UMI * (total := fates[NO_UMI] + fates[bam.COUNTED]):
         raise DataError(
             f"{alignment.source} was read for {described(source)}, but {fates[NO_UMI]:,} of its {total:,} reads on "
-            "target have none that can be used: it is missing, has several Ns, or is longer than the read. Set `umi` "
+            "target have none that can be used: it is missing, illegible, or longer than the read. Set `umi` "
             "under `pileup` to where this library keeps its UMIs, or to `none` to count reads."
         )
     with SAMTOOLS:

@@ -24,6 +24,8 @@ HEAD, NAME, OUTER_END = 0, 2, 3
 NAME_LETTERS, LETTER_A, UNSIGNED_SHORT = 11, ord("A"), ord("S")
 GROWTH = NAME_LETTERS + 10
 """The most bytes that a consensus has beyond its frame: the name and two tags."""
+LONGEST_OVERHANG = 12
+"""A read aligns only a few bases past its molecule's end. Mates that cross by more lie in a tandem duplication."""
 PROPER, FIRST_MATE = 0x2, 0x40
 ALIGNED = bam.USES_READ & bam.USES_REFERENCE
 
@@ -100,7 +102,7 @@ def _own_bases(data: np.ndarray, at: int, side: int, far_end: int, place: UmiPla
     # Where a gap lies in the overhang, it is the mate's end that is misplaced.
     step = 4 if clip else 0
     kind, size = bam.operation_at(data, read.cigar + step if side else read.sequence - 4 - step)
-    far = overhang + clip if 0 < overhang < size and ALIGNED >> kind & 1 else 0
+    far = overhang + clip if 0 < overhang < min(size, LONGEST_OVERHANG) and ALIGNED >> kind & 1 else 0
     return (far, read.length - near) if side else (near, read.length - far)
 
 

@@ -47,11 +47,13 @@ def group(templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     _join(nodes, sizes, occupancy, reads / seen, slots, np.empty(len(nodes), np.int64), root)
     family = root[rank[node]]
     is_root = root == np.arange(len(root))
-    molecules = _molecules_where_crowded(nodes[is_root], site[is_root])[site[family]]
-    if (is_crowded := molecules > 0).any():
+    molecules = np.zeros(len(nodes))
+    molecules[is_root] = _molecules_where_crowded(nodes[is_root], site[is_root])
+    share = (molecules / reads)[family]
+    if (is_crowded := share > 0).any():
         rows = np.flatnonzero(is_crowded)
-        share = molecules[rows] / np.bincount(site[family[rows]])[site[family[rows]]]
-        family[rows] = np.where(_sampled(family[rows], templates[rows, NAME_HASH], share), len(nodes) + rows, -1)
+        is_kept = _sampled(family[rows], templates[rows, NAME_HASH], share[rows])
+        family[rows] = np.where(is_kept, len(nodes) + rows, -1)
     family[family >= 0] = pd.factorize(family[family >= 0])[0]
     return family, is_crowded
 
@@ -68,17 +70,16 @@ def _umi_chances(nodes: np.ndarray, site: np.ndarray) -> np.ndarray:
 
 
 def _molecules_where_crowded(families: np.ndarray, site: np.ndarray) -> np.ndarray:
-    """For each pair of ends, 0; or, if its f families take too many of K UMIs, -K log(1 - f / K) molecules.
+    """For each family, 0; or, if its UMI and those at its ends are too often shared, the molecules at those ends.
 
-    1 / K is the chance that two molecules draw one UMI.
+    f families among K UMIs are -K log(1 - f / K) molecules, where 1 / K is the chance that two draw one UMI.
     """
-    count, occupancy = np.bincount(site), np.bincount(site, _umi_chances(families, site))
+    chance, count = _umi_chances(families, site), np.bincount(site)[site]
     evenly = np.where(families[:, UMI_LENGTH], 0.25 ** families[:, UMI_LENGTH], 0)
-    occupancy = np.maximum(occupancy, np.bincount(site, evenly))
-    molecules, crowded = np.zeros(len(count)), (occupancy > MOST_OCCUPANCY) & (count > 1)
-    count = count[crowded]
-    possible = count / np.minimum(occupancy[crowded], 1)
-    molecules[crowded] = -possible * np.log1p(-np.minimum(count, possible - 0.5) / possible)
+    occupancy = np.maximum(np.bincount(site, chance), np.bincount(site, evenly))[site]
+    crowded = (np.minimum(occupancy, count * chance) > MOST_OCCUPANCY) & (count > 1)
+    molecules, possible = np.zeros(len(site)), count[crowded] / np.minimum(occupancy[crowded], 1)
+    molecules[crowded] = -possible * np.log1p(-np.minimum(count[crowded], possible - 0.5) / possible)
     return molecules
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowvaf.compiled import inline_kernel
-from lowvaf.config.umis import ReadStructure, read_structures
+from lowvaf.config.umis import MOST_POOR_BASES, POOR_QUALITY, ReadStructure, read_structures
 from lowvaf.molecules.sources import NAME
 from lowvaf.pileup import records as bam
 from lowvaf.pileup.decoding import find_mates
@@ -158,14 +158,17 @@ def _from_bases(data: np.ndarray, at: int, number: int, place: UmiPlace, symbols
     read, flag = bam.read_at(data, at), uint16_at(data, at + bam.FLAG)
     is_cut = int32_at(data, read.sequence - 4 if flag & bam.REVERSE else read.cigar) & 15 == HARD_CLIP
     is_usable = bool(flag & bam.SECOND_MATE) == number and read.length > place.skipped[number] and not is_cut
+    poor = 0
     for cycle in range(place.skipped[number]):
         if place.cycles[number, cycle] and size < len(symbols):
             if not is_usable:
                 return -1
-            symbol = SYMBOL_OF_CODE[bam.code_at(data, read, read.length - 1 - cycle if flag & bam.REVERSE else cycle)]
+            index = read.length - 1 - cycle if flag & bam.REVERSE else cycle
+            symbol = SYMBOL_OF_CODE[bam.code_at(data, read, index)]
+            poor += data[read.quality + index] < POOR_QUALITY
             symbols[size] = 3 - symbol if flag & bam.REVERSE and symbol < UNKNOWN else symbol
             size += 1
-    return size
+    return size if poor <= MOST_POOR_BASES else -1
 
 
 @inline_kernel

@@ -82,7 +82,7 @@ class Fragments(NamedTuple):
         new_row = np.full(len(self.mate) + 1, -1)
         new_row[rows] = np.arange(len(rows))
         mate = new_row[self.mate[rows]]
-        return Fragments(_numbered(mate), mate, *(field[rows] for field in self[2:-3]), *self[-3:])
+        return Fragments(_numbered(mate), mate, *(field[rows] for field in self[2:-3]), *self[-3:])  # type: ignore[call-arg]
 
     def index_at(self, position: int) -> np.ndarray:
         """For each read, the index in `bases` of its base there; -2 in a deletion; -1 if it is absent or masked."""

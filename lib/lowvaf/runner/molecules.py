@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from lowvaf.config.umis import read_structures
 from lowvaf.inputs.alignments import Alignment
+from lowvaf.inputs.fastq import is_fastq
 from lowvaf.inputs.files import built
 from lowvaf.inputs.gather import Inputs
 from lowvaf.molecules.sources import CONSENSUS, NONE, described, find_source, findings, settled
@@ -30,6 +32,11 @@ def with_molecules(run: "Workspace", inputs: Inputs) -> Inputs:
     targets = inputs.targets
     if targets is None:
         targets = pd.DataFrame({"chrom": list(inputs.contigs), "start": 0, "end": list(inputs.contigs.values())})
+    # The UMIs of FASTQ files were moved into a tag as they were aligned.
+    descriptions = [
+        described(options.umi if read_structures(options.umi) and is_fastq(alignments[name].source) else source)
+        for name, source in sources.items()
+    ]
     rules, folders, missing = key_of(code_key(), targets, options.min_mapping_quality), {}, []
     for name, alignment in alignments.items():
         folders[name] = run.folder.work / f"molecules-{key_of(rules, alignment.fingerprint, sources[name])}"
@@ -37,16 +44,17 @@ def with_molecules(run: "Workspace", inputs: Inputs) -> Inputs:
             missing.append((folders[name].absolute(), partial(collapse, alignment, sources[name], targets, options)))
     run.used.update(folder.name for folder in folders.values())
     if missing:
-        run.progress.say(findings([*map(described, sources.values())]))
+        run.progress.say(findings(descriptions))
         with run.working():
             list(run.workers.map("Finding molecules", built, missing))
     summaries = [dict(np.load(folder / SUMMARY)) for folder in folders.values()]
     dimensions = {"fates": ("sample", "fate"), "sizes": ("sample", "is_duplex", "size"), "crowded": ("sample",)}
     molecules = xr.Dataset({name: (dims, [each[name] for each in summaries]) for name, dims in dimensions.items()})
-    molecules["source"] = "sample", [described(source) for source in sources.values()]
+    molecules["source"] = "sample", descriptions
     return replace(
         inputs,
         alignments=[_of_molecules(alignments[name], sources[name], folder) for name, folder in folders.items()],
+        raw_alignments=inputs.alignments,
         molecules=molecules.assign_coords(sample=list(alignments), fate=list(FATES)),
     )
 

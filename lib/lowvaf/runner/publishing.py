@@ -84,7 +84,8 @@ def _prune(run: Workspace) -> None:
         shutil.rmtree(run.folder.handed, ignore_errors=True)
     prune(work, keep)
     if run.done():
-        paths = [path for file in run.inputs.alignments for path in (file.path, file.index, file.cram_reference)]
+        files = run.inputs.alignments + run.inputs.raw_alignments
+        paths = [path for file in files for path in (file.path, file.index, file.cram_reference)]
         if reference := run.inputs.reference:
             # The aligner's index can take an hour to build, and a sample that is added later needs it.
             paths += [reference.path, Path(bwa_index_name(reference))]
