@@ -5,22 +5,22 @@ The parts are `residual`, `identity` and `cost`.
 
 import sys
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from lowvaf import Run, stages
+from lowvaf import Run
 from lowvaf.counts import site_index
 from lowvaf.patients.contamination import contamination_table
 from lowvaf.patients.identity import identity_table
 from lowvaf.patients.pooled import Observations, WeightedSum, least_vaf
 from lowvaf.patients.residual import Patient, residual_disease
 from lowvaf.stages.fitting import learn
-from lowvaf.stages.patients import follow_patients, unlisted_fit
+from lowvaf.stages.patients import unlisted_fit
 from lowvaf.stores import write_counts
+from tests.benchmarks.measure import cpu_seconds
 from tests.patients.cohorts import DISPERSION, Panel, genotyped, people, workspace
 
 DUPLEX = {"depth": 2000, "noise": 1e-3}
@@ -140,19 +140,19 @@ def cost(patients=50, variants=1000, visits=4):
             panel.table(pos, panel.ref[pos] ^ 2).to_csv(folder / f"{patient}.csv", index=False)
         sheet.assign(tracked_variants=sheet["patient"].astype(str) + ".csv").to_csv(folder / "sheet.csv", index=False)
         write_counts(
-            panel.counts().assign_attrs(setup={"reference": None, "panel": "", "counting": {}}), folder / "counts.zarr"
+            panel.counts().assign_attrs(setup={"reference": None, "panel": "", "counting": {"bases": True}}),
+            folder / "counts.zarr",
         )
         del panel
-        (folder / "run.yaml").write_text("counts: counts.zarr\nsamples: sheet.csv\n")
-        run, start = Run.from_file(folder / "run.yaml", folder / "out", 1), time.process_time()
-        fitted = stages.fit(run, stages.count(run))
-        candidates = stages.call(run, fitted)
-        before = time.process_time()
-        follow_patients(run, fitted, candidates)
-        added = time.process_time() - before
-        print(
-            f"Count, fit and call: {before - start:.1f} s. Patients: {added:.1f} s, or {added / (before - start):.0%}."
-        )
+        sheet[["sample"]].to_csv(folder / "plain.csv", index=False)
+        seconds = []
+        for samples in ("plain.csv", "sheet.csv"):
+            (folder / "run.yaml").write_text(f"counts: counts.zarr\nsamples: {samples}\n")
+            run = Run.from_file(folder / "run.yaml", folder / "out", 1)
+            # The second run finds the counts and the model done.
+            seconds += [cpu_seconds(run.fitted), cpu_seconds(run.written)]
+    plain, added = seconds[0] + seconds[1], seconds[3] - seconds[1]
+    print(f"Without patients: {plain:.1f} CPU s. They add {added:.1f} s, or {added / plain:.0%}.")
 
 
 if __name__ == "__main__":
