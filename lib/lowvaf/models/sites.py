@@ -131,7 +131,8 @@ def _substitution_sites(
     ref_code = base_codes(ref)
     keep = total(np.moveaxis(bases[..., : len(BASES)], 2, -1)).max(axis=0, initial=0) >= min_alt_count
     if wanted is not None:
-        keep[np.isin(pos, wanted["pos"])] = True
+        for code, base in enumerate(BASES):
+            keep[np.isin(pos, wanted["pos"][wanted["alt"] == base]), code] = True
     keep[np.arange(len(pos)), ref_code] = False
     position, alt_code = np.nonzero(keep)
     table = pd.DataFrame(

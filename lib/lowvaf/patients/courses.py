@@ -48,10 +48,14 @@ def trends(table: pd.DataFrame, series: np.ndarray, day: np.ndarray, is_clear: n
     """
     detected = (table["status"] == "detected").to_numpy()
     measured = (table["status"] != "no_coverage").to_numpy()
-    rows = pd.DataFrame({"series": series, "day": day, "high": table["vaf_high"].to_numpy(), "detected": detected})
-    by_day = rows[measured].groupby(["series", "day"]).max().astype(float)
-    by_day["detected"] = by_day.groupby("series")["detected"].cummax()
-    before = by_day.groupby("series").shift().reindex(pd.MultiIndex.from_frame(rows[["series", "day"]]))
-    high = before["high"].to_numpy()
-    new = detected & is_clear & (before["detected"].to_numpy() == 0) & (table["vaf"].to_numpy() > high)
+    series, high_of = pd.factorize(series)[0], table["vaf_high"].to_numpy()
+    latest, was_detected = np.full(len(table), np.nan), np.zeros(len(table), bool)
+    high, is_first = np.full(len(table), np.nan), np.zeros(len(table), bool)
+    for today in np.unique(day[~np.isnan(day)]):
+        rows = np.flatnonzero((day == today) & measured)
+        high[rows], is_first[rows] = latest[series[rows]], ~was_detected[series[rows]]
+        latest[series[rows]] = 0
+        np.fmax.at(latest, series[rows], high_of[rows])
+        np.logical_or.at(was_detected, series[rows], detected[rows])
+    new = detected & is_clear & is_first & (table["vaf"].to_numpy() > high)
     return np.select([new, detected & (table["vaf_low"].to_numpy() > high)], ["new", "rising"], "")

@@ -91,8 +91,9 @@ class Fitted:
         for start, stop in self.chunks:
             chrom, pos = (self.counted.store.column(name, start, stop) for name in ("chrom", "pos"))
             # An indel is filed under a position between its anchor and the end of its repeat.
+            here = wanted[wanted["pos"].between(pos.min() - MAX_READ_INDEL_LENGTH, pos.max() + MAX_READ_INDEL_LENGTH)]
             near = np.zeros(len(pos), bool)
-            for contig, first in wanted[wanted["chrom"].isin(set(chrom))].groupby("chrom")["pos"]:
+            for contig, first in here[here["chrom"].isin(set(chrom))].groupby("chrom")["pos"]:
                 rows = np.flatnonzero(chrom == contig)
                 row = np.searchsorted(pos[rows], first)
                 is_near = row < len(rows)
@@ -100,7 +101,7 @@ class Fitted:
                 near[rows[row[is_near]]] = True
             if near.any():
                 first_row, last_row = start + np.flatnonzero(near)[[0, -1]]
-                found.append(self._sites_in(first_row, last_row + 1, MAX_DEPTH, wanted))
+                found.append(self._sites_in(first_row, last_row + 1, MAX_DEPTH, here))
         return Sites.concat(found or [self._sites_in(0, 1, MAX_DEPTH, None)])
 
 
