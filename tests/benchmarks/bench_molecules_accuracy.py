@@ -28,13 +28,15 @@ def outcome(counts, truth):
     return truth.assign(found=truth["found"].notna()), len(calls) - truth["found"].count()
 
 
-def duplexes(seeds):
-    umi = UmiOptions(duplex=True)
+def duplexes(seeds, reads):
+    umi = UmiOptions(duplex=True, reads_per_strand=reads)
     design = {**CAPTURE, "targets": 50, "umi": umi, "depth": round(3000 / support_shares(umi)[-1])}
     variants = [{"count": 40, "vaf": 0.002}]
     runs = [outcome(*simulate_counts(Simulation(seed=seed, random_variants=variants, **design))) for seed in seeds]
     found, false = pd.concat(truth["found"] for truth, _ in runs), sum(false for _, false in runs)
-    print(f"3,000 duplexes, 24 samples by 10 kb: {found.mean():.1%} found at 0.2%; {false} false in {len(runs)} runs")
+    print(
+        f"3,000 duplexes, {reads} reads a strand: {found.mean():.1%} found at 0.2%; {false} false in {len(runs)} runs"
+    )
 
 
 def usual_practice(counts):
@@ -66,5 +68,6 @@ def family_sizes(seeds):
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 10
-    duplexes(range(1, count + 1))
+    for reads in (4, 50):
+        duplexes(range(1, count + 1), reads)
     family_sizes(range(1, count // 3 + 2))
