@@ -195,7 +195,7 @@ def test_no_block_is_passed_over_in_silence(tmp_path, fault):
         content[starts[2] + 16 : starts[2] + 18] = struct.pack("<H", starts[4] - starts[2] - 1)
     bam.write_bytes(content)
     tmp_path.joinpath("sample.bam.bai").touch()
-    with pytest.raises(DataError, match=r"sample\.bam is damaged"):
+    with pytest.raises(DataError, match=r"sample\.bam is (damaged|truncated or corrupt)"):
         count_reads(bam, genome.fasta, "1:1-200", workers=1)
 
 

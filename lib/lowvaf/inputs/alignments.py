@@ -67,8 +67,8 @@ def first_reads(alignment: Alignment) -> Iterator[pysam.AlignmentFile]:
     try:
         with files.quiet_htslib(), _open(alignment.path, options) as reads:
             yield reads
-    except (OSError, ValueError) as error:
-        raise files.damaged(alignment.source, error) from None
+    except (OSError, ValueError):
+        raise files.damaged(alignment.source, "its first reads cannot be decoded") from None
 
 
 def sample_tags(path: Path) -> list[str]:
