@@ -140,3 +140,14 @@ def test_a_trial_leaves_a_finished_run_as_it_is(keys, tmp_path, monkeypatch, cap
     assert trial.parent == finished and f"these go into {trial.name}" in capsys.readouterr().out
     assert json.loads((trial / "run.json").read_bytes())["parameters"]["model"]["method"] == "aggregate"
     assert before.items() < contents(finished).items()
+
+
+def test_a_trial_of_an_experiment_leaves_the_finished_one(tmp_path, monkeypatch):
+    def run_all(seed):
+        run = Run.from_notebook({"name": "pcr", "experiment": {"notebook": "rabadan_pcr", "seed": seed}})
+        (run.staging / "findings.tsv").write_text(str(seed))
+        return run.publish()
+
+    monkeypatch.chdir(tmp_path)
+    assert run_all(1) == run_all(1) == run_all(2).parent
+    assert (tmp_path / "reports/pcr/findings.tsv").read_text() == "1"

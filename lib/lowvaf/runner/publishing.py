@@ -9,7 +9,7 @@ import pandas as pd
 from lowvaf.inputs.bwa_index import bwa_index_name
 from lowvaf.outputs.record import run_record
 from lowvaf.runner.cache import key_of
-from lowvaf.runner.folder import RunFolder, prune
+from lowvaf.runner.folder import RECORD, RunFolder, prune
 from lowvaf.runner.workspace import Workspace
 from lowvaf.stages import quality
 from lowvaf.stages.counting import STORE
@@ -18,12 +18,15 @@ from lowvaf.stages.writing import resolved
 
 
 def destination(run: Workspace, is_trial: bool) -> RunFolder:
-    """Where a notebook publishes: never over another run's report nor, if it is a trial, over any finished calls."""
-    earlier = run.folder.record()
-    is_kept = "index.html" in earlier.get("files", ()) or (is_trial and "calls" in earlier.get("keys", ()))
-    if not is_kept or run.folder.agrees_with(_keys(run)):
+    """Where a notebook publishes: never over another run's report nor, if it is a trial, over any other results."""
+    earlier, given = run.folder.record(), run.parameters.model_dump(mode="json")
+    files = set(earlier.get("files", ())) - {RECORD, STORE}
+    # An experiment has no keys to tell its results by.
+    is_repeat = run.parameters.experiment is not None and earlier.get("parameters") == given
+    is_kept = "index.html" in files or (is_trial and files and not is_repeat)
+    if not is_kept or (run.parameters.experiment is None and run.folder.agrees_with(_keys(run))):
         return run.folder
-    return RunFolder(run.out / f"trial-{key_of(_keys(run) or run.parameters)[:6]}")
+    return RunFolder(run.out / f"trial-{key_of(_keys(run), given)[:6]}")
 
 
 def publish(run: Workspace, staging: Path, folder: RunFolder) -> None:
