@@ -5,7 +5,6 @@ of its calls is at a site of its own.
 """
 
 import shutil
-import statistics
 import sys
 import tempfile
 import time
@@ -21,6 +20,7 @@ from lowvaf.stores import write_counts
 from tests.benchmarks.measure import lowvaf
 from tests.report.conftest import CHROMIUM_ARGUMENTS
 
+CPU = "TaskDuration"
 EVIDENCE_SECONDS = """async () => {
   [...document.querySelectorAll("[data-noun=call] button")].at(-1).click();
   const links = [...document.querySelectorAll("[data-noun=call] .of-position a")], seconds = [];
@@ -53,27 +53,35 @@ def large(folder):
 
 
 def in_chromium(report):
-    """Seconds until the page is usable, and until each of twenty calls' evidence is drawn."""
+    """Seconds until the page is usable, and for the slowest of twenty calls' evidence; then the page's CPU seconds
+    until it is usable, and for each evidence."""
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_ARGUMENTS).new_page()
+        tools = page.context.new_cdp_session(page)
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+        def cpu():
+            return next(one["value"] for one in tools.send("Performance.getMetrics")["metrics"] if one["name"] == CPU)
+
         start = time.perf_counter()
         page.goto(report.as_uri())
         page.wait_for_selector("body[data-ready]")
-        return time.perf_counter() - start, page.evaluate(EVIDENCE_SECONDS)
+        usable, opening = time.perf_counter() - start, cpu()
+        seconds = page.evaluate(EVIDENCE_SECONDS)
+        return usable, max(seconds), opening, (cpu() - opening) / len(seconds)
 
 
 def main(workers="2", *names):
-    print("simulated run   added s  added CPU s  index.html MB  usable s  evidence s: median  slowest")
+    print("simulated run   added s  added CPU s  index.html MB    usable s  evidence s  CPU usable  CPU evidence")
     with tempfile.TemporaryDirectory() as scratch:
         for make in (make for make in (demo, large) if make.__name__ in names or not names):
             parameters, out = make(Path(scratch)), Path(scratch, make.__name__)
             call, run = (lowvaf(command, parameters, workers, out / command) for command in ("call", "run"))
             report = out / "run/index.html"
-            usable, evidence = in_chromium(report)
             print(
                 f"{make.__name__:<15}{run.wall - call.wall:>8.1f}{run.cpu - call.cpu:>13.1f}"
-                f"{report.stat().st_size / 1e6:>15.1f}{usable:>10.2f}"
-                f"{statistics.median(evidence):>20.2f}{max(evidence):>9.2f}"
+                f"{report.stat().st_size / 1e6:>15.1f}"
+                + "".join(f"{seconds:>12.2f}" for seconds in in_chromium(report))
             )
 
 

@@ -8,7 +8,7 @@ import pysam
 
 from lowvaf.config.parameters import PileupOptions
 from lowvaf.counts import SITE_KEY
-from lowvaf.haplotypes.carriers import ALT, REF, alleles_shown, window_of
+from lowvaf.haplotypes.carriers import ALT, NEITHER, REF, alleles_shown, window_of
 from lowvaf.inputs.gather import Inputs
 from lowvaf.inputs.reference import Reference
 from lowvaf.models.base import Fit
@@ -46,9 +46,11 @@ def _stack(site: pd.Series, fragments: Fragments, reference: Reference, least_qu
     last = max(int(end), first)
     start = max(first - 1 - max((WINDOW - (last - first)) // 2, WINDOW // 5), 0)
     sequence = reference.fetch(chrom, start, start + WINDOW).decode()
-    shown = alleles_shown(fragments, reference, chrom, pos, ref, alt, least_quality)[1][fragments.fragment]
+    by_read, by_fragment = alleles_shown(fragments, reference, chrom, pos, ref, alt, least_quality)
+    shown = by_fragment[fragments.fragment]
     # Some reads of a long allele lie wholly at its far end.
     in_view = (fragments.start - fragments.left_clip < start + WINDOW) & (fragments.end + fragments.right_clip > start)
+    in_view &= by_read != NEITHER
     carriers = _some(fragments, in_view & (shown == ALT), MOST_CARRIERS)
     others = _some(fragments, in_view & (shown == REF), ROWS - len(carriers))
 
@@ -68,7 +70,7 @@ def _some(fragments: Fragments, chosen: np.ndarray, count: int) -> np.ndarray:
 
 
 def _laid_out(fragments: Fragments, rows: np.ndarray, start: int, reference: str, least_quality: int) -> Read:
-    """One row for both mates. Where they overlap, the better base is shown."""
+    """One row for the mates that tell the alleles apart. Where they overlap, the better base is shown."""
     best: dict[int, tuple[int, str]] = {}
     insertions = {}
     for row in rows:

@@ -64,7 +64,7 @@ function amongSamples(points, own, curve, errorRate) {
   const at = { x: "depth", y: "count" };
   const right = 1.05 * d3.max(points, (point) => point.depth);
   const options = {
-    width: 335,
+    width: 320,
     height: 260,
     marginLeft: 42,
     marginTop: 24,
@@ -136,7 +136,7 @@ function byKind(kinds, vaf) {
     `${label(kind)}\nVAF ${percent(fractionOf(kind))}\n95% interval ${interval(kind.low, kind.high)}`;
   const cut = covered.filter((kind) => kind.high > right);
   const options = {
-    width: 255,
+    width: 240,
     height: Math.max(44 + 42 * covered.length, 150),
     marginLeft: 12,
     marginRight: 20,

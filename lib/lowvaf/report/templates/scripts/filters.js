@@ -74,7 +74,7 @@ function rangeControl(column) {
   const chosen = () => {
     const given = inputs.filter(({ value }) => value);
     const [low, high] = inputs.map(({ valueAsNumber }) => Number((valueAsNumber / scale).toPrecision(12)));
-    const words = `${column.heading} ${given.map((input) => `${input.placeholder} ${input.value}${unit}`).join(" ")}`;
+    const words = `${column.heading} ${given.map((input) => `${input.placeholder.replace("to", "up to")} ${input.value}${unit}`).join(" ")}`;
     // An empty box is NaN, which fails every comparison.
     const keeps = ({ [column.name]: value }) => !isMissing(value) && !(value < low) && !(value > high);
     return given.length && { words, keeps };

@@ -49,7 +49,7 @@ function readsPicture({ start, reference, first, last, carriers, others }) {
   const familySize = (read) => read.family.filter(Boolean).join("+");
   const bottom = (reads.at(-1)?.row ?? 1) + 0.6;
   const options = {
-    width: 395,
+    width: 385,
     height: 44 + ROW_HEIGHT * bottom,
     margin: 4,
     marginRight: areMolecules ? 34 : 4,
