@@ -83,7 +83,7 @@ def pair(rng):
 
 def hotspot_panel(rng):
     """100 positions, with a variant in most samples."""
-    return run_of(rng, 24, 100, 20_000).scatter(20, 2e-3, 0.2, cpg_share=0.2)
+    return run_of(rng, 24, 100, 20_000).scatter(20, 2e-3, 0.2)
 
 
 def shallow(rng):

@@ -6,7 +6,6 @@ from scipy import integrate, optimize, stats
 
 from lowvaf.models.hierarchical import priors
 from lowvaf.models.hierarchical.dispersion import dispersions
-from lowvaf.models.hierarchical.evidence import jackpot_density
 from lowvaf.models.hierarchical.likelihood import Errors, SiteErrors, log_plain_error
 from lowvaf.models.hierarchical.null import Null
 
@@ -72,12 +71,6 @@ def test_fraction_is_generalised_least_squares():
     information = depth @ precision @ depth
     found = np.ravel(Errors(column(errors), column(own), column(0.2)).excess(column(alt), column(depth)))
     assert found == pytest.approx((depth @ precision @ (alt - errors) / information, information**-0.5))
-
-
-def test_lesions_have_the_sizes_of_molecules():
-    fraction = np.geomspace(1e-4, 1e-2, 9)
-    expected = stats.gamma.pdf(fraction, priors.MOLECULE_SHAPE, scale=1e-3 / priors.MOLECULE_SHAPE) * fraction
-    assert jackpot_density(fraction, 1e-4, 0, 20, 1e-3) == pytest.approx(20 * 1e-4 * expected)
 
 
 def learnt_dispersions(alt, exposure):

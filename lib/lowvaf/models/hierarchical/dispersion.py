@@ -11,8 +11,10 @@ from lowvaf.models.hierarchical.likelihood import TINY
 MOST_OBSERVATIONS = 150_000
 LARGEST_Z = 4.0
 """No count pulls harder than one this many standard deviations out, so that a single site cannot widen a library."""
-ODD_LIBRARY_Z = 4.0
-"""A library has dispersions of its own only if its variance is this many standard errors above the run's."""
+ODD_LIBRARY_Z, BULK_Z = 4.0, 2.0
+"""A library has dispersions of its own in a class whose variance is so many standard errors above the run's. In some
+class that must hold with no count pulling harder than one at BULK_Z: damage widens the bulk of the counts, and variants
+only add a few high ones."""
 ODD_LIBRARY_SD = 1.0
 
 
@@ -56,11 +58,12 @@ def dispersions(
         split = split_design * _precision(binomial * expected + split_design * current[2], current[0], weight / 2)
         information = np.stack([member @ (weighted * column) for column in design]).transpose(2, 3, 0, 1).astype(float)
         information[..., 2, 2] += member @ (split * split_design).sum(axis=0)
-        score = (
-            (member @ (weighted * np.minimum(excess, LARGEST_Z**2 * (variance + 1)))).transpose(1, 2, 0).astype(float)
+        scores = np.stack(
+            [member @ (weighted * np.minimum(excess, z**2 * (variance + 1))) for z in (LARGEST_Z, BULK_Z)]
         )
-        score[..., 2] += member @ (split * split_excess).sum(axis=0)
-        estimate = np.concatenate([_by_library(information[kind], score[kind]) for kind in np.s_[:-1, -1:]], axis=1)
+        scores = scores.transpose(2, 3, 0, 1).astype(float)
+        scores[..., 2] += (member @ (split * split_excess).sum(axis=0))[..., None]
+        estimate = np.concatenate([_by_library(information[kind], scores[kind]) for kind in np.s_[:-1, -1:]], axis=1)
     return estimate
 
 
@@ -69,15 +72,17 @@ def _precision(variance: np.ndarray, clumping: np.ndarray, weight: np.ndarray) -
     return weight / (2 * variance**2 + variance * (1 + 6 * clumping) + 1e-12)
 
 
-def _by_library(information: np.ndarray, score: np.ndarray) -> np.ndarray:
+def _by_library(information: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """From the normal equations of each class and library: the run's estimate, and the odd ones' own."""
+    score = scores[:, :, 0]
     is_odd = np.zeros(score.shape[:2], bool)
     for _ in range(3):
         usual = _solve(
             information[~is_odd].sum(axis=0), score[~is_odd].sum(axis=0), priors.DISPERSIONS, priors.DISPERSION_SD
         )
-        z = (score - information @ usual) / np.sqrt(np.diagonal(information, axis1=2, axis2=3) + TINY)
-        is_odd = z.max(axis=2) > ODD_LIBRARY_Z
+        error = np.sqrt(np.diagonal(information, axis1=2, axis2=3) + TINY)
+        of_all, of_bulk = ((np.moveaxis(scores, 2, 0) - information @ usual) / error).max(axis=3) > ODD_LIBRARY_Z
+        is_odd = of_all & of_bulk.any(axis=0)
     estimate = np.tile(usual, (*is_odd.shape, 1))
     for place in zip(*np.nonzero(is_odd), strict=True):
         estimate[place] = np.maximum(_solve(information[place], score[place], usual, ODD_LIBRARY_SD), usual)

@@ -63,18 +63,17 @@ def burst_density(fraction: np.ndarray, rate: np.ndarray) -> np.ndarray:
 def jackpot_density(fraction: np.ndarray, rate: Term, early_errors: Term, lesions: Term, molecule: Term) -> np.ndarray:
     """The prior density of errors that PCR has copied into a fraction f, where errors arise at a rate r.
 
-        r * (early_errors * P(M > f) / (r + f) + lesions * f * p(M = f))
+        r * (early_errors / (r + f) + lesions) * exp(-(f / molecule)^3)
 
-    M, one molecule's share of the reads, is gamma-distributed with the mean `molecule`. A lesion in the template takes
-    a whole molecule's share. An error in cycle c takes 2^-c of it and is 2^c times as common, which gives Luria and
-    Delbrueck's 1 / f, up to the size of a molecule.
+    An error in cycle c takes 2^-c of a molecule's reads and is 2^c times as common, which gives Luria and Delbrueck's
+    1 / f. Lesions in the template are as common at any size, so that more fragments never look more like a jackpot.
+    Neither is much larger than `molecule`, the share of the reads that one molecule has.
     """
-    shape = priors.MOLECULE_SHAPE
-    size = shape * fraction / molecule
-    term, below = np.exp(-size), 0
-    for power in range(1, shape + 1):
-        term, below = term * size / power, below + term
-    return rate * (early_errors * below / (rate + fraction) + lesions * shape * term)
+    return rate * (early_errors / (rate + fraction) + lesions) * below(fraction, molecule)
+
+
+def below(fraction: np.ndarray, ceiling: Term) -> np.ndarray:
+    return np.exp(-((fraction / ceiling) ** 3))
 
 
 def jackpot_rate(rate: np.ndarray, usual_rate: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from scipy.special import logsumexp
 from lowvaf.models.hierarchical import priors
 from lowvaf.models.hierarchical.carriers import Libraries
 from lowvaf.models.hierarchical.classes import LIBRARY_CLASSES, Classes
-from lowvaf.models.hierarchical.evidence import jackpot_density, jackpot_rate
+from lowvaf.models.hierarchical.evidence import below, jackpot_density, jackpot_rate
 from lowvaf.models.hierarchical.run import RunWide
 from lowvaf.models.hierarchical.survey import Survey, faintest_outlier
 from lowvaf.models.sites import Sites
@@ -29,7 +29,7 @@ HYPOTHESES = np.array(
         (0, 0, priors.MOLECULE_FRACTIONS[0]),
         *(
             (share, share * lesions / molecule, molecule)
-            for share, lesions, molecule in product(priors.EARLY_ERROR_SHARES, (0, 6), priors.MOLECULE_FRACTIONS)
+            for share, lesions, molecule in product(priors.EARLY_ERROR_SHARES, (0, 4), priors.MOLECULE_FRACTIONS)
         ),
         *product([0], priors.LESIONS_PER_ERROR, priors.MOLECULE_FRACTIONS),
     ]
@@ -101,7 +101,7 @@ def _established(of_wild_type: np.ndarray, of_clumps: np.ndarray, of_all: np.nda
 def largest_jackpot(learned: xr.Dataset) -> float:
     """About the fraction that one jackpot in a hundred exceeds, in the library with the largest; 0 if none has any."""
     has_jackpots = learned["early_errors"] + learned["lesions"] > 0
-    return 2.5 * float((learned["molecule"] * has_jackpots).max())
+    return 1.5 * float((learned["molecule"] * has_jackpots).max())
 
 
 def _wild_type(sites: Sites, survey: Survey) -> np.ndarray:
@@ -149,8 +149,8 @@ def _gains(
     times, ceiling = FAINT_VARIANTS.T[..., None]
     favoured, without_own = _spectrum(classes, stands_out & survey.is_outlier) * variant[:, None]
     faint_variants = log_likelihood(
-        times * without_own[at] * np.exp(-((survey.fraction[at] / ceiling) ** 3)),
-        times * np.exp(-((FRACTIONS / ceiling) ** 3)) @ exposure(favoured),
+        times * without_own[at] * below(survey.fraction[at], ceiling),
+        times * below(FRACTIONS, ceiling) @ exposure(favoured),
     )
     return Gains(jackpots - jackpots[0], faint_variants - jackpots[0])
 

@@ -107,7 +107,9 @@ def _learn_errors(run: RunWide, sites: Sites, classes: Classes, survey: Survey) 
     clumping, dispersion, strand_dispersion = noise.astype(np.float32)[:, classes.dispersion_class]
 
     exposure = depth * evidence_first(run.library)[:, classes.library_class]
-    expected = exposure * ((plain * alt).sum(axis=2) / ((plain * exposure).sum(axis=2) + TINY))[..., None]
+    # Where every library is a carrier, their slight chances of being errors say nothing of the site's rate.
+    rate = (plain * alt).sum(axis=2) / ((plain * exposure).sum(axis=2) + TINY) * (plain.sum(axis=1) > 0.5)
+    expected = exposure * rate[..., None]
     weight = 1 / (1 + clumping + (2 * dispersion + strand_dispersion) * expected)
     run.library = rates.library_factors(alt, expected, weight, is_outlier, classes, run.library)
     exposure = depth * evidence_first(run.library)[:, classes.library_class]

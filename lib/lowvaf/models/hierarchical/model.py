@@ -45,7 +45,7 @@ class Hierarchical(Model):
         qval, log_p = np.zeros((2, len(null)))
         for rows, terms in _fitted(null):
             found = weigh(terms, evidence_first(alt[rows]), evidence_first(depth[rows]))
-            qval[rows], log_p[rows] = _qval(terms, found), found.log_p
+            qval[rows], log_p[rows] = _qval(found), found.log_p
         return qval, log_p
 
     def log_likelihood(
@@ -91,11 +91,8 @@ def _fitted(null: np.ndarray, wanted: ArrayLike = True) -> Iterator[tuple[np.nda
         yield some, Null.of(evidence_first(null[some]))
 
 
-def _qval(null: Null, found: Evidence) -> np.ndarray:
-    with np.errstate(divide="ignore"):
-        surest = -np.log(null.site_doubt[found.notable].astype(float))
-    nats = np.minimum(np.logaddexp(0, found.log_odds), surest)
-    return found.spread_out(np.minimum(PHRED_PER_NAT * nats, MAX_QVAL), 0)
+def _qval(found: Evidence) -> np.ndarray:
+    return found.spread_out(np.minimum(PHRED_PER_NAT * np.logaddexp(0, found.log_odds), MAX_QVAL), 0)
 
 
 def _results(block: Block, class_rate: np.ndarray) -> dict[str, np.ndarray]:
@@ -104,9 +101,8 @@ def _results(block: Block, class_rate: np.ndarray) -> dict[str, np.ndarray]:
     count, fragments = fit.alt.sum(axis=0), fit.depth.sum(axis=0)
     least = np.maximum(CONSPICUOUS_FRACTION * fragments, CONSPICUOUS_RATIO * (class_rate * fit.depth).sum(axis=0))
     is_burst = found.spread_out(found.log_burst, 0).reshape(shape) > CLEAR_BURST
-    qval = _qval(null.flat(), found).reshape(shape)
     return {
-        "qval": qval,
+        "qval": _qval(found).reshape(shape),
         "log_p": found.log_p.reshape(shape),
         "error_rate": np.where(fragments > 0, found.rate.reshape(shape).astype(float), np.nan),
         "dispersion": null.dispersion + null.strand_dispersion / 2,

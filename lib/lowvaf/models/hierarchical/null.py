@@ -37,8 +37,6 @@ class Null:
     lesions: np.ndarray
     molecule: np.ndarray
     usual_rate: np.ndarray
-    site_doubt: np.ndarray
-    """The chance that the site's rate is much higher than all this says: no call is surer than that."""
 
     @classmethod
     def of(cls, terms: np.ndarray) -> Self:

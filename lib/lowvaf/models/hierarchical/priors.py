@@ -21,8 +21,8 @@ DISPERSIONS, DISPERSION_SD = np.array([0.1, 0.1, 0.05]), 0.1
 READ_ERROR_SCALE, CONFIRMED_ERROR_SCALE = 0.02, 0.004
 """Error rates grow rarer by a factor e with each such step. A single read can be wrong at several percent of a bad
 site's fragments. An error that a mate or a family confirms arose in the tube, where such rates are all but unknown."""
-BAD_SITE_SHARE, BAD_SITE_SCALE = 0.03, 0.0022
-"""Real panels have sites far beyond that tail, as near primers, mostly at under 0.3%. They are given the density of
+BAD_SITE_SHARE, BAD_SITE_SCALE = 0.03, 0.004
+"""Real panels have sites far beyond that tail, as near primers, mostly at under 0.5%. They are given the density of
 `evidence.jackpot_density`, with these as early errors and molecule, until other samples rule them out."""
 MAX_CLASS_RATE = 0.1
 """Even the longest repeats slip in fewer fragments than a heterozygote has."""
@@ -77,9 +77,9 @@ BURST_SHARE = 1e-3
 """Of a site's errors, for each unit of log fraction, where a run shows no burst."""
 BURST_RECURRENCE = 0.3
 """Bursts come from the sequence, so a site that has one in another library is likely to have more."""
-MOLECULE_FRACTIONS, MOLECULE_SHAPE = np.geomspace(2e-4, 0.025, 20), 4
-"""Libraries hold from about 40 to 5,000 molecules at a site, whose shares of the reads vary by about half."""
-LARGEST_INFERRED_MOLECULE = 0.002
+MOLECULE_FRACTIONS = np.geomspace(3e-4, 0.03, 21)
+"""The share of the reads that one molecule can have: libraries hold from dozens to thousands of them at a site."""
+LARGEST_INFERRED_MOLECULE = 0.004
 """Only wild-type libraries can show that jackpots are larger. So without them, none explains a variant of 1%."""
 EARLY_ERROR_SHARES, LEAST_INFERRED_SHARE = np.array([0.003, 0.01, 0.03, 0.1, 0.3, 1.0]), 0.03
 """Of a site's errors, for each unit of log fraction. If errors clump at all, each PCR cycle holds a fair share of them.

@@ -43,7 +43,6 @@ def judge_shared(fit: SiteFit) -> tuple[np.ndarray, int]:
     carried = doubt < DOUBT
     undecided[rows] = pooled[rows] & (~carried & ((log_factor > VARIANT_LIKE) | (doubt < 0.5)))[:, None]
     rows = rows[carried]
-    fit.null.site_doubt[rows] = showing[rows] * doubt[carried, None]
     fit.weight[rows] *= ~showing[rows] & pooled[rows]
     return undecided, fit.settle(rows)
 
@@ -102,7 +101,9 @@ def _log_odds_of_carriers(fit: SiteFit, pooled: np.ndarray, showing: np.ndarray)
 
     # Errors follow the libraries' factors, and a homolog's reads follow the depth alone.
     alike = np.maximum(at_bad_site(typical, error_variance), at_bad_site(fragments, error_variance))
-    uneven = at_bad_site(fragments, np.maximum(normal_curve(pooled)[1], error_variance))
+    mean, variance = normal_curve(pooled)
+    variance = np.maximum(variance, usual_variance)
+    uneven = of_pooled(np.log(noise) + _log_normal(log_fraction, mean, variance + noise)) + log_width(pooled, variance)
     mean, variance = normal_curve(showing | called)
     variance = np.maximum(variance, priors.CARRIER_SD_RATIO**2 * usual_variance)
     carrier = np.log(noise) + _log_normal(log_fraction, mean, variance + noise)
