@@ -74,25 +74,21 @@ def learn_jackpots(run: RunWide, sites: Sites, classes: Classes, survey: Survey)
     run_wide, run_wide_terms = _established(
         np.where(fits_most, of_wild_type.sum(axis=1), 0),
         np.where(fits_most, of_clumps.sum(axis=1) - rivals[is_possible].sum(axis=1).max(initial=0), 0),
-        of_all.jackpots.sum(axis=1),
     )
     terms = np.tile(run_wide_terms, (len(sites.samples), 1))
     is_likelier = of_all.jackpots > of_all.jackpots[run_wide] + EVIDENCE_NEEDED
     for library in np.flatnonzero(is_likelier.any(axis=0)):
         gains = of_wild_type[:, library], of_clumps[:, library] - rivals[:, library].max(initial=0)
-        own, own_terms = _established(
-            *(np.where(is_likelier[:, library], gain, 0) for gain in gains), of_all.jackpots[:, library]
-        )
+        own, own_terms = _established(*(np.where(is_likelier[:, library], gain, 0) for gain in gains))
         if is_likelier[own, library]:
             terms[library] = own_terms
     return terms.T
 
 
-def _established(of_wild_type: np.ndarray, of_clumps: np.ndarray, of_all: np.ndarray) -> tuple[int, np.ndarray]:
-    """The hypothesis that the first two gains establish, if any, and the terms that it is granted."""
+def _established(of_wild_type: np.ndarray, of_clumps: np.ndarray) -> tuple[int, np.ndarray]:
+    """The hypothesis that these gains establish, if any, and the terms that it is granted."""
     if of_wild_type.max() > EVIDENCE_NEEDED:
-        # A few libraries say little of the largest jackpots, so all choose among the hypotheses that those allow.
-        best = int(np.where(of_wild_type > of_wild_type.max() - EVIDENCE_NEEDED / 2, of_all, -np.inf).argmax())
+        best = int(of_wild_type.argmax())
         return best, HYPOTHESES[best]
     best = int(of_clumps.argmax()) if of_clumps.max() > EVIDENCE_NEEDED else 0
     return best, np.minimum(HYPOTHESES[best], [np.inf, np.inf, priors.LARGEST_INFERRED_MOLECULE])

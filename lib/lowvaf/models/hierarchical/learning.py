@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from lowvaf.models.hierarchical import priors, rates
+from lowvaf.models.hierarchical.carriers import Libraries
 from lowvaf.models.hierarchical.checks import check_fit
 from lowvaf.models.hierarchical.classes import (
     DISPERSION_CLASSES,
@@ -47,8 +48,15 @@ def learn_run(sites: Sites) -> xr.Dataset:
     most = thinned(sites, MOST_OBSERVATIONS)
     classes = classify(most.table)
     survey, unsettled = _learn_once(run, most, classes, outliers=True)
+    if not _can_count_variants(sites):
+        run.variant = run.assumed_variant
     learned = run.to_dataset(sites.samples).merge(check_fit(most, classes, survey))
     return learned.assign_attrs(converged=converged, rounds=rounds + 1, unsettled_sites=unsettled)
+
+
+def _can_count_variants(sites: Sites) -> bool:
+    """Listed alleles were chosen for standing out, and one specimen alone cannot tell its bad sites from variants."""
+    return sites.complete and len(set(Libraries.of(sites).specimen[sites.background])) > 1
 
 
 def _learn_once(run: RunWide, sites: Sites, classes: Classes, outliers: bool) -> tuple[Survey, int]:
@@ -59,7 +67,8 @@ def _learn_once(run: RunWide, sites: Sites, classes: Classes, outliers: bool) ->
         if outliers:
             run.early_errors, run.lesions, run.molecule = learn_jackpots(run, sites, classes, survey)
             variants, bursts = explain_outliers(run, survey)
-            run.variant = variant_density(sites, classes, survey, variants)
+            if _can_count_variants(sites):
+                run.variant = variant_density(run, sites, classes, survey, variants)
             run.burst = burst_factors(sites, survey, bursts)
     return survey, unsettled
 
@@ -107,9 +116,7 @@ def _learn_errors(run: RunWide, sites: Sites, classes: Classes, survey: Survey) 
     clumping, dispersion, strand_dispersion = noise.astype(np.float32)[:, classes.dispersion_class]
 
     exposure = depth * evidence_first(run.library)[:, classes.library_class]
-    # Where every library is a carrier, their slight chances of being errors say nothing of the site's rate.
-    rate = (plain * alt).sum(axis=2) / ((plain * exposure).sum(axis=2) + TINY) * (plain.sum(axis=1) > 0.5)
-    expected = exposure * rate[..., None]
+    expected = exposure * ((plain * alt).sum(axis=2) / ((plain * exposure).sum(axis=2) + TINY))[..., None]
     weight = 1 / (1 + clumping + (2 * dispersion + strand_dispersion) * expected)
     run.library = rates.library_factors(alt, expected, weight, is_outlier, classes, run.library)
     exposure = depth * evidence_first(run.library)[:, classes.library_class]

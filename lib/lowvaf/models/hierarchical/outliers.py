@@ -4,7 +4,6 @@ import numpy as np
 from scipy.special import logsumexp
 
 from lowvaf.models.hierarchical import priors
-from lowvaf.models.hierarchical.carriers import Libraries
 from lowvaf.models.hierarchical.classes import CHANGES, FIRST_INDEL, IS_CPG, SETTINGS, Classes
 from lowvaf.models.hierarchical.evidence import jackpot_density, jackpot_rate
 from lowvaf.models.hierarchical.likelihood import TINY
@@ -42,16 +41,13 @@ def starting_variant_density(sites: Sites) -> np.ndarray:
     return min(least, priors.MAX_VARIANT_DENSITY) * favour
 
 
-def variant_density(sites: Sites, classes: Classes, survey: Survey, variants: np.ndarray) -> np.ndarray:
+def variant_density(run: RunWide, sites: Sites, classes: Classes, survey: Survey, variants: np.ndarray) -> np.ndarray:
     """By change and setting: variants over the log fractions that could have shown them.
 
     `variants` are the observations' posterior chances. CpG transitions, other substitutions and indels each have a
     factor of their own on the starting density, shrunk toward that of all.
     """
-    start = starting_variant_density(sites)
-    # Listed alleles were chosen for standing out, and one specimen alone cannot tell its bad sites from variants.
-    if not sites.complete or len(set(Libraries.of(sites).specimen[sites.background])) < 2:
-        return start
+    start = run.assumed_variant
     faintest = faintest_outlier(survey, sites.depth_total)
     tested = ~sites.control
     largest = np.minimum(NEAR_THRESHOLD * faintest, priors.GERMLINE_FRACTION)

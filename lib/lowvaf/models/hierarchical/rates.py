@@ -192,7 +192,7 @@ def library_factors(
     def by_class(values: np.ndarray) -> np.ndarray:
         return np.moveaxis(member @ values, 0, -1).astype(float)
 
-    plain, typical = by_class(weight * alt * ~is_outlier * (expected > 0)), by_class(weight * expected) / start
+    plain, typical = by_class(weight * alt * ~is_outlier), by_class(weight * expected) / start
     sites = by_class((expected > 0).astype(np.float32))
     site, sample = np.nonzero(is_outlier)
     place = (classes.library_class[site], sample)

@@ -16,7 +16,7 @@ class Survey:
     """The fit of some sites, by site and sample. Log factors are -inf where nothing stands out."""
 
     weight: np.ndarray
-    """The chance of plain error alone, in the libraries that errors are learnt from."""
+    """The chance of plain error alone; 0 for an outlier, and in libraries that errors are not learnt from."""
     is_outlier: np.ndarray
     rate: np.ndarray
     spread: np.ndarray
@@ -39,7 +39,7 @@ def survey_of(run: RunWide, sites: Sites, classes: Classes) -> tuple[Survey, int
     for _, fit, found, shared_by_all, more in fit_blocks(run, sites, classes):
         plain = found.plain
         arrays = {
-            "weight": (plain * fit.usable.ravel() * ~shared_by_all.ravel()).astype(np.float32),
+            "weight": (plain * (plain >= 0.5) * fit.usable.ravel() * ~shared_by_all.ravel()).astype(np.float32),
             "is_outlier": (plain < 0.5) | (fit.libraries.background & ~fit.usable).ravel() | shared_by_all.ravel(),
             "rate": found.rate,
             "spread": found.spread,
