@@ -33,7 +33,7 @@ def test_counts_agree_with_quadrature(seed):
         prior = stats.gamma.logpdf(np.exp(w), 1 / shared, scale=shared) + w
         return prior + sum(negative_binomial(alt[e], mean[e] * np.exp(w), own[e]) for e in range(3))
 
-    found = Errors(column(mean), column(own), column(shared)).log_probability(column(alt))
+    found = Errors(column(mean), column(own), column(shared), column(0)).log_probability(column(alt))
     assert found == pytest.approx(integral(log_density), abs=0.1)
 
 
@@ -69,7 +69,7 @@ def test_fraction_is_generalised_least_squares():
     alt, errors, own, depth = np.array([[30, 9, 4], [12, 1, 0.5], [0.1, 0.3, 0.2], [4000, 5000, 900]])
     precision = np.linalg.inv(np.diag(errors + own * errors**2) + 0.2 * np.outer(errors, errors))
     information = depth @ precision @ depth
-    found = np.ravel(Errors(column(errors), column(own), column(0.2)).excess(column(alt), column(depth)))
+    found = np.ravel(Errors(column(errors), column(own), column(0.2), column(0)).excess(column(alt), column(depth)))
     assert found == pytest.approx((depth @ precision @ (alt - errors) / information, information**-0.5))
 
 

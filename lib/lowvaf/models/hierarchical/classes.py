@@ -44,10 +44,9 @@ class Classes:
     def dispersion_class(self) -> np.ndarray:
         return _DISPERSION_CLASS[self.library_class]
 
-    @property
-    def is_long_indel(self) -> np.ndarray:
-        """No sequencer makes one on a single strand, but an aligner may see it from one side only."""
-        return np.isin(self.change, [CHANGES.index("del 5+"), CHANGES.index("ins 5+")])
+    def is_indel_of(self, length: int) -> np.ndarray:
+        """Which sites are plain indels of this length or more."""
+        return np.isin(self.change, FIRST_INDEL + np.flatnonzero(SHORTEST_INDELS[:-1] >= length))
 
     def take(self, rows: np.ndarray | slice) -> "Classes":
         return Classes(self.change[rows], self.setting[rows])

@@ -27,7 +27,7 @@ def dispersions(
     is regressed on what the three would add to it, and so is that of the count's split between kinds of evidence.
     Counts are by evidence, site and sample, and `weight` is each observation's chance of being plain error.
     """
-    rows = np.flatnonzero(((weight * alt).sum(axis=(0, 2)) >= 2) & (np.sort(weight, axis=1)[:, -2:].sum(axis=1) > 1.1))
+    rows = np.flatnonzero(((weight * alt).sum(axis=(0, 2)) > 0) & (np.sort(weight, axis=1)[:, -2:].sum(axis=1) > 1.1))
     stride = len(rows) * weight.shape[1] // MOST_OBSERVATIONS + 1
     rows = rows[::stride]
     used = np.flatnonzero(exposure.any(axis=(1, 2)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from lowvaf.evidence import KINDS, STRANDS, kinds_along, strands_of
+from lowvaf.evidence import KINDS, kinds_along
 from lowvaf.models.hierarchical import priors
 from lowvaf.models.hierarchical.likelihood import TINY, Errors, log_plain_error, predict
 from lowvaf.models.hierarchical.null import Null
@@ -83,10 +83,14 @@ def jackpot_rate(rate: np.ndarray, usual_rate: np.ndarray) -> np.ndarray:
 
 def log_rarity(fraction: np.ndarray, depth: np.ndarray) -> np.ndarray:
     """How much rarer an error rate of this size is than the tail of the sites' levels says: fraction / scale."""
-    kinds = [KINDS[name] for name in kinds_along(depth.T)]
-    unconfirmed = np.array([kind.support == "lone" and kind.strand != "both" for kind in kinds])
+    unconfirmed = _strands_of_lone_reads(depth).any(axis=0)
     scale = np.where(unconfirmed, priors.READ_ERROR_SCALE, priors.CONFIRMED_ERROR_SCALE)
-    return np.maximum(fraction, 0) * (depth / scale[:, None]).sum(axis=0) / depth.sum(axis=0)
+    return np.maximum(fraction, 0) / _blend(scale, depth)
+
+
+def _blend(scale: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """The harmonic mean, by depth, of a fraction that is given for each kind of evidence."""
+    return depth.sum(axis=0) / (depth / scale[:, None]).sum(axis=0)
 
 
 def weigh(null: Null, alt: np.ndarray, depth: np.ndarray) -> Evidence:
@@ -106,7 +110,7 @@ def weigh(null: Null, alt: np.ndarray, depth: np.ndarray) -> Evidence:
     plausible = 3 * rate[at] * (1 + 2 * np.sqrt(doubt))
     log_plain = log_plain_error(null, alt, depth) - log_rarity(fraction - 2 * error - plausible, depth)
     log_allele = log_counts + _log_width(fraction, error)
-    log_plain = np.logaddexp(log_plain, log_allele + _log_bad_site(null, fraction, rate[at]))
+    log_plain = np.logaddexp(log_plain, log_allele + _log_bad_site(null, depth, fraction, rate[at]))
     log_allele -= log_plain
     log_burst = _log_burst(errors, alt, depth, strand[at], strand_z[at] > 0) - log_plain
 
@@ -146,10 +150,12 @@ def log_likelihood(null: Null, alt: np.ndarray, depth: np.ndarray, vaf: np.ndarr
     return result
 
 
-def _log_bad_site(null: Null, fraction: np.ndarray, rate: np.ndarray) -> np.ndarray:
+def _log_bad_site(null: Null, depth: np.ndarray, fraction: np.ndarray, rate: np.ndarray) -> np.ndarray:
     """The log density of a site that errs at this fraction, and that the other samples were too shallow to show."""
     rate = jackpot_rate(rate, null.usual_rate)
-    density = jackpot_density(fraction, rate, priors.BAD_SITE_SHARE, 0, priors.BAD_SITE_SCALE)
+    is_lone = np.array([KINDS[name].support == "lone" for name in kinds_along(depth.T)])
+    largest = _blend(np.where(is_lone, priors.BAD_SITE_SCALE, priors.BAD_SITE_FAMILY_SCALE), depth)
+    density = jackpot_density(fraction, rate, priors.BAD_SITE_SHARE, 0, largest)
     return np.log(density + 1e-300) - fraction * null.others_depth
 
 
@@ -158,15 +164,19 @@ def _log_width(fraction: np.ndarray, error: np.ndarray) -> np.ndarray:
     return np.log(SQRT_2PI * np.minimum(error / fraction, 1))
 
 
+def _strands_of_lone_reads(counts: np.ndarray) -> np.ndarray:
+    """By strand and evidence: what a burst can strike. It is the sequencer's, so mates and families outvote it."""
+    kinds = [KINDS[name] for name in kinds_along(counts.T)]
+    return np.array([[(kind.strand, kind.support) == (strand, "lone") for kind in kinds] for strand in ("fwd", "rev")])
+
+
 def _highest_strand(errors: Errors, alt: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The strand that stands out more, and its z-score; 0 if too few other fragments are there to contradict it."""
-    strands, scores = strands_of(kinds_along(alt.T)), []
-    variance = errors.mean * (1 + errors.mean * (errors.own + errors.shared))
-    for strand in (STRANDS.index("fwd"), STRANDS.index("rev")):
-        mine = strands == strand
+    variance, scores = errors.mean * (1 + errors.mean * (errors.own + errors.shared)), []
+    for mine in _strands_of_lone_reads(alt):
         z = (alt[mine] - errors.mean[mine]).sum(axis=0) / np.sqrt(variance[mine].sum(axis=0) + TINY)
         scores.append(z * (depth[mine].sum(axis=0) < (1 - MIN_OTHER_STRAND) * depth.sum(axis=0)))
-    return np.where(scores[0] >= scores[1], STRANDS.index("fwd"), STRANDS.index("rev")), np.maximum(*scores)
+    return (scores[1] > scores[0]).astype(int), np.maximum(*scores)
 
 
 def _log_burst(
@@ -174,7 +184,7 @@ def _log_burst(
 ) -> np.ndarray:
     """Log probability of the counts with a burst on that strand, summed over its sizes."""
     result, at = np.full(len(strand), -np.inf), np.flatnonzero(possible)
-    errors, struck = errors.take(at), strands_of(kinds_along(alt.T))[:, None] == strand[at]
+    errors, struck = errors.take(at), _strands_of_lone_reads(alt)[strand[at]].T
     reach = depth[:, at] * struck
     log_counts, size, error = errors.fit_allele(alt[:, at], reach)
     rate = (errors.mean * struck).sum(axis=0) / reach.sum(axis=0)

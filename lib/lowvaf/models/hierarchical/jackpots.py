@@ -70,7 +70,9 @@ def learn_jackpots(run: RunWide, sites: Sites, classes: Classes, survey: Survey)
     # number of variants, but not every library of a run.
     of_clumps, rivals = np.where(MAY_BE_INFERRED, of_all.jackpots, -np.inf), of_all.faint_variants
     is_possible = (1 + FAINT_VARIANTS[:, 0]) * np.median(variant) <= priors.MOST_VARIANTS
-    fits_most = np.median(of_all.jackpots, axis=1) > -1
+    # What one library shows is its own. The run's hypothesis must fit most, and gain without the best of them.
+    but_the_best = np.sort(of_all.jackpots, axis=1)[:, : max(len(sites.samples) - 1, 1)].sum(axis=1)
+    fits_most = (np.median(of_all.jackpots, axis=1) > -1) & (but_the_best > EVIDENCE_NEEDED / 2)
     run_wide, run_wide_terms = _established(
         np.where(fits_most, of_wild_type.sum(axis=1), 0),
         np.where(fits_most, of_clumps.sum(axis=1) - rivals[is_possible].sum(axis=1).max(initial=0), 0),

@@ -130,9 +130,10 @@ def _learn_errors(run: RunWide, sites: Sites, classes: Classes, survey: Survey) 
         found = rates.site_prior(pools.take((pools.change >= FIRST_INDEL) == kind), mean, start)
         run.site_variance[kind], run.tail_start[kind], run.strand_shape[kind] = found
         run.rate[changes] = mean[changes] * np.exp(-run.site_variance[kind] / 2)
-    if not sites.complete:
-        # Listed alleles are in the survey only where seen, which hides part of their spread.
-        run.site_variance = np.maximum(run.site_variance, priors.SITE_VARIANCE)
+    if not _can_count_variants(sites):
+        # Its bad sites were set aside with its variants, or were never listed, which hides part of their spread.
+        least = priors.LEAST_SITE_VARIANCE if sites.complete else priors.SITE_VARIANCE
+        run.site_variance = np.maximum(run.site_variance, least)
     run.clumping, run.dispersion, run.strand_dispersion = dispersions(
         alt, exposure, plain, classes.dispersion_class, noise
     )

@@ -8,7 +8,6 @@ from scipy.special import gammaln
 
 from lowvaf.models.base import MIN_VARIANCE, log_negative_binomial
 from lowvaf.models.hierarchical.null import Null
-from lowvaf.models.hierarchical.priors import ALLELE_IMBALANCE
 
 TINY = 1e-30
 NEWTON_STEPS = 60
@@ -91,6 +90,8 @@ class Errors(NamedTuple):
     """The variance of a gamma factor on each kind of evidence alone."""
     shared: np.ndarray
     """The variance of one on all of them."""
+    imbalance: np.ndarray
+    """The variance of one on each kind of a real allele's fragments."""
 
     @classmethod
     def at(cls, null: Null, depth: np.ndarray, level: np.ndarray) -> Self:
@@ -98,7 +99,9 @@ class Errors(NamedTuple):
         shape = null.strand_shape + null.seen
         mean = depth * null.rate * shape / (null.strand_shape * np.exp(-level) + null.expected)
         own = null.strand_dispersion + (1 + null.strand_dispersion) / shape
-        return cls(mean, own, null.dispersion + null.clumping / (mean.sum(axis=0) + TINY))
+        # A kind of evidence that holds few of the fragments holds unusual ones, such as those with a poor mate.
+        imbalance = np.minimum(null.imbalance * depth.sum(axis=0) / (2 * depth + 1), 1)
+        return cls(mean, own, null.dispersion + null.clumping / (mean.sum(axis=0) + TINY), imbalance)
 
     def take(self, index: np.ndarray) -> "Errors":
         return Errors(*(term.take(index, axis=-1).astype(float) for term in self))
@@ -106,8 +109,9 @@ class Errors(NamedTuple):
     def plus(self, added: np.ndarray) -> "Errors":
         """With an allele's fragments, which scatter less than errors do. The sum keeps the variances of its parts."""
         mean = self.mean + added
-        own = (self.own * self.mean**2 + ALLELE_IMBALANCE * added**2) / (mean**2 + TINY)
-        return Errors(mean, own, self.shared * (self.mean.sum(axis=0) / (mean.sum(axis=0) + TINY)) ** 2)
+        own = (self.own * self.mean**2 + self.imbalance * added**2) / (mean**2 + TINY)
+        shared = self.shared * (self.mean.sum(axis=0) / (mean.sum(axis=0) + TINY)) ** 2
+        return Errors(mean, own, shared, self.imbalance)
 
     def log_probability(self, alt: np.ndarray) -> np.ndarray:
         """Of Poisson counts whose means have both gamma factors.
@@ -137,7 +141,7 @@ class Errors(NamedTuple):
         """
         variance = self.mean * (1 + self.own * self.mean) + TINY
         if guess is not None:
-            variance += depth * guess * (1 + ALLELE_IMBALANCE * depth * guess)
+            variance += depth * guess * (1 + self.imbalance * depth * guess)
         beyond, by_depth, by_errors = alt - self.mean, depth / variance, self.mean / variance
         overlap = (by_depth * self.mean).sum(axis=0)
         # Sherman and Morrison's formula, for the factor that all evidence shares.

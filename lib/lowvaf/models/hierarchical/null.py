@@ -26,6 +26,8 @@ class Null:
     """A count's variance is mean * (1 + clumping) + mean^2 * (dispersion + strand_dispersion)."""
     dispersion: np.ndarray
     strand_dispersion: np.ndarray
+    imbalance: np.ndarray
+    """The squared relative spread of a real allele's fraction between kinds of evidence."""
     variant: np.ndarray
     """The prior odds of a variant against plain error, for each unit of log fraction."""
     germline: np.ndarray

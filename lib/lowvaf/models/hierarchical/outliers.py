@@ -70,7 +70,9 @@ def variant_density(run: RunWide, sites: Sites, classes: Classes, survey: Survey
 def burst_factors(sites: Sites, survey: Survey, bursts: np.ndarray) -> np.ndarray:
     """By sample: its clear bursts over the integral of `burst_density` on two strands, shrunk toward the run's."""
     faintest = faintest_outlier(survey, sites.depth_total, CLEAR_Z)
-    found = (bursts * (survey.fraction > faintest)).sum(axis=0)
+    bursts = bursts * (survey.fraction > faintest)
+    # Bursts that recur at a site are foreseen by `priors.BURST_RECURRENCE`, so a site counts once.
+    found = (bursts / np.maximum(bursts.sum(axis=1, keepdims=True), 1)).sum(axis=0)
     due = 2 * np.log1p(survey.rate / faintest).sum(axis=0)
     typical = np.minimum(found, MOST_OVER_MEDIAN * (1 + np.median(found))).sum()
     usual = (typical + 0.25) / (due.sum() + 0.25 / priors.BURST_SHARE)

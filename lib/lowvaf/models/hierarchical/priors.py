@@ -16,14 +16,16 @@ CLASS_VARIANCES = (16.0, 4.0, 2.0, 0.3, 1.0, 0.3, 0.1)
 SITE_VARIANCE, STRAND_SHAPE, TAIL_START = 1.5, 2.0, 3.0
 """Where a run is too small to tell. In public deep panels, sites of one class have a log SD of 0.5 to 2, a site's two
 strands differ by a log SD of about 1, and there are more bad sites than a normal curve allows from about 3 SD on."""
+LEAST_SITE_VARIANCE = 0.6
+"""For one specimen alone, which cannot show that it is as low as the lowest of those panels."""
 DISPERSIONS, DISPERSION_SD = np.array([0.1, 0.1, 0.05]), 0.1
 """Clumping, dispersion and strand dispersion where a run is too small to tell, and how far runs differ in them."""
 READ_ERROR_SCALE, CONFIRMED_ERROR_SCALE = 0.02, 0.004
 """Error rates grow rarer by a factor e with each such step. A single read can be wrong at several percent of a bad
 site's fragments. An error that a mate or a family confirms arose in the tube, where such rates are all but unknown."""
-BAD_SITE_SHARE, BAD_SITE_SCALE = 0.03, 0.004
-"""Real panels have sites far beyond that tail, as near primers, mostly at under 0.5%. They are given the density of
-`evidence.jackpot_density`, with these as early errors and molecule, until other samples rule them out."""
+BAD_SITE_SHARE, BAD_SITE_SCALE, BAD_SITE_FAMILY_SCALE = 0.03, 0.004, 0.0008
+"""Real panels have sites far beyond that tail, as near primers: mostly under 0.5% of reads, and a fifth of that in UMI
+families. They have `evidence.jackpot_density`, with this share and ceiling, until other samples rule them out."""
 MAX_CLASS_RATE = 0.1
 """Even the longest repeats slip in fewer fragments than a heterozygote has."""
 
@@ -54,17 +56,18 @@ CONTROL_FACTOR = 0.1
 """Controls have fewer variants, but not none: healthy blood has clones."""
 GERMLINE_FRACTION, GERMLINE_DENSITY = 0.23, 1e-4
 """Above this fraction an allele may be inherited, as about one in ten thousand is."""
-ALLELE_IMBALANCE = 0.04
-"""Squared relative spread of a real allele's fraction between kinds of evidence, which come from different amplicons
-and fragment lengths."""
+ALLELE_IMBALANCE, LONG_INDEL_IMBALANCE = 0.04, 1.0
+"""Squared relative spread of a real allele's fraction between two equal strands, which come from different amplicons
+and fragment lengths. Whether a read shows a longer indel also depends on where in the read it falls."""
 
 # Alleles that every sample shows
 
 SHARED_ARTEFACTS = 0.007
 """Sites where something like a variant is in every library, as from a homolog or a reagent, for every private variant
 of a sample. At a fraction that errors can reach, the prior alone then decides for neither it nor a shared variant."""
-BAD_SITE_RATIO = 15
-"""A site at this many times its class's rate is rare among plain errors, so it may well have a cause of its own."""
+BAD_SITE_RATIO, BAD_SITE_STRAND_SHAPE = 15, 0.5
+"""A site at so many times its class's rate is rare among plain errors, and may well have a cause of its own. That need
+not lift all kinds of evidence alike: reads that hop in from another library, for one, make no families."""
 ALIKE_SD, CARRIER_SD_RATIO = 0.25, 2.0
 """The least spread of an artefact's log fraction between libraries, and how many times as wide that of a variant is
 between specimens, at the least. Fractions that are clearly different are therefore carriers, however many."""

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from lowvaf.evidence import kinds_along
+from lowvaf.models.hierarchical import priors
 from lowvaf.models.hierarchical.carriers import Libraries
 from lowvaf.models.hierarchical.classes import CHANGES, DISPERSION_CLASSES, KINDS, LIBRARY_CLASSES, Classes
 from lowvaf.models.hierarchical.evidence import Evidence
@@ -73,6 +74,8 @@ class RunWide:
         null = Null.zeros(self.rate.shape[-1], (len(classes.change), len(self.burst)))
         library = np.moveaxis(self.library, -1, 0).take(classes.library_class, axis=1)
         null.rate[:] = self.rate[classes.change, classes.setting].T[..., None] * library
+        is_long = classes.is_indel_of(2)[:, None]
+        null.imbalance[:] = np.where(is_long, priors.LONG_INDEL_IMBALANCE, priors.ALLELE_IMBALANCE)
         for name in SITE_PRIOR:
             getattr(null, name)[:] = getattr(self, name)[classes.kind, None]
         for name in DISPERSIONS:
@@ -98,7 +101,8 @@ def fit_blocks(run: RunWide, sites: Sites, classes: Classes) -> Iterator[Block]:
     for start in range(0, max(len(sites), 1), step):
         rows = slice(start, start + step)
         part, alt, depth = classes.take(rows), evidence_first(sites.alt[rows]), evidence_first(sites.depth[rows])
-        burst = np.where(part.is_long_indel[:, None], TINY, run.burst)
+        # No sequencer makes a long indel on one strand, but an aligner may see it from one side only.
+        burst = np.where(part.is_indel_of(5)[:, None], TINY, run.burst)
         fit = SiteFit.start(
             run.null_of(part),
             alt,

@@ -43,6 +43,7 @@ def judge_shared(fit: SiteFit) -> tuple[np.ndarray, int]:
     carried = doubt < DOUBT
     undecided[rows] = pooled[rows] & (~carried & ((log_factor > VARIANT_LIKE) | (doubt < 0.5)))[:, None]
     rows = rows[carried]
+    fit.null.strand_shape[rows] = fit.usual_strand_shape[rows, None]
     fit.weight[rows] *= ~showing[rows] & pooled[rows]
     return undecided, fit.settle(rows)
 
@@ -58,6 +59,7 @@ def _weigh_pool(fit: SiteFit, pooled: np.ndarray) -> tuple[np.ndarray, np.ndarra
     null.rate[:] = np.where(depth > 0, typical / np.maximum(depth, 1), null.rate)
     for term in (null.seen, null.expected, null.level, null.burst):
         term[:] = 0
+    null.strand_shape[:] = fit.usual_strand_shape
     for term in (null.dispersion, null.strand_dispersion):
         term /= libraries
     found = weigh(null, alt, depth)

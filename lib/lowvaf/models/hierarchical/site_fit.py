@@ -31,6 +31,8 @@ class SiteFit:
     """By site, the prior density of a variant that no other specimen has: as learnt, and as assumed."""
     burst: np.ndarray
     """The factor on bursts, where no other library has one at the site."""
+    usual_strand_shape: np.ndarray
+    """By site, before it was known to be a bad one."""
     usable: np.ndarray
     """Covered, of the background, and not at a germline fraction."""
     weight: np.ndarray
@@ -59,16 +61,19 @@ class SiteFit:
         null.variant[:] = private[:, :1] * np.where(libraries.control, priors.CONTROL_FACTOR, 1)
         null.burst[:] = burst
         weight = _like_the_cleanest(null, count, typical + TINY, usable, libraries.control)
-        # Whatever lifts a site far above its class need not lift every library equally.
-        is_bad = (weight * count).sum(axis=1) > priors.BAD_SITE_RATIO * ((weight * typical).sum(axis=1) + 1)
-        if is_bad.any():
+        strand_shape = null.strand_shape[:, 0].copy()
+        seen, due = (libraries.of_other_specimens(weight * values) for values in (count, typical))
+        is_bad = seen > priors.BAD_SITE_RATIO * (due + 1)
+        if len(rows := np.flatnonzero(is_bad.any(axis=1))):
             null.dispersion[is_bad] = np.maximum(null.dispersion[is_bad], priors.ALIKE_SD**2)
+            null.strand_shape[is_bad] = priors.BAD_SITE_STRAND_SHAPE
             weight = _like_the_cleanest(null, count, typical + TINY, usable, libraries.control)
-        return cls(null, alt, depth, libraries, private, burst, usable, weight.astype(np.float32))
+            weight[rows] &= _like_the_median(null.take(rows), alt[:, rows], depth[:, rows], usable[rows])
+        return cls(null, alt, depth, libraries, private, burst, strand_shape, usable, weight.astype(np.float32))
 
     def take(self, rows: np.ndarray) -> "SiteFit":
         counts = self.alt.take(rows, axis=1), self.depth.take(rows, axis=1)
-        rest = self.private[rows], self.burst[rows], self.usable[rows], self.weight[rows]
+        rest = self.private[rows], self.burst[rows], self.usual_strand_shape[rows], self.usable[rows], self.weight[rows]
         return SiteFit(self.null.take(rows), *counts, self.libraries, *rest)
 
     def put(self, rows: np.ndarray, part: "SiteFit") -> None:
@@ -148,3 +153,10 @@ def _like_the_cleanest(
         seen, due = ((values * (usable & control)).sum(axis=1, keepdims=True) for values in (count, typical))
         ceiling = np.minimum(ceiling, (seen + START_Z * np.sqrt(seen) + START_Z) / (due + TINY))
     return usable & (count <= _upper_bound(null, np.minimum(ceiling * typical, count), START_Z))
+
+
+def _like_the_median(null: Null, alt: np.ndarray, depth: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """The libraries that stand out on no kind of evidence. Errors on one kind can hide carriers in the totals."""
+    typical = depth * null.rate + TINY
+    median = np.ma.median(np.ma.array(alt / typical, mask=~usable | (depth == 0)), axis=2, keepdims=True).filled(1)
+    return (alt <= _upper_bound(null, np.maximum(median, 1) * typical, START_Z + 1)).all(axis=0)
