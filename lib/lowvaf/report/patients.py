@@ -51,7 +51,7 @@ def _with_left_out(visit: dict) -> str:
     named = [
         f"{reason.replace('_', ' ')}: {some(visit[reason].split(', '), 3)}" for reason in LEFT_OUT if visit[reason]
     ]
-    return "; ".join(filter(None, [visit["note"], named and f"left out, as {'; '.join(named)}"]))
+    return "; ".join(filter(None, [visit["note"], f"left out, as {'; '.join(named)}" if named else ""]))
 
 
 def courses_table(courses: pd.DataFrame) -> HTML:
