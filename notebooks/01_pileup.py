@@ -53,8 +53,9 @@ report.sheet_table(run.samples)
 # The unit is the fragment of DNA, not the read. Where two mates overlap they are one observation, and a better one:
 # the sequencer seldom makes the same mistake twice. So each count is kept by its *evidence*: one forward read
 # (`fwd`), one reverse read (`rev`), or `both` mates in agreement. Bases of low quality and, with `pileup.primers`,
-# primer bases are left out. Indels are left-aligned and listed beside the bases. A count table or a VCF skips this
-# step, and brings its own counts.
+# primer bases are left out. Indels are left-aligned and listed beside the bases. Where reads are clipped, gapped or
+# changed in neighbouring bases, every sample is realigned to the whole allele that they spell, such as a tandem
+# duplication. A count table or a VCF skips this step, and brings its own counts.
 #
 # This is the first of four stages. The next notebook gets whatever `stages.count` made last.
 

@@ -108,8 +108,8 @@ report.rejected_table(results.candidates)
 # %% [markdown]
 # ## The calls
 #
-# With `annotation`, each has its gene and protein change. Adjacent SNVs on the same fragments are noted as linked, and
-# named as one change. A call is also noted if another specimen has its allele 100 times as strong, since a leak
+# With `annotation`, each has its gene and protein change. Adjacent SNVs on the same fragments are one row, with one
+# name. A call is noted if another specimen has its allele 100 times as strong, since a leak
 # between samples looks like that.
 
 # %%

@@ -22,7 +22,7 @@ from lowvaf.pileup.counter import Piece
 from lowvaf.pileup.hints import SEED
 from lowvaf.pileup.layout import ANCHOR, CHANGE, COMPOUND, COUNT, LAST, LEFT_CLIP, OWNER, RIGHT_CLIP, TEXT, UNSPANNED
 
-LEAST_LINKED_SHARE = 0.4
+LEAST_LINKED_SHARE = 2 / 3
 """Of the rarest part of a complex change, unless the change is common."""
 SLIPPERY = 5
 """In a repeat this long, mates often dispute an indel because one of them has slipped."""
