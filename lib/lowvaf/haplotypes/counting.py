@@ -53,7 +53,7 @@ def count_haplotypes(locus: Locus, haplotypes: list[Haplotype], kinds: int) -> L
 
 
 def _by_kind(fragments: Fragments, reads: np.ndarray | list[int], kinds: int) -> np.ndarray:
-    """The fragments of some reads."""
+    """The fragments of some reads, given by their rows or as a mask."""
     shown = np.zeros(len(fragments.mate), np.int8)
     shown[reads] = 1
     present, kind = fragments.agreed(shown)
@@ -66,7 +66,7 @@ def _count(assignment: Assignment, number: int, kinds: int) -> tuple[np.ndarray,
     A long allele and the reference are not equally likely to be seen. But a read that runs up to the allele from its
     own start is: its molecule has had no say yet. If `a` such reads go on as the haplotype and `r` as anything else,
     the odds of the haplotype are a / r, and `n` carriers stand against n r / a others. With few carriers, n / a is
-    drawn to the fragments for each such read among the others.
+    drawn towards what the other fragments suggest.
 
     In a duplication, a read that starts within the segment goes on as the reference from the second copy as often
     as it meets the junction from the first. So those that meet the junction are taken from `r`.
@@ -81,27 +81,35 @@ def _count(assignment: Assignment, number: int, kinds: int) -> tuple[np.ndarray,
     arrives = (run_up >= 0) & assignment.usable(number) & (~has_alt | (shown[fragments.fragment] == ALT))
     arrives[assignment.undecided(number)] = False
     if not haplotype.is_long:
-        return count, _by_kind(fragments, np.flatnonzero(arrives & ~has_alt), kinds)
-
+        return count, _by_kind(fragments, arrives & ~has_alt, kinds)
     if count.any() and _is_by_product(assignment, number, count.sum()):
         return np.zeros_like(count), np.zeros(kinds)
 
     inserted = haplotype.rejoins + haplotype.growth - haplotype.departs
     is_mappable = np.maximum(run_up, assignment.locus.length - run_up - inserted) >= MAPPABLE
     arrives &= is_mappable | count.any()
-    # Where both mates cover one end of the allele, a carrier would be met again from its other end.
-    met = np.where(fragments.is_reverse, haplotype.rejoins, haplotype.departs)
-    mate_start, mate_end = np.append(assignment.locus.span, [[0, 0]], axis=0)[fragments.mate].T
-    halved = (mate_start < met) & (met < mate_end) & ~np.append(arrives, False)[fragments.mate]
-    others = _by_kind(fragments, np.flatnonzero(arrives & ~has_alt), kinds)
-    others = others - _by_kind(fragments, np.flatnonzero(arrives & ~has_alt & halved), kinds) / 2
-
-    weight = arrives * np.where(is_mappable, 1, UNMAPPABLE_WEIGHT)
-    alt, plain, twins = weight[is_alt].sum(), weight[~is_alt].sum(), weight[is_alt & starts_inside].sum()
+    others = _by_kind(fragments, arrives & ~has_alt, kinds)
     if not others.any():
         return count, others
-    chance = (count.sum() + PRIOR_FRAGMENTS) / (alt * others.sum() / plain + PRIOR_FRAGMENTS)
-    return count, others * chance * max(1 - twins / plain, 0)
+    weight = arrives * np.where(is_mappable, 1, UNMAPPABLE_WEIGHT)
+    alt, plain, twins = weight[is_alt].sum(), weight[~is_alt].sum(), weight[is_alt & starts_inside].sum()
+    expected = _as_carriers(assignment, number, arrives & ~has_alt) / plain
+    fragments_a_read = (count.sum() + PRIOR_FRAGMENTS) / (alt + PRIOR_FRAGMENTS / expected)
+    return count, others / others.sum() * max(plain - twins, 0) * fragments_a_read
+
+
+def _as_carriers(assignment: Assignment, number: int, arrives: np.ndarray) -> float:
+    """How many carriers would be seen of molecules that give these reads of the reference.
+
+    The reference is met at two ends, and a carrier at one junction. So a fragment with both mates over one end
+    counts half, unless too few reads arrive from the other side to make up for that, as in an amplicon.
+    """
+    haplotype, locus = assignment.haplotypes[number], assignment.locus
+    is_reverse, mate = locus.fragments.is_reverse, locus.fragments.mate
+    met, (mate_start, mate_end) = np.where(is_reverse, haplotype.rejoins, haplotype.departs), locus.span[mate].T
+    halves = np.count_nonzero(arrives & (mate >= 0) & ~arrives[mate] & (mate_start < met) & (met < mate_end))
+    from_one_side = np.bincount(is_reverse[arrives]).max()
+    return max(locus.fragments_among(np.flatnonzero(arrives)) - halves / 2, from_one_side)
 
 
 def _is_by_product(assignment: Assignment, number: int, carriers: int) -> bool:
