@@ -98,6 +98,15 @@ def test_snvs_three_bases_apart_are_two_events(genome):
     assert not counted(genome.count([genome.read(500, "100M", edits=changed(550, 553))] * 30))
 
 
+@pytest.mark.parametrize("region_size", [256, 1024])
+def test_snvs_are_joined_by_the_rarer_one_even_across_regions(genome, monkeypatch, region_size):
+    monkeypatch.setattr("lowvaf.pileup.panel.REGION_SIZE", region_size)
+    both, first, second = (genome.read(500, "100M", edits=changed(*at)) for at in ((555, 556), (555,), (556,)))
+    reads = [*[both] * 8, *[first] * 100, *[genome.read(500, "100M")] * 900]
+    assert len(counted(genome.count(reads + [second] * 2, targets="1:301-600"))) == 1
+    assert not counted(genome.count(reads + [second] * 8, targets="1:301-600"))
+
+
 def test_errors_beside_an_inherited_snv_make_no_haplotype(genome):
     both, inherited = (genome.read(500, "100M", edits=changed(*positions)) for positions in ((550, 551), (550,)))
     counts = genome.count([both] * 50, [both] * 4 + [inherited] * 2000, targets="1:501-600")

@@ -63,8 +63,8 @@ def test_no_known_variant_vanishes(ceu):
     assert known.groupby("pos").size().tolist() == [93] * 5
     by_pos = dict(list(known.groupby("pos")))
     assert set(by_pos[7572100]["status"]) == {"no_coverage"}
-    assert set(by_pos[7577530]["status"]) == {"no_coverage"}
-    assert by_pos[7577530]["note"].str.contains("complex change").all()
+    assert (by_pos[7577530]["status"] == "not_detected").mean() > 0.9
+    assert not by_pos[7577530]["alt_count"].any()
     assert set(by_pos[7577580]["protein"]) == {"p.Y234C"}
     assert (by_pos[7579643]["status"] == "detected").all()
     assert (by_pos[7578210]["status"] == "not_detected").mean() > 0.9

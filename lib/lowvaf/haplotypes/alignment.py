@@ -14,6 +14,8 @@ from lowvaf.pileup.records import DELETION, INSERTION, SKIP, SOFT_CLIP, USES_REA
 
 MATCH, MISMATCH, POOR_MISMATCH, GAP, CLIP = 1, -4, -1, -9, -5
 """BWA-MEM's scores, but for the gap and for bases under `min_base_quality`."""
+UNREADABLE = 10
+"""A poor base under this quality is a poor mismatch to every haplotype."""
 MOST_DIAGONALS = 32
 SUBSTITUTION = 0
 """The kind of a mismatch. Other differences have the kind of their CIGAR operation."""
@@ -111,7 +113,9 @@ def align(
         lead, lead_first, lead_began = 0, begin, diagonal[0]
         placed[SCORE] = CLIP + MISMATCH - 1
         for index in range(begin, length):
-            base, wrong = bases[at + index], MISMATCH if qualities[at + index] >= min_quality else POOR_MISMATCH
+            base, quality = bases[at + index], qualities[at + index]
+            wrong = MISMATCH if quality >= min_quality else POOR_MISMATCH
+            right = MATCH if quality >= min(min_quality, UNREADABLE) else POOR_MISMATCH
             top, best = -(1 << 30), 0
             for path in range(count):
                 value, place = score[path], diagonal[path] + index
@@ -120,7 +124,7 @@ def align(
                 if value < CLIP:
                     value, first[path], began[path] = CLIP, index, diagonal[path]
                 if 0 <= place < len(haplotype) and base != UNKNOWN and haplotype[place] != UNKNOWN:
-                    value += MATCH if base == haplotype[place] else wrong
+                    value += right if base == haplotype[place] else wrong
                 score[path] = value
                 if value > top:
                     top, best = value, path

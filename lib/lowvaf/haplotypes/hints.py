@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,19 @@ from lowvaf.haplotypes.locus import NEAR, SHORT
 from lowvaf.inputs.intervals import united
 from lowvaf.pileup.counter import Piece
 from lowvaf.pileup.hints import SEED
-from lowvaf.pileup.layout import ANCHOR, CHANGE, COMPOUND, COUNT, LAST, LEFT_CLIP, OWNER, RIGHT_CLIP, TEXT, UNSPANNED
+from lowvaf.pileup.layout import (
+    ANCHOR,
+    CHANGE,
+    COMPOUND,
+    COUNT,
+    LAST,
+    LEFT_CLIP,
+    LINK_REACH,
+    OWNER,
+    RIGHT_CLIP,
+    TEXT,
+    UNSPANNED,
+)
 
 LEAST_LINKED_SHARE = 2 / 3
 """Of the rarest part of a complex change, unless the change is common."""
@@ -43,8 +56,10 @@ class Hint(NamedTuple):
     is_link: bool
 
 
-def hints_in(piece: Piece, chrom: np.ndarray, sample: str) -> list[Hint]:
-    """`chrom` is that of each position of the region."""
+def hints_in(
+    piece: Piece, following: Callable[[], Piece], chrom: np.ndarray, pos: np.ndarray, sample: str
+) -> list[Hint]:
+    """`chrom` and `pos` are of the region's positions, and then of the first few of the `following` region's."""
     events = piece.events[piece.events[:, COUNT:].sum(axis=1) >= FEWEST_IF_LONG]
     seen, reach = events[:, COUNT:].sum(axis=1), events[:, LAST] - events[:, ANCHOR]
     depth, is_indel = piece.matches[:, events[:, OWNER]].sum(axis=0), events[:, CHANGE] != 0
@@ -52,9 +67,8 @@ def hints_in(piece: Piece, chrom: np.ndarray, sample: str) -> list[Hint]:
 
     # The parts of a complex change mostly come together, where errors meet by chance.
     parts = np.bincount(events[:, OWNER], seen * is_indel)[events[:, OWNER]]
-    if len(links := events[is_link]):
-        first = _snv_counts(piece, links[:, OWNER], links[:, TEXT])
-        parts[is_link] = np.minimum(first, _snv_counts(piece, links[:, OWNER] + reach[is_link], links[:, TEXT] + 1))
+    if (judged := is_link & (seen >= FEWEST_FRAGMENTS)).any():
+        parts[judged] = _rarer_snvs(events[judged], piece, following, chrom, pos)
     together = np.clip(LEAST_LINKED_SHARE * parts, LEAST_SHORT_SHARE * depth, COMMON_TINY_SHARE * depth)
     chosen = (is_link | (reach == COMPOUND)) & (seen >= np.maximum(FEWEST_FRAGMENTS, together))
 
@@ -72,11 +86,27 @@ def hints_in(piece: Piece, chrom: np.ndarray, sample: str) -> list[Hint]:
     ]
 
 
-def _snv_counts(piece: Piece, position: np.ndarray, letter: np.ndarray) -> np.ndarray:
-    """The fragments with a base, given by its index in the piece's text, at each position."""
+def _rarer_snvs(
+    links: np.ndarray, piece: Piece, following: Callable[[], Piece], chrom: np.ndarray, pos: np.ndarray
+) -> np.ndarray:
+    """The fragments with the rarer SNV of each link. One that lies off the targets has no count, and is passed over."""
+    first, size = links[:, OWNER], piece.matches.shape[1]
+    # Codes of one bit each become indices into OBSERVATIONS.
+    bases = np.log2(piece.text[links[:, TEXT, None] + np.arange(2)]).astype(np.int64)
+    rarer = _snv_counts(piece, first, bases[:, 0])
+    for step in range(1, LINK_REACH + 1):
+        second = np.minimum(first + step, len(pos) - 1)
+        is_there = (pos[second] == links[:, LAST]) & (chrom[second] == chrom[first])
+        for rows, source, offset in ((second < size, lambda: piece, 0), (second >= size, following, size)):
+            if (rows := rows & is_there).any():
+                rarer[rows] = np.minimum(rarer[rows], _snv_counts(source(), second[rows] - offset, bases[rows, 1]))
+    return rarer
+
+
+def _snv_counts(piece: Piece, position: np.ndarray, base: np.ndarray) -> np.ndarray:
     place, count = piece.others
     key = place // (len(piece.matches) * len(OBSERVATIONS)) * len(OBSERVATIONS) + place % len(OBSERVATIONS)
-    wanted = position * len(OBSERVATIONS) + np.log2(piece.text[letter]).astype(np.int64)
+    wanted = position * len(OBSERVATIONS) + base
     return np.bincount(key, count, wanted.max() + 1)[wanted]
 
 

@@ -20,6 +20,7 @@ from lowvaf.inputs.gather import Inputs
 from lowvaf.inputs.reference import Reference
 from lowvaf.pileup.counter import kinds_in
 from lowvaf.pileup.fragments import fragments_at, unmapped_mates
+from lowvaf.pileup.layout import LINK_REACH
 from lowvaf.pileup.panel import load_region
 from lowvaf.runner.cache import load, save
 from lowvaf.runner.workers import Workers
@@ -65,7 +66,9 @@ class Realigner:
 
     def _find(self, regions: list[pd.DataFrame], pieces: list[list[Path]]) -> pd.DataFrame | None:
         samples = self._inputs.samples.index.tolist()
-        hinted = self._workers.map("Gathering hints", partial(_hints, samples), list(zip(regions, pieces, strict=True)))
+        # The second of two linked SNVs may lie in the next region.
+        tasks: list[tuple] = [(regions[at : at + 2], pieces[at : at + 2]) for at in range(len(regions))]
+        hinted = self._workers.map("Gathering hints", partial(_hints, samples), tasks)
         if not (hints := [hint for of_region in hinted for hint in of_region]):
             return None
         by_sample = windows_by_sample(hints)
@@ -101,9 +104,17 @@ def _near(haplotypes: pd.DataFrame, intervals: pd.DataFrame) -> pd.DataFrame:
     return near[touches].reset_index(drop=True)
 
 
-def _hints(samples: list[str], intervals: pd.DataFrame, pieces: list[Path]) -> list[Hint]:
-    chrom = np.repeat(intervals["chrom"].to_numpy(object), intervals["end"] - intervals["start"])
-    return [hint for sample, file in zip(samples, pieces, strict=True) for hint in hints_in(load(file), chrom, sample)]
+def _hints(samples: list[str], regions: list[pd.DataFrame], pieces: list[list[Path]]) -> list[Hint]:
+    """Those of the first region."""
+    intervals = pd.concat([regions[0], *(following[:LINK_REACH] for following in regions[1:])])
+    starts, lengths = intervals["start"].to_numpy(), (intervals["end"] - intervals["start"]).to_numpy()
+    chrom = np.repeat(intervals["chrom"].to_numpy(object), lengths)
+    pos = np.arange(len(chrom)) + np.repeat(starts - lengths.cumsum() + lengths, lengths)
+    return [
+        hint
+        for sample, own, following in zip(samples, pieces[0], pieces[-1], strict=True)
+        for hint in hints_in(load(own), cache(partial(load, following)), chrom, pos, sample)
+    ]
 
 
 def _find(
