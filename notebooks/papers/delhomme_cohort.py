@@ -126,7 +126,7 @@ for (label, ours), published in zip(sensitivity["needlestack"].items(), (0.05, 0
     findings.add(f"found, {label}", f"{published:.1%}", ours, "{:.1%}", abs(ours - published) < 0.1)
 near = counted[counted["vaf"].between(10**-3.125, 10**-2.875)].groupby("error_range", observed=False)["needlestack"]
 for (label, ours), number, published in zip(near.mean().items(), near.size(), (0.478, 0.065, 0), strict=True):
-    claim = f"found near 0.1%, error rate {label}"
+    claim, ours = f"found near 0.1%, error rate {label}", ours if number >= plots.MIN_VARIANTS else np.nan
     findings.add(claim, f"{published:.1%}", ours, f"{{:.1%}} of {number}", abs(ours - published) < 0.1)
 findings.latest()
 

@@ -41,7 +41,7 @@ from lowvaf.toolkit import BLUE, GREY, INK, VERMILION, new_figure, show, sites_f
 
 # %%
 patient = {"name": "patient", "variants": variants, "course": course, "blood_clone": blood_clone}
-simulate = {"seed": seed, "samples": 0, "controls": 10, "targets": 4, "target_length": 120, "patients": [patient]}
+simulate = {"seed": seed, "samples": 0, "controls": 10, "targets": 1 + variants // 20, "patients": [patient]}
 folder = TemporaryDirectory()
 (parameter_file := Path(folder.name, "lesson.yaml")).write_text(yaml.safe_dump({"simulate": simulate}))
 run = lowvaf.Run.from_file(parameter_file, out=Path(folder.name, "results"), workers=1)

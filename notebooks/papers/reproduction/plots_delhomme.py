@@ -114,7 +114,7 @@ def _draw_sensitivity(axis: Axes, vaf: pd.Series, found: pd.Series, colour: str,
     bins = bins[bins["size"] >= MIN_VARIANTS]
     intervals = [stats.binomtest(hits, size).proportion_ci() for hits, size in bins[["sum", "size"]].to_numpy()]
     axis.vlines(bins.index, [low for low, _ in intervals], [high for _, high in intervals], color=colour, lw=1)
-    axis.plot(bins["mean"], "o-", ms=3, color=colour, label=label)
+    axis.plot(bins["mean"], "o-", ms=3, color=colour, label=label if len(bins) else None)
 
 
 @styled

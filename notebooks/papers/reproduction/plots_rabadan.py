@@ -74,7 +74,7 @@ def threshold_figure(runs: list[dict[str, Series]], thresholds: pd.DataFrame, de
         axis.set_yscale("symlog", linthresh=1, linscale=0.4)
         axis.set(title=literal(name), xscale="log", xlabel="dilution", ylim=(-0.3, series.depth / 8), xinverted=True)
     axes[0, 0].set_ylabel("reads, at the mean depth")
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
 
 
