@@ -39,7 +39,8 @@ def followed(counts, listed, samples=slice(None), method="hierarchical"):
     sheet = {name: np.array(values)[samples] for name, values in SHEET.items()}
     with workspace(counts.isel(sample=samples), {"p": listed}, method, **sheet) as (run, counted):
         fitted = stages.fit(run, counted)
-        tables = follow_patients(run, fitted, stages.call(run, fitted))
+        swap = pd.DataFrame({"sample": ["s002"], "other": "s009", "conflict": True})
+        tables = follow_patients(run, fitted, stages.call(run, fitted), swap)
     return tables["residual"].set_index("sample"), tables["courses"]
 
 
@@ -53,6 +54,7 @@ def test_each_visit_has_its_verdict_fraction_and_trend(tables):
     assert visits["status"].tolist() == ["detected", "detected", "not_detected", "detected", "detected"]
     assert ((visits["vaf_low"] <= 1.02 * COURSE) & (visits["vaf_high"] >= 0.98 * COURSE)).all()
     assert visits["trend"].tolist() == ["", "", "", "rising", "rising"]
+    assert visits["note"].tolist() == ["", "", "possible swap: see identity.tsv", "", ""]
     assert visits["lod"].between(2e-5, 1.2e-4).all()
     assert visits[["others_tested", "others_detected", "specificity"]].drop_duplicates().to_numpy().tolist() == [
         [10, 0, 1]

@@ -91,8 +91,10 @@ def superseded(fit: Fit, own: np.ndarray, is_joined: np.ndarray) -> np.ndarray:
 def _neighbours(table: pd.DataFrame, chosen: np.ndarray) -> list[np.ndarray]:
     """Runs of two or more of the chosen variants that one fragment could cover."""
     chrom, pos = table["chrom"].to_numpy(), table["pos"].to_numpy()
+    # Alleles that overlap are rivals for one place, though a read may fit both better than the reference.
+    overlaps = (chrom[1:] == chrom[:-1]) & (pos[1:] < (pos + table["ref"].str.len().to_numpy())[:-1])
     runs: list[list[int]] = []
-    for row in np.flatnonzero(chosen).tolist():
+    for row in np.flatnonzero(chosen & ~np.r_[overlaps, False] & ~np.r_[False, overlaps]).tolist():
         run = runs[-1] if runs else []
         if 0 < len(run) < MAX_GROUP and chrom[row] == chrom[run[0]] and pos[row] - pos[run[0]] <= REACH:
             run.append(row)

@@ -55,7 +55,9 @@ def _inherited_sites(fitted: Fitted, number: int) -> Sites:
     return fit.sites.take(tells_people_apart(fit) & is_snv(fit.sites.table))
 
 
-def follow_patients(run: Workspace, fitted: Fitted, candidates: pd.DataFrame) -> dict[str, pd.DataFrame]:
+def follow_patients(
+    run: Workspace, fitted: Fitted, candidates: pd.DataFrame, identity: pd.DataFrame
+) -> dict[str, pd.DataFrame]:
     """`residual` for the patients who have a list, and `courses` for those and for any with two or more visits."""
     inputs, sheet = run.inputs, run.inputs.samples
     calls = candidates[candidates["filter"] == PASS]
@@ -82,6 +84,10 @@ def follow_patients(run: Workspace, fitted: Fitted, candidates: pd.DataFrame) ->
     for name in ("residual", "courses"):
         if parts := [result[name] for result in results if name in result]:
             tables[name] = pd.concat(parts, ignore_index=True)
+    if "residual" in tables:
+        rows, swaps = tables["residual"], identity[identity["conflict"]]
+        doubted = rows["sample"].isin([*swaps["sample"], *swaps["other"]])
+        rows.loc[doubted, "note"] = (rows["note"] + "; possible swap: see identity.tsv").str.removeprefix("; ")
     if "courses" in tables:
         genes = names_of([tables["courses"]], run.genes, inputs.reference)
         tables["courses"] = with_names(tables["courses"], genes)

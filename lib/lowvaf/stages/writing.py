@@ -87,7 +87,9 @@ def _write(run: Workspace, fitted: Fitted, source: Path, called: Called, table: 
             tasks.append((chunk, folder.parent / f"records{number}", rows.set_axis(rows.index - start)))
     write_chunk = partial(_write_chunk, context, replace(outputs, vcf_alleles=None, genes=None))
     parts = list(run.workers.map("Writing", write_chunk, tasks))
-    tables = result_tables(parts, outputs) | called.tables | follow_patients(run, fitted, table)
+    tables = (
+        result_tables(parts, outputs) | called.tables | follow_patients(run, fitted, table, called.tables["identity"])
+    )
     if run.simulated:
         tables["truth"] = read_table(run.simulation() / "truth.tsv")
     write_results(folder, tables, parts, outputs)
