@@ -1,6 +1,6 @@
 """The figures of docs/hierarchical.md: python -m tests.benchmarks.bench_accuracy [SECTION ...]
 
-All data is simulated, but for the noise of `smmip` and `real_noise`.
+All data is simulated, but for `real_noise`.
 The cohorts and their scoring are those of ../shared/accuracy.
 """
 
@@ -20,9 +20,9 @@ from lowvaf.counts import SITE_KEY
 from lowvaf.models import make_model
 from lowvaf.models.sites import sites_from_counts
 from lowvaf.simulate.counts import simulate_sites
-from tests.benchmarks.measure import REAL, cpu_seconds
+from tests.benchmarks.measure import cpu_seconds
+from tests.benchmarks.ordinary_runs import ACCURACY, kinds, measure, measure_noise
 
-ACCURACY = REAL.parent / "accuracy"
 TARGETS = {
     "uniform": 4.6e-4,
     "batch": 5.5e-4,
@@ -84,13 +84,23 @@ def simulated_scores(seeds, method="hierarchical", **design):
     return pooled_scores(map(run, seeds), method)
 
 
+def ordinary():
+    """Through the model alone. The peers, at qval 50, are scored by ../shared/accuracy/runs.py --method."""
+    for seeds in (range(1, 6), range(6, 11)):
+        print(seeds, pd.DataFrame({name: measure(name, seeds) for name in kinds()}).T.round(3), sep="\n")
+
+
+def real_noise():
+    for seeds in (range(12), range(12, 48)):
+        print(seeds, {name: measure_noise(name, seeds) for name in ("ion", "phix", "amplicon")})
+
+
 def cohorts():
     peers, rows, pooled = pd.read_csv(ACCURACY / "peers.tsv", sep="\t").set_index(["cohort", "caller"]), {}, []
     for name, target in TARGETS.items():
         runs = [called_cohort(ACCURACY / "cohorts" / name)]
-        if name != "smmip":
-            runs += [generated_cohort(name, seed) for seed in MORE_SEEDS]
-            pooled += [calls.drop(columns="vaf").merge(truth, how="left") for truth, calls in runs]
+        runs += [generated_cohort(name, seed) for seed in MORE_SEEDS]
+        pooled += [calls.drop(columns="vaf").merge(truth, how="left") for truth, calls in runs]
         scores, needlestack = [score(*run) for run in runs], peers.loc[name, "needlestack"]
         rows[name] = {
             "target": target,
@@ -155,33 +165,6 @@ def indels():
                 print(f"    {method}: ranked {found['ranked']['lod50']}, passed {found['passed']}")
 
 
-def jackpots():
-    design = {"errors": {"jackpot_chance": 0.005}, "random_variants": [{"count": 40, "vaf": (3e-4, 0.1)}]}
-    for method in BOTH:
-        print(method, "in 5 runs:", simulated_scores(range(5), method, **design)["passed"])
-    paired = simulated_scores(range(5), samples=12, replicates=2, **design)
-    print("hierarchical with replicates:", paired["passed"])
-
-
-def real_noise():
-    """Variants added at random to the SNV sites of jak2_smmip, but for V617F's, with no sample sheet."""
-    data = REAL / "jak2_smmip"
-    files = data / "bams", data / "chr9_jak2.fa.gz", data / "target.bed"
-    sites = sites_from_counts(lowvaf.count_reads(*files, 1, primers=data / "primers.bed"))
-    sites = sites.take((sites.table["ref"].str.len() == sites.table["alt"].str.len()) & (sites.table["pos"] != 5073770))
-
-    def spiked(seed, count):
-        rng, vaf = np.random.default_rng(seed), np.zeros(sites.alt.shape[:2])
-        vaf.flat[rng.choice(vaf.size, count, replace=False)] = np.exp(rng.uniform(np.log(3e-4), np.log(0.05), count))
-        return replace(sites, alt=sites.alt + rng.binomial(sites.ref, vaf[..., None])), vaf
-
-    for count in (30, 100, 300):
-        for method in BOTH:
-            runs = pd.json_normalize([pooled_scores([spiked(seed, count)], method) for seed in range(20)])
-            middle = runs[["ranked.lod50", "passed.lod50", "passed.false"]].astype(float).fillna(np.inf).median()
-            print(count, method, middle.to_dict(), "runs over 10 false:", (runs["passed.false"] > 10).sum(), "of 20")
-
-
 def speed():
     for name, seconds in NEEDLESTACK_SECONDS.items():
         sites = sites_from_counts(lowvaf.read_counts(ACCURACY / "cohorts" / f"{name}.counts.tsv.gz"))
@@ -190,11 +173,13 @@ def speed():
     sites = simulate_sites(Simulation(seed=1, samples=1000, targets=6))[0]
     model = make_model(ModelOptions())
     learning, fitting = cpu_seconds(model.learn, sites), cpu_seconds(model.fit, sites, model.learn(sites))
-    print(f"1,000 samples: {learning:.1f} s to learn, {fitting / sites.alt[..., 0].size * 1e6:.2f} us a cell to fit")
+    print(
+        f"1,000 samples: {learning:.1f} s to learn, {fitting / sites.alt[..., 0].size * 1e6:.2f} us an observation to fit"
+    )
 
 
 def main():
-    for section in (cohorts, null_runs, few_samples, dilution, indels, jackpots, real_noise, speed):
+    for section in (ordinary, real_noise, cohorts, null_runs, few_samples, dilution, indels, speed):
         if section.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             print(f"\n{section.__name__}")
             section()

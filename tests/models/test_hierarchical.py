@@ -8,6 +8,7 @@ import pytest
 from lowvaf.config.model import ModelOptions
 from lowvaf.config.simulation import Simulation
 from lowvaf.models import make_model
+from lowvaf.models.sites import COUNT_ARRAYS
 from lowvaf.simulate.counts import simulate_sites
 
 MODEL = make_model(ModelOptions())
@@ -263,3 +264,23 @@ def test_the_likelihood_is_a_distribution_that_moves_with_the_fraction(run, meth
         none, some = (np.exp(model.log_likelihood(np.tile(null, (len(counts), 1)), alt, depth, f)) for f in (0, vaf))
         assert some.sum() == pytest.approx(1, abs=0.03)
         assert (some - none) @ counts == pytest.approx(10_000 * vaf, rel=0.1)
+
+
+@pytest.mark.parametrize("length", [1, 3, 12])
+def test_an_indel_that_only_one_mate_shows_is_called(length):
+    variants = [{"count": 1, "vaf": 0.2, "kind": "deletion", "length": length}]
+    sites, truth = simulate(samples=6, depth=300, layout="paired", random_variants=variants)
+    row, sample = np.argwhere(truth)[0]
+    sites.alt[row], sites.depth[row] = 0, (0, 0, 300)
+    sites.alt[row, sample], sites.depth[row, sample] = (57, 0, 0), (57, 0, 221)
+    assert called(sites)[row, sample]
+
+
+def test_three_duplex_molecules_make_a_call_where_errors_are_all_but_absent():
+    sites, _ = simulate(depth=3000, errors={"transition_rate": 1e-7, "transversion_rate": 1e-7, "indel_rate": 0})
+    as_duplexes = {
+        name: getattr(sites, name).sum(axis=2, keepdims=True) * np.eye(8, dtype=int)[7] for name in COUNT_ARRAYS
+    }
+    sites = replace(sites, **as_duplexes)
+    sites.alt[5, 0, 7] = 3
+    assert np.argwhere(called(sites)).tolist() == [[5, 0]]

@@ -4,12 +4,13 @@ from itertools import product
 
 import numpy as np
 
+from lowvaf.evidence import are_molecules, kinds_along
 from lowvaf.models.hierarchical import priors
 from lowvaf.models.hierarchical.classes import DISPERSION_CLASSES
 from lowvaf.models.hierarchical.likelihood import TINY
 
 MOST_OBSERVATIONS = 150_000
-LARGEST_Z = 4.0
+LARGEST_Z = 3.0
 """No count pulls harder than one this many standard deviations out, so that a single site cannot widen a library."""
 ODD_LIBRARY_Z, BULK_Z = 4.0, 2.0
 """A library has dispersions of its own in a class whose variance is so many standard errors above the run's. In some
@@ -30,6 +31,7 @@ def dispersions(
     rows = np.flatnonzero(((weight * alt).sum(axis=(0, 2)) > 0) & (np.sort(weight, axis=1)[:, -2:].sum(axis=1) > 1.1))
     stride = len(rows) * weight.shape[1] // MOST_OBSERVATIONS + 1
     rows = rows[::stride]
+    of_molecules = are_molecules(kinds_along(alt.T)) and weight.shape[1] > 1
     used = np.flatnonzero(exposure.any(axis=(1, 2)))
     alt, exposure, weight = alt[np.ix_(used, rows)], exposure[np.ix_(used, rows)], weight[rows]
     member = (dispersion_class[rows] == np.arange(len(DISPERSION_CLASSES))[:, None]).astype(np.float32)
@@ -63,7 +65,9 @@ def dispersions(
         )
         scores = scores.transpose(2, 3, 0, 1).astype(float)
         scores[..., 2] += (member @ (split * split_excess).sum(axis=0))[..., None]
-        estimate = np.concatenate([_by_library(information[kind], scores[kind]) for kind in np.s_[:-1, -1:]], axis=1)
+        estimate = np.concatenate(
+            [_by_library(information[kind], scores[kind], of_molecules) for kind in np.s_[:-1, -1:]], axis=1
+        )
     return estimate
 
 
@@ -72,7 +76,7 @@ def _precision(variance: np.ndarray, clumping: np.ndarray, weight: np.ndarray) -
     return weight / (2 * variance**2 + variance * (1 + 6 * clumping) + 1e-12)
 
 
-def _by_library(information: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def _by_library(information: np.ndarray, scores: np.ndarray, of_molecules: bool) -> np.ndarray:
     """From the normal equations of each class and library: the run's estimate, and the odd ones' own."""
     score = scores[:, :, 0]
     is_odd = np.zeros(score.shape[:2], bool)
@@ -83,6 +87,10 @@ def _by_library(information: np.ndarray, scores: np.ndarray) -> np.ndarray:
         error = np.sqrt(np.diagonal(information, axis1=2, axis2=3) + TINY)
         of_all, of_bulk = ((np.moveaxis(scores, 2, 0) - information @ usual) / error).max(axis=3) > ODD_LIBRARY_Z
         is_odd = of_all & of_bulk.any(axis=0)
+    if of_molecules:
+        # UMIs merge the copies that make clumps, so here the doubt goes the other way: three errors off, not one on.
+        error = (information[~is_odd].sum(axis=0)[0, 0] + priors.DISPERSION_SD**-2) ** -0.5
+        usual[0] = max(usual[0] - 3 * error, priors.MOLECULE_CLUMPING)
     estimate = np.tile(usual, (*is_odd.shape, 1))
     for place in zip(*np.nonzero(is_odd), strict=True):
         estimate[place] = np.maximum(_solve(information[place], score[place], usual, ODD_LIBRARY_SD), usual)

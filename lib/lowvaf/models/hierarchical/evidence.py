@@ -56,8 +56,8 @@ class Evidence:
 
 
 def burst_density(fraction: np.ndarray, rate: np.ndarray) -> np.ndarray:
-    """rate / (rate + fraction): bursts of each order of magnitude hold an equal share of the errors."""
-    return rate / (rate + fraction)
+    """r / (r + f): bursts of each order of magnitude hold an equal share of the errors, up to LARGEST_BURST."""
+    return rate / (rate + fraction) * below(fraction, priors.LARGEST_BURST)
 
 
 def jackpot_density(fraction: np.ndarray, rate: Term, early_errors: Term, lesions: Term, molecule: Term) -> np.ndarray:
@@ -188,5 +188,5 @@ def _log_burst(
     reach = depth[:, at] * struck
     log_counts, size, error = errors.fit_allele(alt[:, at], reach)
     rate = (errors.mean * struck).sum(axis=0) / reach.sum(axis=0)
-    result[at] = log_counts + _log_width(size, error) + np.log(burst_density(size, rate))
+    result[at] = log_counts + _log_width(size, error) + np.log(burst_density(size, rate) + TINY)
     return result

@@ -20,6 +20,8 @@ LEAST_SITE_VARIANCE = 0.6
 """For one specimen alone, which cannot show that it is as low as the lowest of those panels."""
 DISPERSIONS, DISPERSION_SD = np.array([0.1, 0.1, 0.05]), 0.1
 """Clumping, dispersion and strand dispersion where a run is too small to tell, and how far runs differ in them."""
+MOLECULE_CLUMPING = 0.003
+"""Of molecules, unless the run shows more: about one UMI family in some hundreds is split in two."""
 READ_ERROR_SCALE, CONFIRMED_ERROR_SCALE = 0.02, 0.004
 """Error rates grow rarer by a factor e with each such step. A single read can be wrong at several percent of a bad
 site's fragments. An error that a mate or a family confirms arose in the tube, where such rates are all but unknown."""
@@ -56,9 +58,9 @@ CONTROL_FACTOR = 0.1
 """Controls have fewer variants, but not none: healthy blood has clones."""
 GERMLINE_FRACTION, GERMLINE_DENSITY = 0.23, 1e-4
 """Above this fraction an allele may be inherited, as about one in ten thousand is."""
-ALLELE_IMBALANCE, LONG_INDEL_IMBALANCE = 0.04, 1.0
+ALLELE_IMBALANCE, SHORT_INDEL_IMBALANCE, LONG_INDEL_IMBALANCE = 0.04, 0.3, 1.0
 """Squared relative spread of a real allele's fraction between two equal strands, which come from different amplicons
-and fragment lengths. Whether a read shows a longer indel also depends on where in the read it falls."""
+and fragment lengths. Whether a read shows an indel, of one base or more, also depends on where in the read it falls."""
 
 # Alleles that every sample shows
 
@@ -78,6 +80,8 @@ UNEVEN_ARTEFACTS = 0.01
 
 BURST_SHARE = 1e-3
 """Of a site's errors, for each unit of log fraction, where a run shows no burst."""
+LARGEST_BURST = 0.45
+"""The worst of real ones take about half a strand's reads."""
 BURST_RECURRENCE = 0.3
 """Bursts come from the sequence, so a site that has one in another library is likely to have more."""
 MOLECULE_FRACTIONS = np.geomspace(3e-4, 0.03, 21)

@@ -74,8 +74,9 @@ class RunWide:
         null = Null.zeros(self.rate.shape[-1], (len(classes.change), len(self.burst)))
         library = np.moveaxis(self.library, -1, 0).take(classes.library_class, axis=1)
         null.rate[:] = self.rate[classes.change, classes.setting].T[..., None] * library
-        is_long = classes.is_indel_of(2)[:, None]
-        null.imbalance[:] = np.where(is_long, priors.LONG_INDEL_IMBALANCE, priors.ALLELE_IMBALANCE)
+        null.imbalance[:] = priors.ALLELE_IMBALANCE
+        null.imbalance[classes.is_indel_of(1)] = priors.SHORT_INDEL_IMBALANCE
+        null.imbalance[classes.is_indel_of(2)] = priors.LONG_INDEL_IMBALANCE
         for name in SITE_PRIOR:
             getattr(null, name)[:] = getattr(self, name)[classes.kind, None]
         for name in DISPERSIONS:
