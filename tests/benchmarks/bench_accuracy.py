@@ -173,9 +173,7 @@ def speed():
     sites = simulate_sites(Simulation(seed=1, samples=1000, targets=6))[0]
     model = make_model(ModelOptions())
     learning, fitting = cpu_seconds(model.learn, sites), cpu_seconds(model.fit, sites, model.learn(sites))
-    print(
-        f"1,000 samples: {learning:.1f} s to learn, {fitting / sites.alt[..., 0].size * 1e6:.2f} us an observation to fit"
-    )
+    print(f"1,000 samples: {learning:.1f} s to learn, {fitting / sites.alt[..., 0].size * 1e6:.2f} us a count to fit")
 
 
 def main():
