@@ -13,6 +13,7 @@ from unittest.mock import patch
 import pandas as pd
 
 from lowvaf import stages
+from lowvaf.calling import calls
 from lowvaf.calling.artefacts import REASONS
 from lowvaf.calling.filters import failures
 from lowvaf.config.loading import parameters_from
@@ -22,7 +23,6 @@ from lowvaf.outputs.tables import read_table
 from lowvaf.runner.workspace import Workspace
 from lowvaf.simulate.panel import random_panel
 from lowvaf.simulate.reads import write_run
-from lowvaf.traits.reads import Reads
 from tests.benchmarks.bench_scale import DEEP_DESIGNS, exome
 from tests.benchmarks.measure import REAL, inputs_of, simulated
 
@@ -98,7 +98,7 @@ def artefacts():
     for name, (design, method) in ARTEFACTS.items():
         table = pd.concat([judged(design, seed, method) for seed in SEEDS])
         false, true = table["otherwise"] & ~table["true"], table["otherwise"] & table["true"]
-        removed, lost = (share(calls & ~table["passes"], calls) for calls in (false, true))
+        removed, lost = (share(rows & ~table["passes"], rows) for rows in (false, true))
         print(f"| {name} | {removed} | {lost} |", flush=True)
 
 
@@ -114,7 +114,7 @@ def damage():
         ]
         design = {"samples": samples, "errors": errors, "variants": variants, "random_variants": [], "depth_spread": 0}
         table = pd.concat([judged(design, seed) for seed in SEEDS])
-        with patch("lowvaf.calling.calls.with_rescued", lambda fit, context: fit):
+        with patch.object(calls, "with_rescued", lambda fit, context: fit):
             unaided = pd.concat([judged(design, seed) for seed in SEEDS])
         found = (
             ", ".join(f"{part:.0%}" for part in true.groupby((true["pos"] - 2021) % slot)["passes"].mean())
@@ -161,22 +161,31 @@ def real():
 
 
 def cost():
-    traits, spent = Reads.traits, []
+    """CPU seconds, beside those of counting, fitting and the rest of calling."""
+    spent = []
 
-    def timed(*arguments):
-        start, result = time.process_time(), traits(*arguments)
-        spent.append(time.process_time() - start)
-        return result
+    def timed(function):
+        def run(*arguments):
+            start, result = time.process_time(), function(*arguments)
+            spent.append(time.process_time() - start)
+            return result
 
-    Reads.traits = timed
+        return run
+
+    calls.read_evidence, calls.with_rescued = timed(calls.read_evidence), timed(calls.with_rescued)
     variants = [{"count": 150, "vaf": (0.002, 0.2)}, {"count": 4, "vaf": 0.5, "carriers": 16}]
-    deep = simulated(**next(iter(DEEP_DESIGNS.values())), random_variants=variants)
-    for name, folder in (("warm-up", exome(5, 0.01)), ("exome", exome(10, 0.2)), ("deep panel", deep)):
+    deep = next(iter(DEEP_DESIGNS.values()))
+    for name, folder in (
+        ("warm-up", exome(5, 0.01)),
+        ("exome", exome(10, 0.2)),
+        ("deep panel", simulated(**deep)),
+        ("deep panel with variants", simulated(**deep, random_variants=variants)),
+    ):
         start = time.process_time()
         spent.clear()
         size = len(candidates_of(**inputs_of(folder)))
         whole = time.process_time() - start
-        print(f"{name}: {size} candidates, {sum(spent):.2f} s on top of {whole - sum(spent):.2f} s")
+        print(f"{name}: {size} candidates, {sum(spent):.2f} s on top of {whole - sum(spent):.2f} s", flush=True)
 
 
 if __name__ == "__main__":
