@@ -39,6 +39,8 @@ class Alignment:
     read_groups: tuple[str, ...] = ()
     is_consensus: bool = False
     """Whether each read stands for a molecule, and may say how many raw reads made it."""
+    landmarks: Path | None = field(default=None, repr=False)
+    """A folder in which counting may note where to start reading the file."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +156,7 @@ def prepare_alignment(header: Header, reference: Reference, work: Path, workers:
         header.names,
         header.lengths,
         header.read_groups,
+        landmarks=work / "landmarks",
     )
 
 

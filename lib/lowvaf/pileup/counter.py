@@ -48,6 +48,7 @@ def count_region(alignment: Alignment, region: Region, options: PileupOptions, s
                 for data, listed in reader.batches(chrom, starts, ends):
                     counter.add(data, listed, part, options.mates == "merge")
                 counter.release(1 << 31, part)
+            reader.landmarks.save()
     if is_first:
         counter.tally.fates[records.FATES.index("unmapped")] += unplaced_reads(alignment)
     check_room(counter.tally, str(alignment.source))

@@ -19,6 +19,7 @@ from lowvaf.inputs.alignments import Alignment
 from lowvaf.inputs.files import PARTIAL, complaint, quiet_htslib
 from lowvaf.inputs.index import Index
 from lowvaf.pileup import records, tags
+from lowvaf.pileup.landmarks import Landmarks
 
 BLOCK_HEADER, LARGEST_BLOCK = 18, 1 << 16
 BLOCKS_IN_A_BATCH = 8
@@ -66,7 +67,8 @@ class Reader:
     def __init__(self, alignment: Alignment, file: BinaryIO, index: Index, options: PileupOptions) -> None:
         self._index = index
         self._alignment = alignment
-        self._file = file
+        self._file, self._last_block = file, 0
+        self.landmarks = Landmarks(alignment)
         self._filters = options.min_mapping_quality, options.counts_duplicates or alignment.is_consensus
         names = [np.frombuffer(bytearray(name, "utf-8"), np.uint8) for name in alignment.read_groups]
         hashes = [(tags.hash_text(name, 0), number) for number, name in enumerate(names)] if len(names) > 1 else []
@@ -77,12 +79,15 @@ class Reader:
         contig = self._alignment.contigs.get(chrom)
         if contig is None or (offsets := self._index.offsets(contig, starts)) is None:
             return
-        status, previous, is_first = records.MORE, -1, True
+        offsets = np.maximum(offsets, self.landmarks.offsets(contig, starts))
+        status, previous, reached, is_first = records.MORE, -1, 0, True
         intervals = np.column_stack([starts, ends])
         while status == records.MORE:
-            block, within = divmod(int(offsets[ends.searchsorted(previous, "right")]), LARGEST_BLOCK)
+            interval = ends.searchsorted(previous, "right")
+            block, within = divmod(int(offsets[interval]), LARGEST_BLOCK)
             if is_first or block >= self._file.tell():
                 rest, blocks, is_first = self._inflate_at(block, within), 0, False
+                reached = max(reached, int(starts[interval]))
             inflated = [self._inflate() for _ in range(blocks)]
             data = np.frombuffer(bytearray().join([rest, *filter(None, inflated)]), np.uint8)
             listed = np.empty((len(data) // records.NAME, 4), np.int64)
@@ -96,6 +101,9 @@ class Reader:
                 raise self._error(status)
             if count:
                 previous = listed[count - 1, records.START]
+                reached = max(reached, int(listed[:count, records.END].max()))
+                if status == records.MORE and inflated and (last := inflated[-1]) and 0 < len(rest) <= len(last):
+                    self.landmarks.note(contig, reached, self._last_block * LARGEST_BLOCK + len(last) - len(rest))
                 if len(self._read_groups) or self._alignment.is_consensus:
                     tags.note_tags(data, listed[:count], self._read_groups, self._alignment.is_consensus)
                 yield data, listed[:count]
@@ -109,6 +117,7 @@ class Reader:
 
     def _inflate(self) -> bytearray | None:
         """The next BGZF block, its checksum verified; None at the end of the file."""
+        self._last_block = self._file.tell()
         block = self._file.read(BLOCK_HEADER)
         if not block:
             return None
