@@ -119,7 +119,19 @@ def test_a_clipped_duplication_is_counted_in_the_reads_that_could_show_it(genome
     assert counted(counts) == {spelling(570, 570, SEQUENCE[530:570]): (30, 100)}
 
 
-def test_clipped_reads_that_start_inside_a_primer_dimer_or_a_concatemer_are_no_allele(genome):
+def test_a_clip_is_an_adapter_only_at_the_end_of_its_read(genome):
+    def pairs(forward, reverse):
+        mates = [
+            (genome.read(500, forward, inserted=SEQUENCE[660:]), genome.read(530, reverse, inserted=SEQUENCE[660:]))
+            for _ in range(9)
+        ]
+        return [read for number, pair in enumerate(mates) for read in genome.pair(*pair, str(number))]
+
+    assert not counted(genome.count(pairs("100M30S", "70M")))
+    assert list(counted(genome.count(pairs("100M", "70M30S")))) == [spelling(600, 660, "")]
+
+
+def test_primer_dimers_and_concatemers_are_no_allele(genome):
     plain = [genome.read(500, "150M")] * 100
     dimers = [genome.read(500, "26M99D25M")] * 20
     concatemers = [genome.read(590, "60M40S", inserted=SEQUENCE[580:620])] * 20

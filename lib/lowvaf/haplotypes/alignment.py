@@ -30,7 +30,7 @@ UNKNOWN, SAME = b"N="
 
 @inline_kernel
 def find_adapters(edges: np.ndarray, clips: np.ndarray, mates: np.ndarray, found: np.ndarray) -> None:
-    """Each read's bases of adapter on one side."""
+    """Each read's bases of adapter on one side, were that its 3' end."""
     for row, mate in enumerate(mates):
         found[row] = adapter_bases(edges[row], clips[row], edges[mate], clips[mate]) if mate >= 0 else 0
 

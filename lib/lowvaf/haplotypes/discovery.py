@@ -6,19 +6,18 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from lowvaf.haplotypes.alignment import END, FROM, KIND, READ, START, SUBSTITUTION, TO
-from lowvaf.haplotypes.carriers import ALT, TINY, Assignment
+from lowvaf.haplotypes.carriers import ALT, REF, TINY, Assignment
 from lowvaf.haplotypes.junctions import clipped_alleles
 from lowvaf.haplotypes.locus import SHORT, Haplotype, Locus
 from lowvaf.inputs.alleles import Allele, Stretch
 from lowvaf.pileup.fragments import Fragments
 from lowvaf.pileup.records import SKIP, SOFT_CLIP
 
-FEWEST_FRAGMENTS, FEWEST_IF_LONG = 3, 2
-"""Errors seldom spell a long allele twice, and its reads may lie at its other end, outside the locus."""
+FEWEST_FRAGMENTS, FEWEST_IF_TINY = 2, 3
 LEAST_SHORT_SHARE, LEAST_INDEL_SHARE = 0.0002, 0.001
 """Of the depth. At great depth, errors spell many short alleles, and plain indels most of all."""
 COMMON_TINY_SHARE, MISALIGNED_SHARE = 0.02, 0.3
-"""A tiny indel is left to its CIGARs unless it is this common, or they fail to count this share of its reads."""
+"""A tiny indel is left to its CIGARs unless it is this common, or they fail to count this share of its fragments."""
 CODON_GAP, INDEL_GAP = 1, 10
 """The most matching bases between two SNVs of one event, or between two of its parts if one is an indel."""
 APART = 6
@@ -58,7 +57,7 @@ def find_haplotypes(
         for allele, reads in carriers.items()
         if not _is_tiny(allele)
         or len(reads) >= COMMON_TINY_SHARE * depth[allele]
-        or _counted(fragments, allele, spelt.get(allele, [])) < (1 - MISALIGNED_SHARE) * len(reads)
+        or _counted(fragments, allele, spelt.get(allele, [])) < (1 - MISALIGNED_SHARE) * locus.fragments_among(reads)
     )
 
 
@@ -71,7 +70,7 @@ def _surviving(locus: Locus, candidates: list[Haplotype]) -> dict[Allele, np.nda
             number
             for number, candidate in enumerate(candidates)
             if np.count_nonzero(locus.fragments.agreed(verdicts[number])[0] == ALT)
-            < (FEWEST_IF_LONG if candidate.is_long else FEWEST_FRAGMENTS)
+            < (FEWEST_IF_TINY if _is_tiny(candidate.allele) else FEWEST_FRAGMENTS)
         ]
         if not weak:
             return {one.allele: np.flatnonzero(shown == ALT) for one, shown in zip(candidates, verdicts, strict=True)}
@@ -87,8 +86,11 @@ def _is_tiny(allele: Allele) -> bool:
 
 
 def _counted(fragments: Fragments, allele: Allele, reads: list[int]) -> int:
-    """How many of the reads that spell an indel have an unmasked base on each side of its repeat."""
-    return int(np.count_nonzero((fragments.first[reads] < allele.pos) & (fragments.stop[reads] > allele.end)))
+    """The fragments in which the pileup counts an indel that these reads spell: those that span it, undisputed."""
+    shown = np.full(len(fragments.mate), REF)
+    shown[reads] = ALT
+    spans = (fragments.first < allele.pos) & (fragments.stop > allele.end)
+    return int(np.count_nonzero(fragments.agreed(shown * spans)[0] == ALT))
 
 
 def _reads_needed(allele: Allele, depth: int) -> float:

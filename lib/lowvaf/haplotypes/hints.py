@@ -13,7 +13,7 @@ from lowvaf.haplotypes.carriers import TINY
 from lowvaf.haplotypes.discovery import (
     COMMON_TINY_SHARE,
     FEWEST_FRAGMENTS,
-    FEWEST_IF_LONG,
+    FEWEST_IF_TINY,
     LEAST_INDEL_SHARE,
     LEAST_SHORT_SHARE,
 )
@@ -60,24 +60,24 @@ def hints_in(
     piece: Piece, following: Callable[[], Piece], chrom: np.ndarray, pos: np.ndarray, sample: str
 ) -> list[Hint]:
     """`chrom` and `pos` are of the region's positions, and then of the first few of the `following` region's."""
-    events = piece.events[piece.events[:, COUNT:].sum(axis=1) >= FEWEST_IF_LONG]
+    events = piece.events[piece.events[:, COUNT:].sum(axis=1) >= FEWEST_FRAGMENTS]
     seen, reach = events[:, COUNT:].sum(axis=1), events[:, LAST] - events[:, ANCHOR]
     depth, is_indel = piece.matches[:, events[:, OWNER]].sum(axis=0), events[:, CHANGE] != 0
     is_link, is_clip = ~is_indel & (reach > 0), ~is_indel & np.isin(reach, [LEFT_CLIP, RIGHT_CLIP])
 
     # The parts of a complex change mostly come together, where errors meet by chance.
     parts = np.bincount(events[:, OWNER], seen * is_indel)[events[:, OWNER]]
-    if (judged := is_link & (seen >= FEWEST_FRAGMENTS)).any():
-        parts[judged] = _rarer_snvs(events[judged], piece, following, chrom, pos)
+    if is_link.any():
+        parts[is_link] = _rarer_snvs(events[is_link], piece, following, chrom, pos)
     together = np.clip(LEAST_LINKED_SHARE * parts, LEAST_SHORT_SHARE * depth, COMMON_TINY_SHARE * depth)
-    chosen = (is_link | (reach == COMPOUND)) & (seen >= np.maximum(FEWEST_FRAGMENTS, together))
+    chosen = (is_link | (reach == COMPOUND) & (seen >= FEWEST_IF_TINY)) & (seen >= together)
 
     size = np.abs(events[:, CHANGE])
     chosen |= is_clip | (size > SHORT) | (size > TINY) & (seen >= LEAST_INDEL_SHARE * depth)
-    chosen |= is_indel & (seen >= np.maximum(FEWEST_FRAGMENTS, COMMON_TINY_SHARE * depth))
+    chosen |= is_indel & (seen >= np.maximum(FEWEST_IF_TINY, COMMON_TINY_SHARE * depth))
     # A tiny indel that the pileup could not count, or that mates dispute, may be far commoner than it looks.
     uncounted = np.where(reach == UNSPANNED, seen, events[:, COUNT + 1 :: 2].sum(axis=1) * (reach < SLIPPERY))
-    chosen |= uncounted >= np.maximum(FEWEST_FRAGMENTS, 2 * LEAST_INDEL_SHARE * depth)
+    chosen |= uncounted >= np.maximum(FEWEST_IF_TINY, 2 * LEAST_INDEL_SHARE * depth)
 
     rows = np.column_stack([events[:, [OWNER, ANCHOR, LAST, TEXT]], is_clip, seen, is_link])[chosen].tolist()
     return [

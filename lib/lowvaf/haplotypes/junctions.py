@@ -19,6 +19,8 @@ FACING = 100
 """The most that is deleted where an insertion is put together from several reads."""
 CHECKED, LEAST_IDENTITY, FEWEST_TRIPLETS = 40, 0.85, 7
 """A tail is back on the reference if so many of its next bases match so well, and are no simple repeat."""
+IN_PLACE = 8
+"""Fewer will do if it comes back just where it left, after a plain insertion."""
 LEAST_RETURNING = 0.1
 """Of the reads that leave the reference. If fewer come back, they are a chimera among adapters or probes."""
 
@@ -89,11 +91,13 @@ def _continuation(seed: bytes, reads: bytes) -> bytes:
 
 def _return_to(reference: bytes, at: int, tail: bytes, is_whole: bool) -> tuple[int, int] | None:
     """The first index of the tail from which it is the reference, and that base's index in the reference."""
-    for inserted in range(len(tail) - (SEED if is_whole else CHECKED) + 1):
+    for inserted in range(len(tail) - (IN_PLACE if is_whole else CHECKED) + 1):
         rest, places = tail[inserted : inserted + CHECKED], []
         # With bases inserted at the junction there are more places to try, so more must match.
         if inserted and len(rest) < SEED + 3:
-            break
+            if reference.startswith(rest, at) and len(set(rest)) > 2:
+                return inserted, at
+            continue
         place = reference.find(rest[:SEED])
         while place >= 0:
             identity = sum(map(int.__eq__, rest, reference[place : place + len(rest)])) / len(rest)

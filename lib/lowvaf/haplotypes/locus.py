@@ -99,7 +99,8 @@ class Locus:
         """Each read's first base that is no adapter."""
         alignment.find_adapters(-fragments.start, fragments.left_clip, fragments.mate, self.begin)
         alignment.find_adapters(fragments.end, fragments.right_clip, fragments.mate, trailing)
-        self.length = fragments.length - self.begin - trailing
+        self.begin *= fragments.is_reverse
+        self.length = fragments.length - self.begin - trailing * ~fragments.is_reverse
         bases = fragments.offset, self.begin, self.begin + self.length
         self._reads = np.column_stack([fragments.start, *bases, fragments.cigar_offset, fragments.cigar_length])
         self.span = np.column_stack([fragments.start, fragments.end])

@@ -29,25 +29,27 @@ MOST_DOUBTFUL = 3
 
 
 @inline_kernel
-def note_clips(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read, layout: Layout, tally: Tally) -> None:
-    """A clip counts once a fragment."""
+def note_clips(
+    data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read, is_reverse: bool, layout: Layout, tally: Tally
+) -> None:
+    """A clip counts once a fragment. The mate, which may be empty, faces the other way."""
     (left, right), (mate_left, mate_right) = soft_clips(data, read), soft_clips(mate_data, mate)
     for side, edge, clip, mate_edge, mate_clip in (
         (LEFT_CLIP, -read.start, left, -mate.start, mate_left),
         (RIGHT_CLIP, read.end, right, mate.end, mate_right),
     ):
-        noted = 0
-        if clip - (adapter_bases(edge, clip, mate_edge, mate_clip) if mate.length else 0) >= SEED:
+        noted, ends_here = 0, is_reverse == (side == LEFT_CLIP)
+        if clip - (ends_here and mate.length > 0) * adapter_bases(edge, clip, mate_edge, mate_clip) >= SEED:
             noted = _clip_event(data, read, side, clip, layout, tally)
             tally.events[noted, COUNT] += 1
-        if mate_clip - adapter_bases(mate_edge, mate_clip, edge, clip) >= SEED:
+        if mate_clip - (not ends_here) * adapter_bases(mate_edge, mate_clip, edge, clip) >= SEED:
             row = _clip_event(mate_data, mate, side, mate_clip, layout, tally)
             tally.events[row, COUNT] += row != noted
 
 
 @inline_kernel
 def adapter_bases(edge: int, clip: int, mate_edge: int, mate_clip: int) -> int:
-    """How many of a read's clipped bases lie past its mate, where the two are aligned up to about the same edge.
+    """How many clipped bases at a read's 3' end lie past its mate's start, if both are aligned to about one edge.
 
     For the left side, negate the edges.
     """

@@ -161,4 +161,4 @@ def _count_fragment(
     if (read.kinds | mate.kinds) & (1 << bam.INSERTION | 1 << bam.DELETION):
         count_indels(data, read, mate_data, mate, layout, tally)
     if (read.kinds | mate.kinds) & 1 << bam.SOFT_CLIP:
-        note_clips(data, read, mate_data, mate, layout, tally)
+        note_clips(data, read, mate_data, mate, uint16_at(data, at + bam.FLAG) & bam.REVERSE != 0, layout, tally)
