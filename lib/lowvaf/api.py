@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +84,9 @@ def call_variants(
     with _in_memory(given, counts, sheet) as run:
         context, nowhere = calling_context(run), run.folder.work / "given"
         run_model, scored = RunModel(context.model, sheet, {}), Fit.from_dataset(fit)
-        fitted = _GivenFit(nowhere, nowhere, stages.count(run, counts), context, run_model, None, scored)
+        counted = stages.count(run, counts)
+        context = replace(context, failed=counted.failed())
+        fitted = _GivenFit(nowhere, nowhere, counted, context, run_model, None, scored)
         return as_shown(stages.call(run, fitted), simulated=False).drop(columns=NAMES)
 
 

@@ -1,10 +1,13 @@
 import numpy as np
 import pandas as pd
+import pysam
 import pytest
 from scipy import stats
 
 from lowvaf.calling.calls import call_sites, worth_calling
-from tests.calling.cohort import METHODS, Cohort, genotypes_at, row_of
+from lowvaf.outputs.tables import read_table
+from lowvaf.runner.lookup import limits_at
+from tests.calling.cohort import METHODS, Cohort, genotypes_at, row_of, run
 
 
 def listed(*rows):
@@ -41,6 +44,25 @@ def test_a_library_of_a_few_reads_rules_nothing_out(method):
     failed = calls.known[calls.known["depth"] < 10]
     assert (failed["status"].tolist(), failed["lod"].isna().all()) == (["no_coverage"] * 2, True)
     assert {genotypes_at(calls, 10, cohort.other(10))[name] for name in failed["sample"]} == {"./."}
+
+
+def test_a_failed_library_rules_nothing_out_however_near_it_is_to_passing(tmp_path):
+    cohort = Cohort(10, depth=[4000] * 8 + [18, 20]).plant("s0", 10, 0.5)
+    known = pd.concat([cohort.listed(*range(10, 150, 4)), cohort.listed(10).assign(name="again")])
+    known.to_csv(tmp_path / "known.csv", index=False)
+    cohort.sheet.loc[["s8", "s9"], ["patient", "tracked_variants"]] = ["p", "known.csv"]
+    out = run(tmp_path / "out", **cohort.files(tmp_path), calling={"known_variants": tmp_path / "known.csv"})
+    quality = read_table(out / "sample_qc.tsv").set_index("sample")
+    assert quality.loc[["s8", "s9"], "status"].tolist() == ["failed", "pass"]
+    assert np.isnan(quality.loc["s8", "lod"])
+    for name in ("known", "residual"):
+        rows = read_table(out / f"{name}.tsv").groupby("sample")
+        assert rows["status"].agg(set)[["s8", "s9"]].tolist() == [{"no_coverage"}, {"not_detected"}]
+        assert rows["lod"].count()["s8"] == 0
+    with pysam.VariantFile(out / "calls.vcf.gz") as records:
+        assert {record.samples["s8"]["GT"] for record in records} == {(None, None)}
+    limits = pd.concat(limits_at(out, "at 10", ["s8", "s9"])).groupby("sample")["known_lod"].count()
+    assert limits.tolist() == [0, 3]
 
 
 def test_results_do_not_depend_on_chunks_or_on_the_sites_left_out():

@@ -94,6 +94,13 @@ def test_pieces_leave_the_sites_and_stay_in_the_pileup(genome):
     assert (raw.sel(base=OTHER[SEQUENCE[550]]), sites.sel(base=OTHER[SEQUENCE[550]]), sites.sum()) == (50, 20, 109)
 
 
+def test_the_bases_of_a_longer_change_are_not_a_librarys_errors(genome):
+    reads = [genome.read(500, "100M", edits=changed(550, 551))] * 30 + [genome.read(500, "100M")] * 70
+    keys = {"name": "x", "samples": [genome.bam(reads, "a")], "reference": genome.fasta, "targets": "1:521-580"}
+    run = Run(parameters_from(keys), genome.folder / "out", 1)
+    assert run.table("sample_qc")[["calls", "error_rate"]].to_numpy().tolist() == [[1, 0]]
+
+
 def test_snvs_three_bases_apart_are_two_events(genome):
     assert not counted(genome.count([genome.read(500, "100M", edits=changed(550, 553))] * 30))
 

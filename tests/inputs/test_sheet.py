@@ -9,7 +9,7 @@ import pytest
 
 from lowvaf.errors import DataError, Problems
 from lowvaf.inputs.days import elapsed_days
-from lowvaf.inputs.sheet import default_sheet, read_sheet, with_pairs
+from lowvaf.inputs.sheet import default_sheet, read_sheet, status_notes, with_pairs
 from lowvaf.limits import MAX_SAMPLES
 from tests.inputs.building import GENOME, gather, rows, starts_of, write, write_reads
 
@@ -65,6 +65,8 @@ AS_SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "semicolons and decimal commas": "sep=;\n" + CLEAN.replace(",", ";").replace("12.5", "12,5"),
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "Excel's Unicode text": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "Excel's CSV on Windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "CR": CLEAN.replace("\n", "\r"),
     "other headings": CLEAN.replace("sample,path,control", "Sample ID,BAM,CONTROL").replace("input_ng", "Input (ng)"),
     "accents apart and no-break spaces": CLEAN.replace("p1,Zoë 2", "p1,Zoe\u0308\u00a02"),
@@ -96,6 +98,19 @@ def test_names_stay_text(tmp_path, names):
     assert read(path, with_paths=False).index.tolist() == names
 
 
+@pytest.mark.parametrize("name", ["Zoë", "ÉÈÀ", "€", "37°C", "½ ± ²", "Иван", "王伟"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_no_name_is_taken_for_another_encodings(tmp_path, name, encoding):
+    content = f"sample,path\na,a.bam\n{name},b{name}".encode(encoding, "replace")
+    expected = name.encode(encoding, "replace").decode(encoding)
+    assert read(write(tmp_path / "sheet.csv", content)).index.tolist() == ["a", expected]
+
+
+def test_a_letter_that_the_head_of_a_file_cuts_in_two_is_still_utf8(tmp_path, monkeypatch):
+    monkeypatch.setattr("lowvaf.inputs.files.HEAD_BYTES", CLEAN.encode().index("ë".encode()) + 1)
+    assert read(write(tmp_path / "sheet.csv", CLEAN)).index.tolist() == ["007", "Zoë 2"]
+
+
 def test_na_as_a_normal_is_a_sample_if_one_has_that_name(tmp_path):
     sheet = read(write(tmp_path / "sheet.csv", "sample,normal\nT,NA\nNA,\n"), with_paths=False)
     assert sheet["normal"].tolist() == ["NA", ""]
@@ -105,8 +120,8 @@ def test_na_as_a_normal_is_a_sample_if_one_has_that_name(tmp_path):
     ("content", "cause"),
     [
         ("a,a.bam\n", "needs a header row with the columns sample, path"),
-        (CLEAN.encode("utf-16"), "Save it as UTF-8"),
-        (CLEAN.encode("cp1252"), "Save it as UTF-8"),
+        (CLEAN.encode("utf-16-le"), "Save it as UTF-8"),
+        ((CLEAN + "\0" * 100).encode("utf-16"), "does not hold text"),
         (CLEAN + "\0" * 100, "does not hold text"),
         ("sample,lane,path\na,1,a.bam\na,1,b.bam\n", "line 3.*An earlier row"),
         ("sample,lane,path,control\na,1,a.bam,no\na,2,b.bam,yes\n", "line 3.*first lane of that sample"),
@@ -239,7 +254,21 @@ def test_sareks_status_pairs_the_samples_of_a_patient(tmp_path):
     text = "patient,status,sample\np,1,T1\np,0.0,N\np,1,T2\nq,1,lone tumour\nr,0,lone normal\n"
     sheet = read(write(tmp_path / "sheet.csv", text), with_paths=False)
     assert sheet["normal"].tolist() == ["N", "", "N", "", "lone normal"]
-    assert set(read(write(tmp_path / "sheet.csv", text + "r,alive,x\n"), with_paths=False)["normal"]) == {""}
+    assert not status_notes(sheet)
+    with pytest.raises(DataError, match=r"line 7: `status` is 'relapse'.*rename the column"):
+        read(write(tmp_path / "sheet.csv", text + "r,relapse,x\n"), with_paths=False)
+
+
+def test_a_status_in_other_words_makes_no_pairs_and_says_so(tmp_path):
+    sheet = read(write(tmp_path / "sheet.csv", "patient,Status,sample\np,T,a\np,N,b\n"), with_paths=False)
+    assert set(sheet["normal"]) == {""}
+    assert "`status` gave no pairs" in status_notes(sheet)[0]
+
+
+def test_a_date_that_lost_its_format_in_excel_is_a_date(tmp_path):
+    text = "sample,patient,day\na,p,45352\nb,p,2024-03-15\nc,p,45383.5\nd,q,3650\n"
+    sheet = read(write(tmp_path / "sheet.csv", text), with_paths=False)
+    assert sheet["day"].tolist() == ["2024-03-01", "2024-03-15", "2024-04-01", "3650"]
 
 
 def test_lanes_are_one_sample_whose_read_names_do_not_collide(tmp_path):

@@ -170,6 +170,21 @@ def test_a_vcf_matches_an_indel_however_its_record_spells_it(tmp_path, indexed):
     assert len(track.entries) == 2
 
 
+@pytest.mark.parametrize(
+    "saved_as",
+    [
+        lambda text: text.replace("chr1", "NC_000001.10"),
+        lambda text: text.replace("\n", "\n\n"),
+        lambda text: text.replace("\n", "\r\n") + "\r\n",
+    ],
+    ids=["dbSNP's contigs", "empty lines", "CRLF"],
+)
+def test_a_vcf_to_annotate_with_as_people_have_it(tmp_path, saved_as):
+    sites = pd.DataFrame({"chrom": "1", "pos": [10, 20], "ref": ["C", "T"], "alt": ["A", "G"]})
+    track = read_track(saved(tmp_path / "a.vcf", saved_as(POPULATION)), None, ["1"], None, regions_of(sites))
+    assert track.values_at(sites).tolist() == pytest.approx([0.2, 0.4])
+
+
 def test_intervals_match_the_bases_that_an_allele_changes():
     rng = np.random.default_rng(0)
     start, pos, deleted = rng.integers(0, 300, 20), rng.integers(1, 300, 200), rng.integers(0, 9, 200)

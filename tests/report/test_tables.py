@@ -95,3 +95,9 @@ def test_a_users_columns_are_shown_as_they_are(shown):
     page = shown(report.calls_table(calls))
     assert column(page, "call", "Position")[0] == "17:7577120" and column(page, "call", "position")[0] == "B07"
     assert column(page, "call", "depth_ratio")[0] == "0.25" and column(page, "call", "tubes") == ["1", "", "3", "4"]
+
+
+def test_the_grid_tells_apart_the_alleles_of_one_name(shown):
+    known = KNOWN.head(3).assign(sample="a", name=["G12", "G12", "other"], protein=["p.G12D", "p.G12V", ""], filter="")
+    page = shown(report.known_table(known))
+    assert sorted(page.locator(".grid tbody th").all_inner_texts()) == ["G12 (p.G12D)", "G12 (p.G12V)", "other"]

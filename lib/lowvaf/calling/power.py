@@ -80,8 +80,10 @@ def unlucky_count(depth: np.ndarray, vaf: np.ndarray) -> np.ndarray:
 
 
 def molecule_limits(fit: Fit, context: CallingContext) -> np.ndarray:
-    """For each sample, the least fraction that its input DNA could hold; 0 if the input is not given."""
-    return np.nan_to_num(MIN_MOLECULES / (GENOMES_PER_NG * context.sheet_of(fit)["input_ng"].to_numpy(float)))
+    """For each sample, the least fraction that its input DNA could hold: 0 if not given, and none if it failed."""
+    sheet = context.sheet_of(fit)
+    limits = np.nan_to_num(MIN_MOLECULES / (GENOMES_PER_NG * sheet["input_ng"].to_numpy(float)))
+    return np.where(sheet.index.isin(context.failed), np.inf, limits)
 
 
 def least_counts(fit: Fit, context: CallingContext, site: np.ndarray, column: np.ndarray, known: bool) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import datetime
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,8 @@ THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 TIME_OF_DAY = re.compile(r"[T ][0-9]{1,2}:[0-9]{2}.*")
 PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 DAY_FIRST, MONTH_FIRST = "%d %m %Y", "%m %d %Y"
+EXCEL_DAY_0, EXCEL_YEAR_2000 = date(1899, 12, 30), 36526
+"""A date that has lost its format shows as days since the first. As a number of days, the second is 100 years."""
 
 
 def read_days(table: Table, patient: np.ndarray) -> np.ndarray:
@@ -49,7 +51,9 @@ def _day(text: str, order: str) -> str:
     """Empty if it cannot be read."""
     text = text.replace("\u2212", "-")
     if NUMBER.fullmatch(text):
-        return "" if THOUSANDS_OR_DECIMALS.fullmatch(text) else f"{float(text.replace(',', '.')):.10g}"
+        if (number := float(text.replace(",", "."))) >= EXCEL_YEAR_2000:
+            return (EXCEL_DAY_0 + timedelta(int(number))).isoformat()
+        return "" if THOUSANDS_OR_DECIMALS.fullmatch(text) else f"{number:.10g}"
     text = re.sub(r"^([0-9]{4})([0-9]{2})([0-9]{2})$", r"\1-\2-\3", TIME_OF_DAY.sub("", text))
     for layout in (*PLAIN_DATES, order):
         with suppress(ValueError):

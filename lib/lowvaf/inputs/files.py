@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import io
+import math
 import os
 import shutil
 import tempfile
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 import pysam
+from charset_normalizer import from_bytes
 
 from lowvaf.errors import DataError
 from lowvaf.limits import MAX_TEXT_BYTES
@@ -21,6 +23,9 @@ GZIP_MAGIC = b"\x1f\x8b"
 GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
 PARTIAL = ".partial-"
 """Starts the name of anything half written."""
+ENCODINGS = {"utf_8": "utf-8-sig", "utf_16": "utf-16", "cp1252": "cp1252"}
+"""What editors and Excel save text as, each with its codec. The first that fits a file's head is taken."""
+HEAD_BYTES = 1 << 20
 HASHED_WHOLE_BYTES = 1 << 20
 HASHED_END_BYTES = 1 << 16
 
@@ -59,21 +64,29 @@ def read_bytes(path: Path, what: str, size: int) -> bytes:
 
 @contextmanager
 def open_text(path: Path, what: str) -> Iterator[IO[str]]:
-    """A UTF-8 file, plain or gzip. One that is too large, or is padded with zeros, is refused before it is parsed."""
-    not_text = DataError(f"The {what} {path} does not hold text in UTF-8. Save it as UTF-8: in Excel, as CSV UTF-8.")
+    """A text file, plain or gzip. One that is too large, or is padded with zeros, is refused before it is parsed."""
+    not_text = DataError(f"The {what} {path} does not hold text. Save it as UTF-8: in Excel, as CSV UTF-8.")
     with _unpacked(path, what) as file:
-        size = path.stat().st_size
+        size, encoding = path.stat().st_size, _encoding(file.read(HEAD_BYTES))
+        file.seek(0)
         while size <= MAX_TEXT_BYTES and (block := file.read(1 << 16)):
-            if b"\0" in block:
+            if (b"\0\0\0" if encoding == "utf-16" else b"\0") in block:
                 raise not_text
             size = file.tell()
         if size > MAX_TEXT_BYTES:
             raise DataError(f"The {what} {path} is over the limit of {MAX_TEXT_BYTES:,} bytes. Split it.")
         file.seek(0)
         try:
-            yield io.TextIOWrapper(file, "utf-8-sig")
+            yield io.TextIOWrapper(file, encoding)
         except UnicodeDecodeError:
             raise not_text from None
+
+
+def _encoding(head: bytes) -> str:
+    """The library's own ranking is by what looks like prose, and would take some UTF-8 names for Windows-1252."""
+    uncut = head if len(head) < HEAD_BYTES else head.rstrip(bytes(range(0x80, 0x100)))
+    fitting = from_bytes(uncut, cp_isolation=list(ENCODINGS), threshold=math.inf, preemptive_behaviour=False)
+    return ENCODINGS[min((match.encoding for match in fitting), key=list(ENCODINGS).index, default="utf_8")]
 
 
 def damaged(path: Path, cause: object) -> DataError:

@@ -194,10 +194,16 @@ def _pair_by_status(table: Table, sheet: pd.DataFrame) -> None:
     """Without a column `normal`, each tumour gets its patient's normal, if `status` tells the two apart."""
     column = _column(table, "status")
     status = pd.Series(table.convert(column, lambda text: text.lower().removesuffix(".0")), sheet.index)
-    if "normal" in table or not status.isin([*IS_TUMOR, *NO_VALUE]).all():
-        return
     is_tumor, patient = status.map(IS_TUMOR).where(sheet["patient"] != ""), sheet["patient"]
     tumors, normals = is_tumor.eq(True), is_tumor.eq(False)
+    if "normal" in table or not (tumors | normals).any():
+        return
+    table.refuse(
+        (~status.isin([*IS_TUMOR, *NO_VALUE]) & (patient != "")).to_numpy(),
+        column,
+        "With `patient` it gives the pairs, so write 0 or normal, and 1 or tumour. "
+        "If it means something else, rename the column.",
+    )
     paired = normals & patient.isin(patient[tumors])
     table.refuse(
         (paired & patient.where(paired).duplicated()).to_numpy(),
@@ -208,6 +214,14 @@ def _pair_by_status(table: Table, sheet: pd.DataFrame) -> None:
         normal_of = dict(zip(patient[paired], sheet.index[paired], strict=True))
         sheet.loc[tumors, "normal"] = [normal_of.get(name, "") for name in patient[tumors]]
         sheet.loc[normals & ~paired, "normal"] = sheet.index[normals & ~paired]
+
+
+def status_notes(sheet: pd.DataFrame) -> list[str]:
+    """Says so if a sheet may be meant to give pairs by its `status`, and gives none."""
+    has_status = "status" in map(column_key, sheet.columns)
+    if has_status and (sheet["patient"] != "").any() and (sheet["normal"] == "").all():
+        return ["The sheet's `status` gave no pairs: no `patient` has both a 0 (or normal) and a 1 (or tumour)."]
+    return []
 
 
 def _carry_other_columns(table: Table, sheet: pd.DataFrame) -> None:

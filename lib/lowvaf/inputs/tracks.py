@@ -20,6 +20,7 @@ from lowvaf.inputs.contigs import ContigNames, plain_name, some
 from lowvaf.inputs.intervals import bed_rows
 from lowvaf.inputs.reference import ListedBases, Reference
 from lowvaf.inputs.vcf import is_vcf, read_header
+from lowvaf.inputs.vcf_text import lines_of
 
 LISTED = "yes"
 """The value of an entry that has no name."""
@@ -81,10 +82,14 @@ def read_track(
         _check_contigs(path, entries["chrom"].unique(), names, reference)
         return Track(entries)
     header, _ = read_header(path)
-    _check_contigs(path, list(map(str, header.contigs)), names, reference)
+    declared = list(map(str, header.contigs))
+    _check_contigs(path, declared, names, reference)
     if field is not None and field not in header.info:
         raise DataError(f"{path} declares no INFO field {field}. It has {some(header.info) or 'none'}.")
     key = field or ("AF" if "AF" in header.info else None)
+    if regions is not None:
+        spellings = {name: _spellings(name, declared) for name in regions["chrom"].unique()}
+        regions = regions[["chrom", "start", "end"]].assign(chrom=regions["chrom"].map(spellings)).explode("chrom")
     entries = _alleles(_records(path, key, regions), None if key is None else header.info[key])
     entries["chrom"] = entries["chrom"].map({name: names.find(name) for name in entries["chrom"].unique()})
     entries = entries.dropna(subset="chrom").astype({"chrom": str})
@@ -112,15 +117,17 @@ def _check_contigs(path: Path, listed: Collection[str], names: ContigNames, refe
 def _records(path: Path, field: str | None, regions: pd.DataFrame | None) -> pd.DataFrame:
     options = ["-f", "%CHROM\t%POS\t%REF\t%ALT\t" + (f"%INFO/{field}" if field else "%ID") + "\n"]
     with TemporaryDirectory() as folder, files.quiet_htslib():
+        source = path
+        if files.first_bytes(path, "VCF").startswith(b"##"):  # Editors leave empty lines, which htslib refuses.
+            with (source := Path(folder, "records.vcf")).open("wb") as copy:
+                copy.writelines(line + b"\n" for line in lines_of(path) if line.strip())
         if regions is not None:
-            spellings = regions["chrom"].map({name: _spellings(name) for name in regions["chrom"].unique()})
-            listed = regions[["chrom", "start", "end"]].assign(chrom=spellings).explode("chrom")
             bed = Path(folder, "regions.bed")
-            listed.sort_values(["chrom", "start"]).to_csv(bed, sep="\t", header=False, index=False)
+            regions.sort_values(["chrom", "start"]).to_csv(bed, sep="\t", header=False, index=False)
             has_index = any(files.is_newer(Path(f"{path}{suffix}"), path) for suffix in (".tbi", ".csi"))
             options += ["-R", str(bed)] if has_index else ["-T", str(bed), "--targets-overlap", "record"]
         try:
-            text = "" if regions is not None and regions.empty else bcftools.query(*options, str(path))
+            text = "" if regions is not None and regions.empty else bcftools.query(*options, str(source))
         except pysam.SamtoolsError as error:
             raise files.damaged(path, files.complaint(error)) from None
     columns = [*SITE_KEY, "value"]
@@ -130,9 +137,11 @@ def _records(path: Path, field: str | None, regions: pd.DataFrame | None) -> pd.
     ).astype({"pos": np.int64})
 
 
-def _spellings(contig: str) -> list[str]:
+def _spellings(contig: str, declared: list[str]) -> list[str]:
+    """What a file may call a contig. It need not declare its own names."""
     plain = plain_name(contig)
-    return list({contig, plain, f"chr{plain}", *(["M", "chrM"] if plain == "MT" else [])})
+    usual = {contig, plain, f"chr{plain}", *(["M", "chrM"] if plain == "MT" else [])}
+    return list(usual.union(name for name in declared if plain_name(name) == plain))
 
 
 def _alleles(records: pd.DataFrame, field: pysam.libcbcf.VariantMetadata | None) -> pd.DataFrame:

@@ -149,6 +149,7 @@ def residual_disease(
         others_detected=false_positives,
         specificity=1 - false_positives / others.sum() if others.any() else np.nan,
     )
+    rows["lod"] = rows["lod"].mask(rows["sample"].isin(context.failed))
     return _with_status(rows, depth[own].any(axis=1), patient.blood[own]), left_out
 
 

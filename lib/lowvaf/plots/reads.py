@@ -79,7 +79,7 @@ def draw_reads(axis: Axes, stack: ReadStack) -> None:
     ticks = ticks[(abs(ticks - ticks[1]) > 10) | (ticks == ticks[1])]
     axis.set_xticks(ticks, [f"{stack.start + tick:,}" for tick in ticks])
     axis.set(xlim=(-0.5, width - 0.5), ylim=(ROWS + 0.5, -2), yticks=[])
-    axis.set_xlabel("Position (grey: forward, blue: reverse, green: both, –: deleted, ▼: inserted)", size=8)
+    axis.set_xlabel("Grey: forward, blue: reverse, green: both\n–: deleted, ▼: inserted", size=8)
     axis.spines[:].set_visible(False)
 
 

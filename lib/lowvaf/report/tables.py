@@ -68,16 +68,18 @@ def table(
 
 
 def calls_table(calls: pd.DataFrame) -> HTML:
-    return _candidates_table(calls, "call", ["error_rate", "qval", "status", "replicates"], "calls.tsv")
+    return _candidates_table(calls, "call", ["qval", "status", "replicates", "consequence", "error_rate"], "calls.tsv")
 
 
 def rejected_table(candidates: pd.DataFrame) -> HTML:
-    return _candidates_table(rejected_first(candidates), "candidate", ["qval", "filter"], "candidates.tsv")
+    return _candidates_table(
+        rejected_first(candidates), "candidate", ["qval", "filter", "consequence"], "candidates.tsv"
+    )
 
 
 def _candidates_table(rows: pd.DataFrame, noun: str, columns: list[str], file: str) -> HTML:
     rows = as_users_own(rows, added_columns(rows))
-    shown = ["sample", *SITE_COLUMNS, "consequence", "vaf", "alt_count", "depth", *columns, *added_columns(rows)]
+    shown = ["sample", *SITE_COLUMNS, "vaf", "alt_count", "depth", *columns, *added_columns(rows)]
     return table(rows, noun, [*shown, "flags", "notes"], file=file, role="candidates")
 
 
@@ -136,8 +138,8 @@ def reads_by_fate(coverage: pd.DataFrame) -> pd.DataFrame:
 def known_table(known: pd.DataFrame) -> HTML:
     """On a page, also the grid of variants and samples."""
     rows = known_first(known)
-    columns = ["sample", "name", "position", "change", "status", "vaf", "vaf_interval", "alt_count", "depth", "p_value"]
-    shown = [*columns, "lod", "filter", "note"]
+    columns = ["sample", "name", "position", "change", "status", "vaf", "lod", "alt_count", "depth", "vaf_interval"]
+    shown = [*columns, "p_value", "filter", "note"]
     return table(rows.assign(filter=rows["filter"].replace(PASS, "")), "test", shown, file="known.tsv", role="known")
 
 

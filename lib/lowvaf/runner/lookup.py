@@ -77,7 +77,8 @@ def _published(folder: Path, record: dict) -> Fitted:
         name: Batch(columns, xr.open_zarr(model, group=f"batch{number}", chunks=None).load())
         for number, (name, columns) in enumerate(batch_columns(roles).items())
     }
-    context = CallingContext(method, sheet, CallingOptions(min_qval=given["calling"]["min_qval"]))
+    failed = tuple(sheet.index[sheet["status"] == "failed"])
+    context = CallingContext(method, sheet, CallingOptions(min_qval=given["calling"]["min_qval"]), failed=failed)
     return Fitted(folder, folder, Counted.open(folder), context, RunModel(method, roles, batches), saved)
 
 
@@ -89,7 +90,8 @@ def _stretches(place: str, folder: Path, record: dict, contigs: list[str]) -> pd
         return pd.DataFrame({"chrom": chrom, "start": start, "end": end})
     if "known.tsv" in record["files"]:
         known = read_table(folder / "known.tsv")
-        if len(named := known[known["name"].str.lower() == place.lower()]):
+        names = "; " + known["name"].str.lower() + "; "  # A variant that was listed twice has both its names.
+        if len(named := known[names.str.contains(f"; {place.lower()}; ", regex=False)]):
             return named[["chrom", "pos"]].drop_duplicates().eval("start = pos\nend = pos")
     if (annotation := record["parameters"]["annotation"]) is None:
         raise DataError(

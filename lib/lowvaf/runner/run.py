@@ -122,8 +122,6 @@ class Run(Workspace):
     def check_ahead(self) -> None:
         """Raise now what the later stages would raise only after hours of counting."""
         check_samples_suffice(self)
-        for note in self.inputs.notes():
-            self.progress.say(note)
         if not (self.folder.work / f"counts-{counts_key(self)}").is_dir():
             _ = self.genes
 
@@ -250,7 +248,7 @@ class Run(Workspace):
         tables = self.written().tables()
         samples, calls = tables["sample_qc"], tables["calls"]
         lines = [f"{len(calls):,} calls; {(samples['status'] == 'pass').sum()} of {len(samples)} samples pass."]
-        lines += self.written().notes()
+        lines += self.written().notes() + self.inputs.notes()
         if self.simulated:
             found = len(self.truth()[CALL_KEY].merge(calls[CALL_KEY]))
             lines += [

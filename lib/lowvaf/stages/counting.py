@@ -48,6 +48,11 @@ class Counted:
         """Each sample's sums over the whole target."""
         return load(self.path / "totals")
 
+    def failed(self) -> tuple[str, ...]:
+        """The samples with no callable position."""
+        is_failed = self.totals()["callable"].to_numpy() == 0
+        return tuple(np.asarray(self.store.samples)[is_failed].tolist())
+
 
 def count(run: Workspace, counts: xr.Dataset | None = None) -> Counted:
     """Count what each sample shows at each position.

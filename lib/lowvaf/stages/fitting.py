@@ -1,6 +1,6 @@
 """The second stage: the error model, learnt from a survey and then fitted chunk by chunk."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -150,7 +150,7 @@ def learn(run: Workspace, counted: Counted, **model: Any) -> Fitted:
 
     learnt = run.cached("learnt", _learning_key(counted, context, saved), from_survey)
     path = run.folder.work / f"fitted-{fit_key(counted, context, saved)}"
-    return Fitted(path, learnt, counted, context, load(learnt / "model"), saved)
+    return Fitted(path, learnt, counted, replace(context, failed=counted.failed()), load(learnt / "model"), saved)
 
 
 def calling_context(run: Workspace, **model: Any) -> CallingContext:

@@ -7,6 +7,7 @@ from scipy import special
 from lowvaf.calling.power import GENOMES_PER_NG, detection_limits
 from lowvaf.counts import BASES, SITE_KEY, SUBSTITUTIONS, base_codes, depth_of, is_snv
 from lowvaf.inputs.gather import Inputs
+from lowvaf.inputs.sheet import status_notes
 from lowvaf.models.sites import Sites, sites_from_counts, total
 from lowvaf.molecules.sizes import molecule_table
 from lowvaf.molecules.sources import findings
@@ -105,6 +106,7 @@ def run_notes(fitted: Fitted, inputs: Inputs) -> list[str]:
         said += [f"The error model ({method}) did not converge, so its qvals and detection limits are less sure."]
     if fitted.saved is None and not fitted.context.samples["control"].any():
         said += ["No control was marked, so a recurrent artefact that looks like a variant would pass as one."]
+    said += status_notes(inputs.samples)
     if inputs.molecules is not None:
         said += [findings(inputs.molecules["source"].to_numpy())]
     if not inputs.alignments:

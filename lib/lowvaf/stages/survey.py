@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from lowvaf.counts import BASES, depth_of, join_positions, take_positions
+from lowvaf.counts import BASES, depth_of, join_positions, take_positions, without_pieces
 from lowvaf.models.batches import spread
 from lowvaf.models.sites import total
 from lowvaf.runner.workers import Workers
@@ -78,8 +78,9 @@ def _survey_chunk(
     counts = store.read(start, stop)
     depth, shown = total(depth_of(counts)), np.zeros((len(store.samples), len(BASES), len(BASES)), np.int64)
     if "bases" in counts:
+        bases = without_pieces(counts)["bases"].to_numpy()  # The pieces of a longer change are no errors.
         for code, base in enumerate(BASES):
-            at_base = counts["bases"].to_numpy().compress(counts["ref"].to_numpy() == base, axis=1)
+            at_base = bases.compress(counts["ref"].to_numpy() == base, axis=1)
             shown[:, code] = np.einsum("speb->seb", at_base, dtype=np.int64).sum(axis=1)[:, : len(BASES)]
     totals = {
         "depth": ("sample", depth.sum(axis=1)),

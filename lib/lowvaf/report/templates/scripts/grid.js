@@ -2,7 +2,7 @@
 
 const SAMPLES_IN_A_BAND = 40;
 const MOST_UNSCROLLED_ROWS = 100;
-const SYMBOLS = { detected: "●", not_detected: "·", undetermined: "?", no_coverage: "×" };
+const SYMBOLS = { detected: "●", not_detected: "·", undetermined: "?", no_coverage: "×", untested: "–" };
 
 const variantLabel = (row) => row.name || [row.gene, row.protein].join(" ").trim() || `${row.position} ${row.change}`;
 
@@ -28,13 +28,25 @@ function gridCell(row) {
   );
 }
 
-function gridBand(variants, samples) {
+/** A name that stands for several alleles, as a codon's does, is followed by each one's change. */
+function gridLabels(variants) {
+  const rows = variants.map((bySample) => bySample.values().next().value);
+  const byLabel = Map.groupBy(rows, variantLabel);
+  return rows.map((row) => {
+    const namesakes = byLabel.get(variantLabel(row));
+    const isNamed = row.protein && namesakes.every((other) => other === row || other.protein !== row.protein);
+    const change = isNamed ? row.protein : `${row.position} ${row.change}`;
+    return namesakes.length > 1 ? `${variantLabel(row)} (${change})` : variantLabel(row);
+  });
+}
+
+function gridBand(variants, labels, samples) {
   const headings = samples.map((name) =>
     element("th", { scope: "col", title: name }, element("span", {}, viewLink("sample", name))),
   );
-  const line = (bySample) => {
+  const line = (bySample, index) => {
     const [first] = bySample.values();
-    const heading = element("th", { scope: "row", title: `${first.position} ${first.change}` }, variantLabel(first));
+    const heading = element("th", { scope: "row", title: `${first.position} ${first.change}` }, labels[index]);
     return element(
       "tr",
       {},
@@ -52,9 +64,10 @@ function knownGrid(table) {
   const samples = run.samples.size ? [...run.samples.keys()] : [...new Set(table.rows.map((row) => row.sample))];
   const isLong = variants.length * Math.ceil(samples.length / SAMPLES_IN_A_BAND) > MOST_UNSCROLLED_ROWS;
   const grid = element("div", { className: `grid${isLong ? " long" : ""}` });
+  const labels = gridLabels(variants);
   let drawn = 0;
   // Bands are added as the reader scrolls, since a large run has a hundred thousand cells.
-  const addBand = () => grid.append(gridBand(variants, samples.slice(drawn, (drawn += SAMPLES_IN_A_BAND))));
+  const addBand = () => grid.append(gridBand(variants, labels, samples.slice(drawn, (drawn += SAMPLES_IN_A_BAND))));
   const fill = (isWanted) => {
     while (drawn < samples.length && isWanted()) addBand();
   };

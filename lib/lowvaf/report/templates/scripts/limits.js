@@ -30,8 +30,9 @@ async function limitsOf(sample, places) {
 /** The stretches that the reader's text names: a place, a gene, or a known variant. */
 function placesNamed(text, genes) {
   const same = (name) => name?.toLowerCase() === text.toLowerCase();
+  const isNamed = ({ name }) => same(name) || name?.split("; ").some(same);
   const known = run.tables.filter((table) => table.role === "known").flatMap((table) => table.rows);
-  const variants = new Map(known.filter((row) => same(row.name)).map((row) => [siteKey(row), row]));
+  const variants = new Map(known.filter(isNamed).map((row) => [siteKey(row), row]));
   return [
     parsePlace(text),
     ...genes.filter((gene) => same(gene.gene)),
@@ -129,6 +130,7 @@ async function lookUp(sample, text) {
         note(`This page holds ${found.length ? "only a part" : "nothing"} of ${text}.`),
         command,
       ],
+    !isOnePosition && about.is_whole && note(`A position that is not listed was not counted, and is not ruled out.`),
     sample && !isOnePosition && rows.length > 0 && limitsChart(rows),
     rows.length > 0 && limitsListing(rows, about),
   ];
