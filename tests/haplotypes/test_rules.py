@@ -120,6 +120,12 @@ def test_errors_beside_an_inherited_snv_make_no_haplotype(genome):
     assert [list(counted(counts, sample).values()) for sample in (0, 1)] == [[(50, 50)], [(0, 2004)]]
 
 
+def test_an_error_in_an_inserted_base_makes_no_second_insertion(genome):
+    right, wrong = (genome.read(500, "50M3I50M", inserted=bases) for bases in ("GAT", "GCT"))
+    counts = genome.count([right] * 300 + [wrong] * 3 + [genome.read(500, "100M")] * 700)
+    assert {count for count, _ in counted(counts).values()} == {303, 0}
+
+
 def test_a_clipped_duplication_is_counted_in_the_reads_that_could_show_it(genome):
     carriers = amplicon(genome, 30, "70M30S", inserted=SEQUENCE[530:560])
     counts = genome.count(carriers + amplicon(genome, 70) + amplicon(genome, 40, "60M"), targets="1:521-760")

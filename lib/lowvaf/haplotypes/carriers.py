@@ -109,9 +109,9 @@ class Assignment:
         The other samples cannot show this error, since they lack the commoner haplotype. Its reads go to that one.
         """
         rare, common = self.haplotypes[number], self.haplotypes[other]
-        if rare.is_snv or (rare.allele.is_plain_indel and common.allele.is_plain_indel and not rare.is_long):
-            return False
-        if wins >= losses or not _one_error_apart(rare, common):
+        # Slippage in a repeat is in every sample, where the error model learns it.
+        is_slippage = rare.allele.is_plain_indel and common.allele.is_plain_indel and rare.growth != common.growth
+        if rare.is_snv or (is_slippage and not rare.is_long) or wins >= losses or not _one_error_apart(rare, common):
             return False
         expected = losses * (SNV_ERROR_SHARE if common.is_snv else INDEL_ERROR_SHARE)
         return not wins or special.pdtrc(wins - 1, expected) > ERROR_P

@@ -17,7 +17,7 @@ FEWEST_FRAGMENTS, FEWEST_IF_TINY = 2, 3
 LEAST_SHORT_SHARE, LEAST_INDEL_SHARE = 0.0002, 0.001
 """Of the depth. At great depth, errors spell many short alleles, and plain indels most of all."""
 COMMON_TINY_SHARE, MISALIGNED_SHARE = 0.02, 0.3
-"""A tiny indel is left to its CIGARs unless it is this common, or they fail to count this share of its fragments."""
+"""A tiny indel is left to its CIGARs unless it is this common, or they fail to count this share of its reads."""
 CODON_GAP, INDEL_GAP = 1, 10
 """The most matching bases between two SNVs of one event, or between two of its parts if one is an indel."""
 APART = 6
@@ -57,7 +57,7 @@ def find_haplotypes(
         for allele, reads in carriers.items()
         if not _is_tiny(allele)
         or len(reads) >= COMMON_TINY_SHARE * depth[allele]
-        or _counted(fragments, allele, spelt.get(allele, [])) < (1 - MISALIGNED_SHARE) * locus.fragments_among(reads)
+        or _counted(fragments, allele, spelt.get(allele, [])) < (1 - MISALIGNED_SHARE) * len(reads)
     )
 
 
@@ -86,11 +86,11 @@ def _is_tiny(allele: Allele) -> bool:
 
 
 def _counted(fragments: Fragments, allele: Allele, reads: list[int]) -> int:
-    """The fragments in which the pileup counts an indel that these reads spell: those that span it, undisputed."""
+    """How many of the reads that spell an indel the pileup counts: those that span it, undisputed by their mates."""
     shown = np.full(len(fragments.mate), REF)
     shown[reads] = ALT
     spans = (fragments.first < allele.pos) & (fragments.stop > allele.end)
-    return int(np.count_nonzero(fragments.agreed(shown * spans)[0] == ALT))
+    return int(np.count_nonzero(spans[reads] & (fragments.agreed(shown * spans)[0][fragments.fragment[reads]] == ALT)))
 
 
 def _reads_needed(allele: Allele, depth: int) -> float:

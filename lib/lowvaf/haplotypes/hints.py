@@ -38,7 +38,7 @@ from lowvaf.pileup.layout import (
 LEAST_LINKED_SHARE = 2 / 3
 """Of the rarest part of a complex change, unless the change is common."""
 SLIPPERY = 5
-"""In a repeat this long, mates often dispute an indel because one of them has slipped."""
+"""In a repeat this long, a faint tiny indel is most often an error."""
 SAMPLES_OF_A_CLIP = 3
 """The same clip in many samples is the same allele, or an adapter: only those with the most of it are read."""
 ENOUGH_FRAGMENTS = 200
@@ -75,9 +75,8 @@ def hints_in(
     size = np.abs(events[:, CHANGE])
     chosen |= is_clip | (size > SHORT) | (size > TINY) & (seen >= LEAST_INDEL_SHARE * depth)
     chosen |= is_indel & (seen >= np.maximum(FEWEST_IF_TINY, COMMON_TINY_SHARE * depth))
-    # A tiny indel that the pileup could not count, or that mates dispute, may be far commoner than it looks.
-    uncounted = np.where(reach == UNSPANNED, seen, events[:, COUNT + 1 :: 2].sum(axis=1) * (reach < SLIPPERY))
-    chosen |= uncounted >= np.maximum(FEWEST_IF_TINY, 2 * LEAST_INDEL_SHARE * depth)
+    is_unusual = (reach == UNSPANNED) | is_indel & (reach < SLIPPERY)
+    chosen |= is_unusual & (seen >= np.maximum(FEWEST_IF_TINY, 2 * LEAST_INDEL_SHARE * depth))
 
     rows = np.column_stack([events[:, [OWNER, ANCHOR, LAST, TEXT]], is_clip, seen, is_link])[chosen].tolist()
     return [
