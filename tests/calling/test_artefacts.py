@@ -91,6 +91,11 @@ def fold_backs(scene):
     scene.clipped(12, 25, reverse_complement(scene.bases[SITE - 60 : SITE - 30]), ALT)
 
 
+def fold_backs_partly_unclipped(scene):
+    fold_backs(scene)
+    scene.single(8, ALT)
+
+
 def poor_bases(scene):
     scene.sheared(300)
     scene.sheared(12, ALT, quality=22)
@@ -132,6 +137,7 @@ ARTEFACTS = {
     ends_of_sheared_fragments: {"read_end"},
     chimeras: {"near_clip", "read_end"},
     fold_backs: {"fold_back"},
+    fold_backs_partly_unclipped: {"fold_back"},
     poor_bases: {"base_quality"},
     poorly_mapped: {"mapping_quality"},
     homolog: {"many_mismatches"},
@@ -358,3 +364,18 @@ def test_counts_have_no_reads_and_the_run_says_so(run, stage):
     assert row_of(counted.calls(), fold_backs)[artefacts.COLUMNS].isna().all()
     assert "filters on the reads were skipped" in counted.summary()
     assert "skipped" not in run.summary()
+
+
+def test_one_librarys_fold_backs_tell_against_a_few_in_another(tmp_path):
+    bases = "".join(random.Random(1).choices("ACGT", k=LENGTH))
+    genome = Genome(tmp_path, {"one": bases[:SITE] + "G" + bases[SITE + 1 :]})
+    scenes = {name: Scene(genome, "one") for name in ("many", "few", "carrier", "clean")}
+    fold_backs(scenes["many"])
+    scenes["few"].clipped(1, 25, reverse_complement(bases[SITE - 60 : SITE - 30]), ALT)
+    for name, depth, count in (("few", 100, 1), ("carrier", 100, 9), ("clean", 3000, 0)):
+        scenes[name].single(depth)
+        scenes[name].single(count, ALT)
+    bams = [genome.bam(scene.reads, name) for name, scene in scenes.items()]
+    keys = {"name": "folds", "samples": bams, "reference": genome.fasta, "model": {"method": "backtrack"}}
+    candidates = finished(tmp_path / "out", keys).candidates().query(f"pos == {SITE + 1}").set_index("sample")
+    assert candidates["filter"].str.contains("fold_back").to_dict() == {"many": True, "few": True, "carrier": False}

@@ -24,6 +24,8 @@ from lowvaf.traits import kernels
 from lowvaf.traits.reads import ALT, REF, Traits
 
 MARKED_SHARE, MIN_RATIO, MIN_FS = 0.75, 8, 30
+FOLDED_SHARE = 0.5
+"""In place of MARKED_SHARE: no other read looks like a fold-back, and an aligner leaves short ones unclipped."""
 ORIENTATION_RATIO = 4
 """In place of MIN_RATIO, as the other orientation must also fail to show the allele."""
 CONFIRMING_LOG_P = np.log(0.001)
@@ -78,6 +80,9 @@ def read_evidence(fit: Fit, context: CallingContext, observations: pd.DataFrame,
     if not parts:
         return pd.DataFrame(dict.fromkeys(COLUMNS, np.nan) | dict.fromkeys(REASONS, False), observations.index)
     evidence = pd.concat(parts).loc[observations.index]
+    # A palindrome folds in every library, so where one shows it for sure, a few clips are enough in the others.
+    folds_here = evidence["fold_back"].groupby(observations["site"]).transform("any")
+    evidence["fold_back"] = evidence["fold_back"] | (evidence.pop("is_folded") & folds_here)
     clipped = observations[evidence["read_end"] | evidence["near_clip"]]
     evidence.loc[_beside_long_allele(clipped, observations, context.min_qval), ["read_end", "near_clip"]] = False
     return evidence
@@ -146,20 +151,22 @@ def _verdicts(rows: pd.DataFrame, traits: Traits, up_to: np.ndarray, usual: np.n
     def is_near(trait: int) -> np.ndarray:
         return np.any([_stands_out(up_to[..., trait, distance], totals) for distance in range(NEAR + 1)], axis=0)
 
-    def has_at_least(trait: int, value: int) -> np.ndarray:
-        return _stands_out(totals - up_to[..., trait, value - 1], totals)
-
+    folded, noisy = totals - up_to[..., kernels.FOLDED, 0], totals - up_to[..., kernels.MISMATCHES, MANY_MISMATCHES - 1]
     ref_length, alt_length = (rows[name].str.len().to_numpy() for name in ("ref", "alt"))
     is_plain = _is_plain(rows)
     is_substitution, is_snv = is_plain & (ref_length == alt_length), ref_length + alt_length == 2
     is_rare = rows["vaf"].to_numpy() < kernels.INHERITED_SHARE
-    is_foreign = has_at_least(kernels.MISMATCHES, MANY_MISMATCHES) | (is_rare & (traits.linked >= MANY_MISMATCHES))
+    is_foreign = _stands_out(noisy, totals) | (is_rare & (traits.linked >= MANY_MISMATCHES))
     # The commonest ends were picked from all that there are.
     clump_fs = MIN_FS + 10 * np.log10(traits.distinct_ends.sum(axis=1).clip(min=1))
     return {
         "read_end": is_snv & is_near(kernels.END_DISTANCE),
         "near_clip": is_snv & is_near(kernels.CLIP_DISTANCE),
-        "fold_back": is_plain & has_at_least(kernels.FOLDED, 1),
+        "fold_back": is_plain & _stands_out(folded, totals, min_share=FOLDED_SHARE),
+        "is_folded": is_plain
+        & _stands_out(
+            np.maximum(folded, up_to[..., kernels.CLIP_DISTANCE, NEAR]), totals, min_share=FOLDED_SHARE, min_fs=0
+        ),
         # A variant can lower the quality of its base, and no base that the pileup counts is misread so often.
         "base_quality": is_substitution & is_rare & is_under(kernels.BASE_QUALITY, QUALITY_DROP, GOOD_QUALITY - 1),
         "mapping_quality": is_substitution & is_under(kernels.MAPPING_QUALITY, MAPPING_DROP),
@@ -189,11 +196,15 @@ def _is_one_sided(damage: Damage, is_sheared: np.ndarray) -> np.ndarray:
 
 
 def _stands_out(
-    marked: np.ndarray, totals: np.ndarray, min_ratio: float = MIN_RATIO, min_fs: float | np.ndarray = MIN_FS
+    marked: np.ndarray,
+    totals: np.ndarray,
+    min_ratio: float = MIN_RATIO,
+    min_fs: float | np.ndarray = MIN_FS,
+    min_share: float = MARKED_SHARE,
 ) -> np.ndarray:
     """The test at the top of this module. Counts are by observation and allele."""
     marked, rest = marked.astype(float), (totals - marked).astype(float)
-    is_large = marked[:, ALT] >= MARKED_SHARE * totals[:, ALT].clip(min=1)
+    is_large = marked[:, ALT] >= min_share * totals[:, ALT].clip(min=1)
     is_large &= marked[:, ALT] * rest.sum(axis=1) >= min_ratio * rest[:, ALT] * marked.sum(axis=1)
     fs = np.zeros(len(marked))
     fs[is_large] = fisher_phred(*(counts[is_large, allele] for allele in (ALT, REF) for counts in (marked, rest)))

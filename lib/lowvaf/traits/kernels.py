@@ -157,6 +157,14 @@ def describe_fragments(
         own[MAPPING_QUALITY] = max(own[MAPPING_QUALITY], reads.mapping_quality[row])
         own[ORIENTATION] = orientation_of(reads, row)
 
+        previous = -RUN_GAP
+        for mismatch in found[bounds[row] : bounds[row + 1]]:
+            if seen[own[ORIENTATION], mismatch]:
+                own[MISMATCHES] = min(own[MISMATCHES] + (mismatch // 4 - previous >= RUN_GAP), LARGEST)
+                previous = mismatch // 4
+
+        # An aligner may force a short fold onto the reference, with mismatches or a gap in place of a clip.
+        is_forced = previous >= 0 or reads.cigar_length[row] > 2
         letters = reads.bases[reads.offset[row] : reads.offset[row] + reads.length[row]]
         for clip, distance, word in (
             (reads.left_clip[row], before, reads.left_clip[row] - FOLD_WORD),
@@ -164,15 +172,9 @@ def describe_fragments(
         ):
             if clip:
                 own[CLIP_DISTANCE] = min(own[CLIP_DISTANCE], distance)
-            if clip >= SHORTEST_FOLD and distance <= FOLD_REACH and len(letters) >= FOLD_WORD:
+            if (clip >= SHORTEST_FOLD or is_forced) and distance <= FOLD_REACH and len(letters) >= FOLD_WORD:
                 start = min(max(word, 0), len(letters) - FOLD_WORD)
                 own[FOLDED] |= _is_of_other_strand(letters[start : start + FOLD_WORD], reference)
-
-        previous = -RUN_GAP
-        for mismatch in found[bounds[row] : bounds[row + 1]]:
-            if seen[own[ORIENTATION], mismatch]:
-                own[MISMATCHES] = min(own[MISMATCHES] + (mismatch // 4 - previous >= RUN_GAP), LARGEST)
-                previous = mismatch // 4
 
 
 @inline_kernel
