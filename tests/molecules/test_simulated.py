@@ -9,7 +9,7 @@ from lowvaf.config.loading import parameters_from
 from lowvaf.counts import CALL_KEY
 from lowvaf.evidence import SUPPORTS
 from lowvaf.molecules.sizes import errors_by_support
-from lowvaf.simulate.counts import simulate_counts
+from lowvaf.toolkit import ModelOptions, Simulation, make_model, simulate_counts, simulate_sites
 
 DESIGN = {"samples": 3, "depth": 1500, "depth_spread": 0, "targets": 2, "target_length": 100, "layout": "paired"}
 DUPLEX = DESIGN | {"umi": {"duplex": True, "reads_per_strand": 2}}
@@ -27,6 +27,16 @@ def test_families_of_simulated_reads_have_the_sizes_and_errors_that_theory_gives
     assert found["errors"].to_numpy() == pytest.approx(expected["errors"], rel=0.35, abs=8)
     rates = found["errors"] / found["depth"]
     assert rates["lone"] > rates["family3"] > 10 * rates["duplex"]
+
+
+def test_faint_variants_among_duplexes_are_not_taken_for_jackpots():
+    design = {"design": "capture", "layout": "paired", "depth_spread": 0, "targets": 50, "target_length": 200}
+    umi, variants = {"duplex": True, "reads_per_strand": 50}, [{"count": 40, "vaf": 0.002}]
+    sites, vaf = simulate_sites(Simulation(seed=8, depth=3001, umi=umi, random_variants=variants, **design))
+    model = make_model(ModelOptions())
+    is_called = model.fit(sites, model.learn(sites)).qval >= model.min_qval
+    assert is_called[(vaf > 0) & (sites.alt_total > 3)].all()
+    assert not is_called[vaf == 0].any()
 
 
 @pytest.fixture(scope="module")

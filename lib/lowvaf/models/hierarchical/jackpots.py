@@ -16,6 +16,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
+from lowvaf.evidence import are_molecules, kinds_along
 from lowvaf.models.hierarchical import priors
 from lowvaf.models.hierarchical.carriers import Libraries
 from lowvaf.models.hierarchical.classes import LIBRARY_CLASSES, Classes
@@ -68,7 +69,9 @@ def learn_jackpots(run: RunWide, sites: Sites, classes: Classes, survey: Survey)
 
     # Elsewhere, outliers must follow the 1 / f of early errors better than any variants do. One library may have any
     # number of variants, but not every library of a run.
-    of_clumps, rivals = np.where(MAY_BE_INFERRED, of_all.jackpots, -np.inf), of_all.faint_variants
+    # With UMIs an early error is one molecule, so clumps of several establish nothing.
+    may_be_inferred = MAY_BE_INFERRED & (not are_molecules(kinds_along(sites.alt)))
+    of_clumps, rivals = np.where(may_be_inferred, of_all.jackpots, -np.inf), of_all.faint_variants
     is_possible = (1 + FAINT_VARIANTS[:, 0]) * np.median(variant) <= priors.MOST_VARIANTS
     # What one library shows is its own. The run's hypothesis must fit most, and gain without the best of them.
     but_the_best = np.sort(of_all.jackpots, axis=1)[:, : max(len(sites.samples) - 1, 1)].sum(axis=1)
