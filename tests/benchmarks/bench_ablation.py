@@ -19,15 +19,15 @@ RUNS = ("plasma", "alone", "all_carry", "time_course", "neighbours", "odd_batch"
 MECHANISMS = {
     "nothing": None,
     "share of carriers": ("priors.RECURRENCE", np.full(3, 1e-30)),
-    "sites that all carry": ("shared.MIN_RATIO", np.inf),
+    "sites that all carry": ("shared.MIN_RATIO", 1e30),
     "rarity of high error rates": ("evidence.log_rarity", lambda fraction, depth: 0 * fraction),
     "bad sites beyond the tail": ("priors.BAD_SITE_SHARE", 0),
     "wider scatter at bad sites": ("priors.BAD_SITE_RATIO", np.inf),
     "bursts": ("evidence.MIN_OTHER_STRAND", 1),
-    "recurrence of bursts": ("priors.BURST_RECURRENCE", 1e-30),
+    "recurrence of bursts": ("priors.BURST_RECURRENCE", 0),
     "jackpots from wild type": ("jackpots._wild_type", lambda sites, survey: sites.depth_total < 0),
     "jackpots from clumps": ("jackpots.MAY_BE_INFERRED", False),
-    "a library's own dispersion": ("dispersion.ODD_LIBRARY_Z", np.inf),
+    "a library's own dispersion": ("dispersion.ODD_LIBRARY_MARGIN", 0),
     "learnt density of variants": ("learning.variant_density", lambda run, *_: run.assumed_variant),
     "unlisted indels": ("rates.Pools.with_unlisted_indels", lambda pools: pools),
 }

@@ -284,3 +284,10 @@ def test_three_duplex_molecules_make_a_call_where_errors_are_all_but_absent():
     sites = replace(sites, **as_duplexes)
     sites.alt[5, 0, 7] = 3
     assert np.argwhere(called(sites)).tolist() == [[5, 0]]
+
+
+def test_one_library_that_is_low_at_an_ordinary_site_makes_no_carriers_of_the_rest():
+    sites, _ = simulate(samples=48, depth=600_000)
+    rows = np.argsort(sites.alt_total.sum(axis=1))[len(sites) // 2 :: 40]
+    sites.alt[rows, 0] //= 20
+    assert not called(sites).any()

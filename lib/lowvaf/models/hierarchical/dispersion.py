@@ -12,11 +12,12 @@ from lowvaf.models.hierarchical.likelihood import TINY
 MOST_OBSERVATIONS = 150_000
 LARGEST_Z = 3.0
 """No count pulls harder than one this many standard deviations out, so that a single site cannot widen a library."""
-ODD_LIBRARY_Z, BULK_Z = 4.0, 2.0
-"""A library has dispersions of its own in a class whose variance is so many standard errors above the run's. In some
-class that must hold with no count pulling harder than one at BULK_Z: damage widens the bulk of the counts, and variants
-only add a few high ones."""
-ODD_LIBRARY_SD = 1.0
+ODD_LIBRARY_Z, ODD_CLASS_Z, BULK_Z = 3.0, 5.0, 2.0
+"""A library has dispersions of its own if two of its classes vary by so many standard errors more than the run's. One
+class needs more, with no count pulling harder than one at BULK_Z: damage widens the bulk of a class's counts, while a
+tumour's variants only add a few high ones."""
+ODD_LIBRARY_SD, ODD_LIBRARY_MARGIN = 1.0, 1.5
+"""The prior SD of such a library's own estimate, and a factor on its excess: its largest counts were left out."""
 
 
 def dispersions(
@@ -85,15 +86,16 @@ def _by_library(information: np.ndarray, scores: np.ndarray, of_molecules: bool)
             information[~is_odd].sum(axis=0), score[~is_odd].sum(axis=0), priors.DISPERSIONS, priors.DISPERSION_SD
         )
         error = np.sqrt(np.diagonal(information, axis1=2, axis2=3) + TINY)
-        of_all, of_bulk = ((np.moveaxis(scores, 2, 0) - information @ usual) / error).max(axis=3) > ODD_LIBRARY_Z
-        is_odd = of_all & of_bulk.any(axis=0)
+        of_all, of_bulk = ((np.moveaxis(scores, 2, 0) - information @ usual) / error).max(axis=3)
+        is_odd = (of_bulk > ODD_CLASS_Z) | ((of_all > ODD_LIBRARY_Z).sum(axis=0) > 1)
     if of_molecules:
         # UMIs merge the copies that make clumps, so here the doubt goes the other way: three errors off, not one on.
         error = (information[~is_odd].sum(axis=0)[0, 0] + priors.DISPERSION_SD**-2) ** -0.5
         usual[0] = max(usual[0] - 3 * error, priors.MOLECULE_CLUMPING)
     estimate = np.tile(usual, (*is_odd.shape, 1))
     for place in zip(*np.nonzero(is_odd), strict=True):
-        estimate[place] = np.maximum(_solve(information[place], score[place], usual, ODD_LIBRARY_SD), usual)
+        own = _solve(information[place], score[place], usual, ODD_LIBRARY_SD)
+        estimate[place] += ODD_LIBRARY_MARGIN * np.maximum(own - usual, 0)
     return np.moveaxis(estimate, -1, 0)
 
 

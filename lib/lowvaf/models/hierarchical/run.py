@@ -103,7 +103,7 @@ def fit_blocks(run: RunWide, sites: Sites, classes: Classes) -> Iterator[Block]:
         rows = slice(start, start + step)
         part, alt, depth = classes.take(rows), evidence_first(sites.alt[rows]), evidence_first(sites.depth[rows])
         # No sequencer makes a long indel on one strand, but an aligner may see it from one side only.
-        burst = np.where(part.is_indel_of(5)[:, None], TINY, run.burst)
+        burst = np.where(part.is_indel_of(5)[:, None], TINY, run.burst).astype(np.float32)
         fit = SiteFit.start(
             run.null_of(part),
             alt,

@@ -130,6 +130,11 @@ class SiteFit:
         self.weight[:] = weight
         return change
 
+    @property
+    def has_burst(self) -> np.ndarray:
+        """By site, whether some library is likely to have one."""
+        return (self.null.burst - self.burst).max(axis=1) > priors.BURST_RECURRENCE / 3
+
     def may_have_outliers(self) -> np.ndarray:
         """The sites where some library is not like the cleanest. At the others there is nothing to iterate."""
         count, typical = self.alt.sum(axis=0), (self.depth * self.null.rate).sum(axis=0) + TINY
@@ -147,8 +152,11 @@ def _upper_bound(null: Null, mean: np.ndarray, z: float) -> np.ndarray:
 def _like_the_cleanest(
     null: Null, count: np.ndarray, typical: np.ndarray, usable: np.ndarray, control: np.ndarray
 ) -> np.ndarray:
-    """The libraries that could have the rate of the cleanest one, or of the controls: all others may be carriers."""
-    ceiling = np.where(usable, _upper_bound(null, count + 1, START_Z + 1) / typical, np.inf).min(axis=1, keepdims=True)
+    """The libraries that could have the rate of the cleanest tenth, or of the controls: all others may be carriers."""
+    ceilings = np.sort(np.where(usable, _upper_bound(null, count + 1, START_Z + 1) / typical, np.inf), axis=1)
+    tenth = np.take_along_axis(ceilings, usable.sum(axis=1, keepdims=True) // 10, axis=1)
+    # One library can be low by chance. It counts alone only where the rest are too high for an ordinary site.
+    ceiling = np.maximum(ceilings[:, :1], np.minimum(tenth, priors.BAD_SITE_RATIO))
     if control.any():
         seen, due = ((values * (usable & control)).sum(axis=1, keepdims=True) for values in (count, typical))
         ceiling = np.minimum(ceiling, (seen + START_Z * np.sqrt(seen) + START_Z) / (due + TINY))
