@@ -156,6 +156,8 @@ def typed(text, shared, reference, folder):
         ("Gene,Note,Protein change\nTP53,exon 7,p.R248Q\n", [(7577538, "C", "T")]),
         ("ENST00000269305:c.743G>A (p.R248Q)", [(7577538, "C", "T")]),
         ("TP53\tR248Q, R213X", [(7577538, "C", "T"), (7578212, "G", "A")]),
+        ("TP53_R248Q/W\nTP53-R213*", [(7577538, "C", "T"), (7577539, "G", "A"), (7578212, "G", "A")]),
+        ("Gene,Variant,Note\nTP53,R248Q,common in colon\n", [(7577538, "C", "T")]),
         ("TP53 R249S", [(7577534, "C", "A"), (7577534, "C", "G")]),
         ("TP53 R248*", [(7577537, "CCG", "TCA"), (7577538, "CG", "TA")]),
         (

@@ -34,19 +34,36 @@ def read_hotspots(path: Path, genome: Genome, annotation: Path | None) -> pd.Dat
         rows = [_ion_row(line, f"{path}, line {n}") for n, line in lines.items() if not line.startswith("track")]
         return pd.DataFrame(rows, columns=[*SITE_KEY, "name"])
     try:
-        table = read_table(path, WHAT, COLUMNS, ["gene", "protein"])
+        columns = COLUMNS | {"protein": (*COLUMNS["protein"], "variant", "mutation", "alteration", "change")}
+        table = read_table(path, WHAT, columns, ["gene", "protein"])
         gene, protein, coding = (
             table.convert(name, lambda text: text * (text.lower() not in NO_VALUE)) for name in COLUMNS
         )
         lines = dict(zip(table.cells.index, gene + " " + np.where(coding == "", protein, coding), strict=True))
     except NoHeaderError:  # A title or a heading has no number in it.
         lines = dict(itertools.dropwhile(lambda item: not re.search("[0-9]", item[1]), lines.items()))
-    typed = {number: re.findall(r'[^\s,;:|"]+', line.partition("#")[0]) for number, line in lines.items()}
+    typed = {number: _words(line) for number, line in lines.items()}
     if not any(parse_name(word) for words in typed.values() for word in words[1:2]):
         return pd.DataFrame()
     if annotation is None or not isinstance(genome, Reference):
         raise DataError(f"{path} names changes by their genes. To place them, give `annotation` and `reference`.")
     return _place_names({number: words for number, words in typed.items() if words}, path, genome, annotation)
+
+
+def _words(line: str) -> list[str]:
+    """A gene, and then its changes.
+
+    >>> _words("KRAS_G12D/V/G13D"), _words("NKX2-1 p.A339V")
+    (['KRAS', 'G12D', 'G12V', 'G13D'], ['NKX2-1', 'p.A339V'])
+    """
+    words = re.findall(r'[^\s,;:|"]+', line.partition("#")[0])
+    if len(words) == 1:
+        words = re.split(r"[-_](?=[pc]\.|[A-Z][a-z]{0,2}[0-9])", words[0], maxsplit=1)
+    spelt = words[:1]
+    for first, *others in (word.split("/") for word in words[1:]):
+        codon = re.sub(r"(?<=[0-9])[A-Za-z*]+$", "", first)
+        spelt += [first, *(codon + other if re.fullmatch(r"[A-Za-z*]+", other) else other for other in others)]
+    return spelt
 
 
 def _place_names(typed: dict[int, list[str]], path: Path, reference: Reference, annotation: Path) -> pd.DataFrame:
