@@ -193,7 +193,7 @@ def test_a_name_that_many_changes_share_is_untested(shared, reference, tmp_path)
         ("TP53 c.743C>A", "has G there, not C"),
         ("TP53 c.743+1G>A", "no such position"),
         ("KRAS G12D", "no coding gene KRAS"),
-        ("TP53 R248Q/W", "Expected a gene and a change"),
+        ("TP53 R248Q or W", "Expected a gene and a change"),
         ("TP53", "Expected a gene and a change"),
     ],
 )

@@ -174,10 +174,11 @@ def test_a_vcf_matches_an_indel_however_its_record_spells_it(tmp_path, indexed):
     "saved_as",
     [
         lambda text: text.replace("chr1", "NC_000001.10"),
+        lambda text: text.replace("##contig=<ID=chr1>\n", "").replace("chr1", "NC_000001.10"),
         lambda text: text.replace("\n", "\n\n"),
         lambda text: text.replace("\n", "\r\n") + "\r\n",
     ],
-    ids=["dbSNP's contigs", "empty lines", "CRLF"],
+    ids=["dbSNP's contigs", "those undeclared", "empty lines", "CRLF"],
 )
 def test_a_vcf_to_annotate_with_as_people_have_it(tmp_path, saved_as):
     sites = pd.DataFrame({"chrom": "1", "pos": [10, 20], "ref": ["C", "T"], "alt": ["A", "G"]})

@@ -82,7 +82,7 @@ def read_track(
         _check_contigs(path, entries["chrom"].unique(), names, reference)
         return Track(entries)
     header, _ = read_header(path)
-    declared = list(map(str, header.contigs))
+    declared = list(map(str, header.contigs)) or _contigs_of_records(path)
     _check_contigs(path, declared, names, reference)
     if field is not None and field not in header.info:
         raise DataError(f"{path} declares no INFO field {field}. It has {some(header.info) or 'none'}.")
@@ -106,6 +106,11 @@ def regions_of(sites: pd.DataFrame) -> pd.DataFrame:
         {"chrom": sites["chrom"], "start": sites["pos"] - 1, "end": sites["pos"] + sites["ref"].str.len()}
     )
     return regions.drop_duplicates()
+
+
+def _contigs_of_records(path: Path) -> list[str]:
+    starts = dict.fromkeys(line.partition(b"\t")[0] for line in lines_of(path) if not line.startswith(b"#"))
+    return [name.decode(errors="replace") for name in starts]
 
 
 def _check_contigs(path: Path, listed: Collection[str], names: ContigNames, reference: Reference | None) -> None:
@@ -138,7 +143,7 @@ def _records(path: Path, field: str | None, regions: pd.DataFrame | None) -> pd.
 
 
 def _spellings(contig: str, declared: list[str]) -> list[str]:
-    """What a file may call a contig. It need not declare its own names."""
+    """What a file may call a contig. Its header may list only some of its own."""
     plain = plain_name(contig)
     usual = {contig, plain, f"chr{plain}", *(["M", "chrM"] if plain == "MT" else [])}
     return list(usual.union(name for name in declared if plain_name(name) == plain))
