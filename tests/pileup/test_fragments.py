@@ -46,7 +46,6 @@ def test_fragments_show_what_the_pileup_counts(genome, mates):
 
 def test_reads_come_whole(genome):
     clipped = genome.read(100, "2H7S20M2I9M3S", inserted="ACGTNCGTTGGA", quality=list(range(41)))
-    clipped.set_tags([("XB", [1, 2, 300]), ("SA", "12,5,+,9M,60,0;1,201,-,4H3S10M2D5M26S,60,2;")])
     bam = genome.bam([*genome.pair(clipped, genome.read(120, "40M")), genome.read(125, "9M", flag=0x100)])
     both, second = fragments_in(genome, bam, [("1", 90, 130), ("1", 150, 151)])
     with pysam.AlignmentFile(bam) as file:
@@ -56,7 +55,6 @@ def test_reads_come_whole(genome):
             assert both.qualities[within].tolist() == list(read.query_qualities)
             cigar = both.cigar[both.cigar_offset[row] :][: both.cigar_length[row]]
             assert list(zip(cigar & 15, cigar >> 4, strict=True)) == read.cigartuples
-    assert both.split.tolist() == [[200, 217, 1, 7], [-1] * 4]
     assert (both.mate.tolist(), both.size, both.is_top.tolist()) == ([1, 0], 1, [True, True])
     assert (both.left_clip[0], both.right_clip[0], both.left.tolist(), both.right.tolist()) == (
         7,

@@ -6,15 +6,12 @@ from lowvaf.compiled import inline_kernel
 from lowvaf.pileup import records as bam
 from lowvaf.pileup.layout import LETTERS
 from lowvaf.pileup.primers import fragment_ends, masked
-from lowvaf.pileup.records import USES_READ, USES_REFERENCE, copy, is_prefix, read_at, soft_clips
-from lowvaf.pileup.tags import SPLIT, ZERO, family_of, find_tag, hash_fragment, hash_name
+from lowvaf.pileup.records import USES_READ, USES_REFERENCE, copy, read_at, soft_clips
+from lowvaf.pileup.tags import family_of, hash_fragment, hash_name
 from lowvaf.raw import int32_at, uint16_at
 
 ABSENT, IN_DELETION = -1, -2
-COMMA, SEMICOLON, MINUS = b",;-"
 LETTER_PAIRS = np.array([[first, second] for first in LETTERS for second in LETTERS], np.uint8).view("<u2")[:, 0].copy()
-OPERATION_OF = np.array([b"MIDNSHP=X".find(letter) for letter in range(256)])
-HARD_CLIP = 5
 
 
 def find_mates(data: np.ndarray, listed: np.ndarray, reach: int) -> np.ndarray:
@@ -62,16 +59,16 @@ def _hash_fragments(data: np.ndarray, listed: np.ndarray, hashes: np.ndarray) ->
 
 
 def decode(
-    data: np.ndarray, listed: np.ndarray, left: np.ndarray, right: np.ndarray, contig: np.ndarray, is_consensus: bool
+    data: np.ndarray, listed: np.ndarray, left: np.ndarray, right: np.ndarray, is_consensus: bool
 ) -> tuple[np.ndarray, ...]:
     """The fields of Fragments from `start` to `cigar_length` as rows of one table, then each of the others."""
     table, family = np.empty((16, len(listed)), np.int64), np.tile([1, 0], (len(listed), 1))
     letters, operations = _describe(data, listed, left, right, table)
     # Two spare bases let an index of -1 or -2 be looked up where there are no reads.
     bases, qualities = np.zeros((2, letters + 2), np.uint8)
-    cigar, split = np.empty(operations, np.int64), np.full((len(listed), 4), -1)
-    _spell_out(data, listed, table, contig, is_consensus, family, split, bases.view("<u2"), qualities, cigar)
-    return table, family, split, bases, qualities, cigar
+    cigar = np.empty(operations, np.int64)
+    _spell_out(data, listed, table, is_consensus, family, bases.view("<u2"), qualities, cigar)
+    return table, family, bases, qualities, cigar
 
 
 @inline_kernel
@@ -101,10 +98,8 @@ def _spell_out(
     data: np.ndarray,
     listed: np.ndarray,
     table: np.ndarray,
-    contig: np.ndarray,
     is_consensus: bool,
     family: np.ndarray,
-    split: np.ndarray,
     pairs: np.ndarray,
     qualities: np.ndarray,
     cigar: np.ndarray,
@@ -120,33 +115,6 @@ def _spell_out(
             cigar[table[14, row] + index] = int32_at(data, read.cigar + 4 * index) & 0xFFFFFFFF
         if is_consensus:
             family[row, 0], family[row, 1] = family_of(data, at)
-        if read.kinds & (1 << bam.SOFT_CLIP | 1 << HARD_CLIP):
-            start, stop = find_tag(data, at, SPLIT)
-            _read_split(data[start:stop], contig, split[row])
-
-
-@inline_kernel
-def _read_split(text: np.ndarray, contig: np.ndarray, split: np.ndarray) -> None:
-    """An SA tag lists `contig,position,strand,CIGAR,mapping quality,edits;`. `contig` ends in its comma."""
-    at = 0
-    while at + len(contig) < len(text) and not is_prefix(contig, text[at:]):
-        while at < len(text) and text[at] != SEMICOLON:
-            at += 1
-        at += 1
-    field = number = 0
-    for letter in text[at + len(contig) :]:
-        if ZERO <= letter <= ZERO + 9:
-            number = 10 * number + letter - ZERO
-            continue
-        if field == 0:
-            split[0], split[1], split[3] = number - 1, number - 1, 0
-        elif field == 1 and letter != COMMA:
-            split[2] = letter == MINUS
-        elif field == 2 and OPERATION_OF[letter] >= 0:
-            kind = OPERATION_OF[letter]
-            split[3] += number * (split[0] == split[1] and kind in (bam.SOFT_CLIP, HARD_CLIP))
-            split[1] += number * (USES_REFERENCE >> kind & 1)
-        field, number = field + (letter == COMMA), 0
 
 
 @inline_kernel

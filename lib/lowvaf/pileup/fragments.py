@@ -53,8 +53,6 @@ class Fragments(NamedTuple):
     cigar_length: np.ndarray
     family: np.ndarray
     """Two columns: the reads behind a consensus, from each strand of the molecule. 1 and 0 without UMIs."""
-    split: np.ndarray
-    """Four columns: start, end, is reverse and leading clip of the first part of this contig in the SA tag; or -1."""
     bases: np.ndarray
     """Letters of all reads end to end, soft clips included. `=` is the reference base."""
     qualities: np.ndarray
@@ -133,11 +131,10 @@ def fragments_at(
             rows, masks = np.flatnonzero(chroms == chrom), primers_of(primers, chrom)
             groups = _nearby(rows[np.argsort(starts[rows], kind="stable")], starts, ends)
             stretches = np.array([(starts[group[0]], ends[group].max()) for group in groups])
-            name = alignment.contig_names[alignment.contigs[chrom]] if chrom in alignment.contigs else ""
             batches = _reads_in(reader, chrom, stretches, np.array([shares[group].max() for group in groups]))
             for group, batch in zip(groups, batches, strict=True):
                 draws = decoding.draws(*batch) if shares[group].min() < 1 else 0
-                reads = _decoded(batch, masks, name, options.mates == "merge", alignment.is_consensus)
+                reads = _decoded(batch, masks, options.mates == "merge", alignment.is_consensus)
                 for row in group:
                     inside = (reads.start < ends[row]) & (reads.end > starts[row]) & (draws < shares[row])
                     yield row, reads if inside.all() else reads.take(inside)
@@ -151,7 +148,7 @@ def unmapped_mates(alignment: Alignment, chrom: str, start: int, end: int, scrat
         for data, listed in reader.batches(chrom, *window[["start", "end"]].to_numpy(np.int64).T.copy()):
             _, first, _, fate = listed.T
             held.add(data, listed[(fate == records.FATES.index("unmapped")) & (start <= first) & (first < end)])
-    reads = _decoded(held.batch(), primers_of(None, chrom), "", False, False)
+    reads = _decoded(held.batch(), primers_of(None, chrom), False, False)
     letters = [reads.bases[at : at + size].tobytes() for at, size in zip(reads.offset, reads.length, strict=True)]
     faces = reads.is_reverse != (reads.flag & records.MATE_REVERSE != 0)
     return [one if facing else one[::-1].translate(COMPLEMENT) for one, facing in zip(letters, faces, strict=True)]
@@ -185,14 +182,11 @@ def _reads_in(reader: Reader, chrom: str, stretches: np.ndarray, shares: np.ndar
         yield data, listed[(listed[:, records.START] < end) & (listed[:, records.END] > start)]
 
 
-def _decoded(
-    batch: Batch, primers: tuple[np.ndarray, np.ndarray], contig: str, merge_mates: bool, is_consensus: bool
-) -> Fragments:
+def _decoded(batch: Batch, primers: tuple[np.ndarray, np.ndarray], merge_mates: bool, is_consensus: bool) -> Fragments:
     data, listed = batch
     mate = decoding.find_mates(data, listed, 1 << 31) if merge_mates else np.full(len(listed), -1)
-    name = np.frombuffer(bytearray(contig + ",", "utf-8"), np.uint8)
-    table, family, split, *flat = decoding.decode(data, listed, *primers, name, is_consensus)
-    return Fragments(_numbered(mate), mate, *table, family, split, *flat)  # type: ignore[call-arg]
+    table, family, *flat = decoding.decode(data, listed, *primers, is_consensus)
+    return Fragments(_numbered(mate), mate, *table, family, *flat)  # type: ignore[call-arg]
 
 
 def _numbered(mate: np.ndarray) -> np.ndarray:

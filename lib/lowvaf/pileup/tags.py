@@ -11,7 +11,7 @@ def tag_code(name: str) -> int:
     return int.from_bytes(name.encode(), "little")
 
 
-READ_GROUP, SPLIT, FAMILY_SIZE, TOP_SIZE, BOTTOM_SIZE = map(tag_code, ("RG", "SA", "cD", "aD", "bD"))
+READ_GROUP, FAMILY_SIZE, TOP_SIZE, BOTTOM_SIZE = map(tag_code, ("RG", "cD", "aD", "bD"))
 TEXT, HEX, ARRAY, SIGNED_BYTE, COLON, ZERO = b"ZHBc:0"
 VALUE_SIZES = np.zeros(256, np.int64)
 VALUE_SIZES[list(b"AcCsSiIf")] = 1, 1, 1, 2, 2, 4, 4, 4
