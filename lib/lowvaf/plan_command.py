@@ -57,7 +57,7 @@ def plan(
 
     from lowvaf.planning import Plan
 
-    given = {"error_rate": error_rate, "samples": samples, "known": known, "input_ng": input_ng}
+    given: dict[str, object] = {"error_rate": error_rate, "samples": samples, "known": known, "input_ng": input_ng}
     given |= {"umi": umi, "conversion": conversion}
     try:
         design = Plan.model_validate(given | {"dispersion": dispersion, "panel_size": panel_size, "method": method})

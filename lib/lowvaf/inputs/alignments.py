@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import pysam
 
@@ -56,7 +57,7 @@ class Header:
 
 
 @contextmanager
-def _open(path: Path, options: list[bytes] | None = None) -> Iterator[pysam.AlignmentFile]:
+def _open(path: Path, options: Any = None) -> Iterator[pysam.AlignmentFile]:
     """By descriptor, since htslib would load any index beside a path, and a damaged one can crash it."""
     with path.open("rb") as file, pysam.AlignmentFile(file.fileno(), check_sq=False, format_options=options) as reads:
         yield reads

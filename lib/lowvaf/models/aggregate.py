@@ -69,11 +69,13 @@ class Aggregate(Model):
             qval[observations], log_p[observations] = self.score(
                 null[observations[0]], sites.alt[observations], sites.depth[observations]
             )
+        error_rate, dispersion = (np.broadcast_to(x[:, None], shape) for x in rate_and_dispersion(errors, pooled))
         return Fit(
             sites,
             qval,
             log_p,
-            *(np.broadcast_to(values[:, None], shape) for values in rate_and_dispersion(errors, pooled)),
+            error_rate,
+            dispersion,
             inverted=np.zeros(shape, bool),
             null=np.broadcast_to(null[:, None], (*shape, null.shape[1])),
         )

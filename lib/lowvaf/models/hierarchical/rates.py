@@ -1,7 +1,7 @@
 """Learn the typical error rate of each class of site, the spread around it, and each library's factors."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln, ndtr
@@ -42,10 +42,10 @@ class Pools(NamedTuple):
     sites: np.ndarray
     """How many sites the row stands for."""
 
-    def take(self, rows: np.ndarray) -> Self:
-        return self._make(values[rows] for values in self)
+    def take(self, rows: np.ndarray) -> "Pools":
+        return Pools(*(values[rows] for values in self))
 
-    def with_unlisted_indels(self) -> Self:
+    def with_unlisted_indels(self) -> "Pools":
         is_snv = self.change < FIRST_INDEL
         if not is_snv.any():
             return self
@@ -53,7 +53,7 @@ class Pools(NamedTuple):
         change, setting = np.nonzero(unlisted)
         exposure = np.tile(self.exposure[is_snv].mean(axis=0), (len(change), 1))
         more = 0 * exposure, exposure, change, setting, unlisted[change, setting]
-        return self._make(map(np.concatenate, zip(self, more, strict=True)))
+        return Pools(*map(np.concatenate, zip(self, more, strict=True)))
 
 
 def starting_rates(kinds: int) -> np.ndarray:

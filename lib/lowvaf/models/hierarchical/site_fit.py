@@ -167,4 +167,4 @@ def _like_the_median(null: Null, alt: np.ndarray, depth: np.ndarray, usable: np.
     """The libraries that stand out on no kind of evidence. Errors on one kind can hide carriers in the totals."""
     typical = depth * null.rate + TINY
     median = np.ma.median(np.ma.array(alt / typical, mask=~usable | (depth == 0)), axis=2, keepdims=True).filled(1)
-    return (alt <= _upper_bound(null, np.maximum(median, 1) * typical, START_Z + 1)).all(axis=0)
+    return np.all(alt <= _upper_bound(null, np.maximum(median, 1) * typical, START_Z + 1), axis=0)
