@@ -109,6 +109,11 @@ def faintly_hypermutated(rng):
     return run
 
 
+def faint_in_consensus(rng):
+    """Consensus reads with almost no errors, and 100 variants at one faint fraction."""
+    return run_of(rng, 24, 1500, 3000, noise=0.002).scatter(100, 2e-3, 2.001e-3)
+
+
 def control_with_clones(rng):
     """Two of the eight controls have a blood clone, at the fractions of the others' variants."""
     run = run_of(rng, 24, 1500, 10_000)
@@ -142,7 +147,7 @@ def no_variants(rng):
 
 def kinds():
     further = [all_carry_narrow, one_blank, remission, pair, hotspot_panel, shallow, subclonal, faintly_hypermutated]
-    further += [control_with_clones, damaged_and_scored, damaged_control, no_variants]
+    further += [faint_in_consensus, control_with_clones, damaged_and_scored, damaged_control, no_variants]
     return script("runs").RUNS | {design.__name__: design for design in further}
 
 
