@@ -16,7 +16,7 @@ from lowvaf.molecules.templates import (
 from lowvaf.molecules.voting import FOLLOWING, STRAND, Ballots, empty_ballots, vote
 from lowvaf.pileup import records as bam
 from lowvaf.pileup.reader import Batch
-from lowvaf.pileup.tags import BOTTOM_SIZE, SPLIT, TOP_SIZE, find_tag
+from lowvaf.pileup.tags import BOTTOM_SIZE, TOP_SIZE
 from lowvaf.raw import int32_at, uint16_at
 
 HEAD, NAME, OUTER_END = 0, 2, 3
@@ -142,12 +142,6 @@ def _write_read(
     at += stop - first + 1 >> 1
     bam.copy(ballots.qualities[0, first:stop], record[at:])
     at += stop - first
-    # An SA tag counts its clips from the read's first base.
-    if read.kinds & 1 << bam.SOFT_CLIP and not first:
-        tag, tag_end = find_tag(data, source, SPLIT)
-        if tag:
-            bam.copy(data[tag - 3 : tag_end + 1], record[at:])
-            at += tag_end + 4 - tag
     return at, start, end
 
 

@@ -101,12 +101,8 @@ def _starting_run(sites: Sites) -> RunWide:
 
 
 def _learn_errors(run: RunWide, sites: Sites, classes: Classes, survey: Survey) -> None:
-    alt, depth, plain, is_outlier = (
-        evidence_first(sites.alt),
-        evidence_first(sites.depth),
-        survey.weight,
-        survey.is_outlier,
-    )
+    alt, depth = evidence_first(sites.alt), evidence_first(sites.depth)
+    plain, is_outlier = survey.weight, survey.is_outlier
     if not sites.complete:
         # A sample with most of a listed allele's reads is likely why it was listed.
         count = alt.sum(axis=0)

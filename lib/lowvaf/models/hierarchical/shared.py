@@ -38,8 +38,8 @@ def judge_shared(fit: SiteFit) -> tuple[np.ndarray, int]:
         return undecided, 0
     part = fit.take(rows)
     log_factor, log_bad_site = _weigh_pool(part, pooled[rows])
-    has_burst = part.has_burst
-    doubt = np.where(has_burst, 1, expit(log_bad_site - _log_odds_of_carriers(part, pooled[rows], showing[rows])))
+    log_odds = _log_odds_of_carriers(part, pooled[rows], showing[rows]) - log_bad_site
+    doubt = np.where(part.has_burst, 1, expit(-log_odds))
     carried = doubt < DOUBT
     undecided[rows] = pooled[rows] & (~carried & ((log_factor > VARIANT_LIKE) | (doubt < 0.5)))[:, None]
     rows = rows[carried]
