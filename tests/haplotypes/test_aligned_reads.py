@@ -60,7 +60,13 @@ MIXTURES = {name: [([one], 0.25)] for name, one in ALONE.items()} | {
     "every_molecule": [([event("duplication", 90, 640)], 1.0)],
 }
 """For each sample, the events of each kind of molecule, and its share."""
-MUTATED_COPY = applied(event("duplication", 66, 730), snv(790))
+SEGMENT = event("duplication", 66, 730)
+COPIES = {"first_copy": (789, 0), "second_copy": (738, 1), "mid_copy": (760, 0), "at_the_junction": (792, 0)}
+"""Where an SNV lies in the duplicated segment, and in which copy."""
+
+
+def duplicated(at, copy):
+    return Event(at + 66 * copy, at + 66 * copy + 1, snv(at).new).applied(applied(SEGMENT))
 
 
 def library(rng, haplotypes, mean=220):
@@ -79,11 +85,12 @@ def folder(tmp_path_factory):
     samples = {
         name: library(rng, [(applied(*events), share) for events, share in mix]) for name, mix in MIXTURES.items()
     }
-    samples["mutated_copy"] = library(rng, [(MUTATED_COPY, 0.25)])
+    samples |= {name: library(rng, [(duplicated(*place), 0.25)]) for name, place in COPIES.items()}
     samples["adapters"] = [ADAPTER[::-1] + molecule + ADAPTER for molecule in library(rng, [], 100)]
     sheet = [(name, *write_pairs(rng, molecules, 150, folder / name)) for name, molecules in samples.items()]
     pd.DataFrame(sheet, columns=["sample", "path", "path2"]).to_csv(folder / "samples.csv", index=False)
-    listed = [("1", *spelling(one)) for one in (ALONE["duplication_250"], CODON, snv(700), event("deletion", 80, 610))]
+    known = ALONE["duplication_250"], CODON, snv(700), snv(792), event("deletion", 80, 610)
+    listed = [("1", *spelling(one)) for one in known]
     pd.DataFrame(listed, columns=["chrom", "pos", "ref", "alt"]).to_csv(folder / "known.csv", index=False)
     return folder
 
@@ -121,9 +128,17 @@ def test_each_event_is_one_call_at_its_fraction_and_leaves_no_piece(out, sample)
     assert rows_of(out, "candidates", sample).drop(calls.index)["alt_count"].le(4).all()
 
 
-def test_a_duplication_is_spelt_with_the_change_in_one_of_its_copies(out):
-    ((pos, ref, alt),) = rows_of(out, "calls", "mutated_copy").index
-    assert applied(Event(pos - 1, pos - 1 + len(ref), alt.encode())) == MUTATED_COPY
+@pytest.mark.parametrize("sample", ["first_copy", "second_copy", "mid_copy"])
+def test_an_snv_in_one_copy_of_a_duplication_is_a_call_of_its_own(out, sample):
+    calls = rows_of(out, "calls", sample)
+    assert set(calls.index) == {spelling(SEGMENT), spelling(snv(COPIES[sample][0]))}
+    assert calls.loc[spelling(SEGMENT), "vaf"] == pytest.approx(0.25, abs=0.05)
+
+
+def test_an_snv_at_a_duplications_junction_is_a_part_of_it_and_if_known_names_it(out):
+    ((pos, ref, alt),) = rows_of(out, "calls", "at_the_junction").index
+    assert applied(Event(pos - 1, pos - 1 + len(ref), alt.encode())) == duplicated(*COPIES["at_the_junction"])
+    assert rows_of(out, "known", "at_the_junction").loc[spelling(snv(792)), "linked"] == f"{pos}:{ref}>{alt}"
 
 
 def test_adapters_are_no_allele(out):

@@ -114,6 +114,16 @@ def test_snvs_are_joined_by_the_rarer_one_even_across_regions(genome, monkeypatc
     assert not counted(genome.count(reads + [second] * 8, targets="1:301-600"))
 
 
+@pytest.mark.parametrize("positions", [(549, 550), (548, 550), (548, 549, 550), (599, 600)])
+def test_a_substitution_across_the_edge_of_a_target_is_whole(genome, positions):
+    reads = [genome.read(520, "100M", edits=changed(*positions))] * 30 + [genome.read(520, "100M")] * 70
+    counts = genome.count(reads, targets="1:551-600")
+    start, end = positions[0], positions[-1] + 1
+    new = "".join(changed(*positions).get(at, SEQUENCE[at]) for at in range(start, end))
+    assert counted(counts) == {spelling(start, end, new): (30, 100)}
+    assert without_pieces(counts)["bases"].sel(base=list("ACGT")).sum("evidence").astype(bool).sum() == 50
+
+
 def test_errors_beside_an_inherited_snv_make_no_haplotype(genome):
     both, inherited = (genome.read(500, "100M", edits=changed(*positions)) for positions in ((550, 551), (550,)))
     counts = genome.count([both] * 50, [both] * 4 + [inherited] * 2000, targets="1:501-600")
@@ -150,6 +160,13 @@ def test_primer_dimers_and_concatemers_are_no_allele(genome):
     concatemers = [genome.read(590, "60M40S", inserted=SEQUENCE[580:620])] * 20
     counts = genome.count(plain + dimers, plain + concatemers, targets="1:521-630")
     assert {count for sample in (0, 1) for count, _ in counted(counts, sample).values()} == {0}
+
+
+def test_masked_bases_beside_two_primers_do_not_make_their_dimer_an_allele(tmp_path):
+    genome = Genome(tmp_path, {"1": "N" * 500 + SEQUENCE[500:650] + "N" * 550})
+    dimers = [genome.read(500, "26M99D25M60S", inserted=SEQUENCE[:60])] * 20
+    counts = genome.count([genome.read(500, "150M")] * 100 + dimers, targets="1:521-630")
+    assert {count for count, _ in counted(counts).values()} == {0}
 
 
 def test_a_known_allele_that_no_read_could_show_is_not_ruled_out(genome):

@@ -14,13 +14,14 @@ import pytest
 
 from lowvaf import DataError, LowvafError, ParameterError
 from lowvaf.config.parameters import ClusterOptions
+from lowvaf.outputs.tables import read_table
 from lowvaf.runner.cache import code_key
 from lowvaf.runner.cluster import job_cluster
 from lowvaf.runner.progress import Progress
 from lowvaf.runner.report import report_on
 from lowvaf.runner.workers import Workers
 from tests.report.runs import light_notebooks
-from tests.runner.lab import COMMAND, Lab, members, records, wait_until
+from tests.runner.lab import COMMAND, Lab, cells, members, records, wait_until
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 JOB_OPTIONS = {"scheduler_options": {"host": "127.0.0.1"}, "worker_extra_args": LOOPBACK}
@@ -67,6 +68,13 @@ def test_a_scheduler_gives_a_local_runs_results_through_the_loss_of_a_worker(lab
         assert rescue.result()[0] == -signal.SIGKILL
     assert f"Waiting for workers to join the Dask scheduler at {address}" in capsys.readouterr().err
     assert records(lab.call("undisturbed", scheduler=address)) == lab.local
+
+    long_deletions = [{"count": 3, "vaf": 0.3, "kind": "deletion", "length": 15}]
+    tagged = Lab(lab.folder / "umis", depth=150, umi={"length": 6, "duplex": True}, random_variants=long_deletions)
+    local, remote = tagged.call("local"), tagged.call("remote", scheduler=address)
+    assert records(remote) == records(local) and cells(tagged.truth) <= cells(read_table(remote / "calls.tsv"))
+    said = capsys.readouterr().err
+    assert [said.count(step) >= 2 for step in ("Finding molecules", "Realigning reads")] == [True, True]
 
     content = lab.bams[0].read_bytes()
     (damaged := lab.folder / "damaged.bam").write_bytes(content[:9000] + bytes(9) + content[9009:])

@@ -12,6 +12,9 @@ from lowvaf.counts import SITE_KEY, is_snv
 from lowvaf.evidence import are_molecules, kinds_along
 from lowvaf.models.base import Fit
 
+LONG_INSERTION = 10
+"""Over this length, an insertion may be a copy of the bases beside it, with a change of its own."""
+
 
 def known_sites(fit: Fit, known: pd.DataFrame) -> pd.DataFrame:
     """The `name` and `site` of each `variant` (its row of `known`) that the fit holds, in the order of the sites."""
@@ -79,11 +82,14 @@ def _within_calls(table: pd.DataFrame, candidates: pd.DataFrame) -> np.ndarray:
     within = np.full(len(table), "", dtype=object)
     site, column, chrom, pos, ref, alt = (table[name].to_numpy() for name in ("site", "column", *SITE_KEY))
     for call in reaching_threshold(candidates[~is_snv(candidates)]).itertuples():
-        near = np.flatnonzero((column == call.column) & (call.pos - 1 <= pos) & (pos <= call.end) & (site != call.site))
-        for row in near[chrom[near] == call.chrom]:
-            at, growth = pos[row] - call.pos, len(call.alt) - len(call.ref)
+        growth = len(call.alt) - len(call.ref)
+        # A duplication with an SNV in one copy is one insertion, whose repeat stops just short of that SNV.
+        may_be_copy = growth > LONG_INSERTION
+        near = np.flatnonzero((column == call.column) & (call.pos - 1 <= pos) & (pos <= call.end + may_be_copy))
+        for row in near[(chrom[near] == call.chrom) & (site[near] != call.site)]:
+            at = pos[row] - call.pos
             if len(ref[row]) == len(alt[row]):
-                is_part = call.linked and any(
+                is_part = (call.linked or may_be_copy) and any(
                     start >= 0 and call.alt.startswith(alt[row], start) for start in (at, at + growth)
                 )
             else:

@@ -1,9 +1,9 @@
 """Kernels that compare reads with the reference and with a haplotype.
 
 A read has been placed already, so it can lie on only a few diagonals of a haplotype: those of its aligned blocks, and
-the same shifted by the allele's change in length. The alignment is Smith-Waterman over those diagonals alone, at a
-microsecond a read whatever the size of the gap. A gap costs the same at any length, so that the reference explains a
-long allele as well as it can, and only a haplotype with the right junction does better.
+the same shifted by the allele's change in length. The alignment is Smith-Waterman over those diagonals alone, in under
+a microsecond whatever the size of the gap. A gap costs the same at any length, so that the reference explains a long
+allele as well as it can, and only a haplotype with the right junction does better.
 """
 
 import numpy as np
@@ -112,11 +112,12 @@ def align(
             score[path], first[path], began[path] = 0, begin, diagonal[path]
         lead, lead_first, lead_began = 0, begin, diagonal[0]
         placed[SCORE] = CLIP + MISMATCH - 1
-        for index in range(begin, length):
+        index, readable = begin, min(min_quality, UNREADABLE)
+        while index < length:
             base, quality = bases[at + index], qualities[at + index]
             wrong = MISMATCH if quality >= min_quality else POOR_MISMATCH
-            right = MATCH if quality >= min(min_quality, UNREADABLE) else POOR_MISMATCH
-            top, best = -(1 << 30), 0
+            right = MATCH if quality >= readable else POOR_MISMATCH
+            top, second, best = -(1 << 30), -(1 << 30), 0
             for path in range(count):
                 value, place = score[path], diagonal[path] + index
                 if value < lead + GAP:
@@ -125,15 +126,31 @@ def align(
                     value, first[path], began[path] = CLIP, index, diagonal[path]
                 if 0 <= place < len(haplotype) and base != UNKNOWN and haplotype[place] != UNKNOWN:
                     value += right if base == haplotype[place] else wrong
-                score[path] = value
+                score[path], second = value, max(second, min(value, top))
                 if value > top:
                     top, best = value, path
+            index += 1
+            if second < top + GAP and top + GAP > CLIP and diagonal[best] + index >= 0:
+                # The other paths can only branch from the best one now, so nothing changes for as long as it matches.
+                own = slice(at + index, at + length)
+                run = _matching(bases[own], qualities[own], readable, haplotype[diagonal[best] + index :])
+                score[best], top, index = top + run, top + run, index + run
             lead, lead_first, lead_began = top, first[best], began[best]
-            ended = top + (CLIP if index + 1 < length else 0)
+            ended = top + (CLIP if index < length else 0)
             if ended >= placed[SCORE]:
                 placed[SCORE], placed[FIRST] = ended, origin + lead_began + lead_first
-                placed[STOP] = origin + diagonal[best] + index + 1
+                placed[STOP] = origin + diagonal[best] + index
                 placed[FIRST_DIAGONAL], placed[LAST_DIAGONAL] = origin + lead_began, origin + diagonal[best]
+
+
+@inline_kernel
+def _matching(bases: np.ndarray, qualities: np.ndarray, least_quality: int, haplotype: np.ndarray) -> int:
+    """How many bases in a row are readable and the haplotype's."""
+    size = min(len(bases), len(haplotype))
+    for index in range(size):
+        if bases[index] != haplotype[index] or bases[index] == UNKNOWN or qualities[index] < least_quality:
+            return index
+    return size
 
 
 @inline_kernel

@@ -40,7 +40,7 @@ class Assignment:
         wins = {(one, other): self._wins(one, lead) for (one, other), lead in leads.items()}
         errors = {one for one, other in near if self._is_error_of(one, other, wins[one, other], wins[other, one])}
         self.seen = [number for number in self.seen if number not in errors]
-        self.fits = [(gain > 0) & (number in self.seen) for number, gain in enumerate(self.gain)]
+        self.fits = [np.full(len(reads), number in self.seen) for number, reads in enumerate(self.reads)]
         """For each of its reads, whether a haplotype is the best explanation, however narrowly."""
         for one, other in near:
             if other not in errors:
@@ -69,7 +69,7 @@ class Assignment:
     def undecided(self, number: int) -> np.ndarray:
         """For each read, whether it leans to a haplotype, but shows neither it nor a rival."""
         leans = np.zeros(len(self.locus.span), bool)
-        leans[self.reads[number]] = self.gain[number] > 0
+        leans[self.reads[number]] = True
         for other in (number, *self.rivals(number)):
             leans[self.carrying(other)] = False
         return leans
@@ -90,9 +90,8 @@ class Assignment:
 
     def _leads(self, number: int, other: int) -> np.ndarray:
         """By how much each of a haplotype's reads fits it better than another; endless if the read can have both."""
-        reads, gain, theirs = self.reads[number], self.gain[number], np.zeros(len(self.locus.shortfall), np.int64)
-        theirs[self.reads[other]] = self.gain[other]
-        theirs = theirs[reads]
+        reads, gain, row = self.reads[number], self.gain[number], self.reads[other].searchsorted(self.reads[number])
+        theirs = self.gain[other].take(row, mode="clip") * (self.reads[other].take(row, mode="clip") == reads)
         # Two alleles on one read each make up for a different part of what it lacks on the reference.
         is_both = gain + theirs <= self.locus.shortfall[reads]
         compete = ~is_both | self.haplotypes[number].excludes(self.haplotypes[other])

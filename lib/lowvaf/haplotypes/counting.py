@@ -119,10 +119,12 @@ def _is_by_product(assignment: Assignment, number: int, carriers: int) -> bool:
     fragments end.
     """
     haplotype, fragments = assignment.haplotypes[number], assignment.locus.fragments
-    placed = assignment.placed[number][assignment.fits[number]]
-    flanks = haplotype.departs - placed[:, FIRST].min() + placed[:, STOP].max() - haplotype.rejoins - haplotype.growth
     if haplotype.growth < 0:
-        return flanks < TWO_PRIMERS
+        placed, stretch = assignment.placed[number][assignment.fits[number]], assignment.locus.stretch
+        flanks = stretch.between(placed[:, FIRST].min(), haplotype.departs)
+        flanks += stretch.between(haplotype.rejoins, placed[:, STOP].max() - haplotype.growth)
+        # Any bases can be placed on a masked reference.
+        return len(flanks) - flanks.count(b"N") < TWO_PRIMERS
     inside = [
         np.count_nonzero((fragments.left + SHORT < end) & (end < fragments.right - SHORT))
         for end in (haplotype.rejoins, haplotype.departs)

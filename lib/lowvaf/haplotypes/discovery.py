@@ -53,7 +53,7 @@ def find_haplotypes(
     candidates = [Haplotype(allele, locus.stretch) for allele in likely[:MOST_CANDIDATES]]
     carriers = _surviving(locus, candidates)
     return sorted(
-        allele
+        allele if allele in spelt else _as_duplication(allele, locus.stretch, snvs, len(reads))
         for allele, reads in carriers.items()
         if not _is_tiny(allele)
         or len(reads) >= COMMON_TINY_SHARE * depth[allele]
@@ -134,6 +134,21 @@ def _without_neighbours(allele: Allele, stretch: Stretch, snvs: Counter[tuple[in
             allele = stretch.allele(start, stop - size, new[:-size])
         else:
             break
+    return allele
+
+
+def _as_duplication(allele: Allele, stretch: Stretch, snvs: Counter[tuple[int, int]], reads: int) -> Allele:
+    """An insertion as the duplication that it is but for one SNV, if that is far from the junction and in the pileup.
+
+    Such an SNV is where the insertion's repeat stops: just after it in the first copy, or at its anchor in the second.
+    About half of the junction's `reads` are aligned to the other copy, and cannot show it.
+    """
+    new, repeated = allele.alt[1:].encode(), allele.end - allele.pos
+    if allele.is_plain_indel and allele.growth > max(repeated, SHORT):
+        for at, index in ((allele.end, repeated), (allele.pos - 1, len(new) - 1)):
+            pure = stretch.allele(allele.pos, allele.pos, new[:index] + stretch.between(at, at + 1) + new[index + 1 :])
+            if pure.end - pure.pos >= max(allele.growth, repeated + APART + 1) and snvs[at, new[index]] >= reads / 4:
+                return pure
     return allele
 
 

@@ -92,7 +92,7 @@ def _rarer_snvs(
     first, size = links[:, OWNER], piece.matches.shape[1]
     # Codes of one bit each become indices into OBSERVATIONS.
     bases = np.log2(piece.text[links[:, TEXT, None] + np.arange(2)]).astype(np.int64)
-    rarer = _snv_counts(piece, first, bases[:, 0])
+    rarer = _snv_counts(piece, first, np.where(pos[first] == links[:, ANCHOR], bases[:, 0], bases[:, 1]))
     for step in range(1, LINK_REACH + 1):
         second = np.minimum(first + step, len(pos) - 1)
         is_there = (pos[second] == links[:, LAST]) & (chrom[second] == chrom[first])

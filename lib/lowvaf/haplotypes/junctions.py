@@ -35,7 +35,7 @@ def clipped_alleles(
     events, stretch = events[(events[:, KIND] == SOFT_CLIP) & (events[:, TO] - events[:, FROM] >= SEED)], locus.stretch
     begins, lengths = (locus.fragments.offset + locus.begin)[events[:, READ]], locus.length[events[:, READ]]
     tails = defaultdict[tuple[int, int, bytes], list[bytes]](list)
-    for begin, (left, right, first, stop) in zip(begins.tolist(), events[:, START:].tolist(), strict=True):
+    for begin, left, right, first, stop in zip(begins.tolist(), *events[:, START:].T.tolist(), strict=True):
         step, position = (1, left) if first > begin else (-1, right)
         tail = locus.text[first:stop][::step]
         tails[step, position, tail[:SEED]].append(tail)

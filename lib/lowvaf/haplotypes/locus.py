@@ -83,12 +83,12 @@ class Haplotype:
 
 
 class Aligned(NamedTuple):
-    """The reads that were aligned to a haplotype."""
+    """The reads that fit a haplotype better than the reference."""
 
     reads: np.ndarray
     placed: np.ndarray
     gain: np.ndarray
-    """How much better each fits it than the reference."""
+    """By how much."""
 
 
 class Locus:
@@ -131,7 +131,7 @@ class Locus:
             self.span[new], self.shortfall[new] = plain[:, [FIRST, STOP]], self.length[new] - plain[:, SCORE]
             placed = self._placements(reads, haplotype.bases, haplotype.growth)
             gain = placed[:, SCORE] - self.length[reads] + self.shortfall[reads]
-            self._aligned[haplotype.allele] = Aligned(reads, placed, gain)
+            self._aligned[haplotype.allele] = Aligned(reads[gain > 0], placed[gain > 0], gain[gain > 0])
         return self._aligned[haplotype.allele]
 
     def _differing_near(self, haplotype: Haplotype) -> np.ndarray:
@@ -163,7 +163,7 @@ class Locus:
     def tally(self, changes: np.ndarray, least: int = 1) -> dict[Allele, list[int]]:
         """For each allele among rows like those of `differences`, the reads that spell it: `least` or more alike."""
         letters, reads = self.text, defaultdict[tuple, list[int]](list)
-        for read, _, start, end, first, stop in changes.tolist():
+        for read, _, start, end, first, stop in zip(*changes.T.tolist(), strict=True):
             reads[start, end, letters[first:stop]].append(read)
         alleles = defaultdict[Allele, list[int]](list)
         for (start, end, new), own in reads.items():

@@ -31,7 +31,9 @@ class Index:
         self._level_starts = (8 ** np.arange(np.clip(self._levels, 0, MOST_LEVELS) + 2) - 1) // 7
         self._starts = np.full(self.contigs + 1, at + 4)
         spans = np.zeros((self.contigs, 2), np.int64)
-        is_whole = _find_contigs(self._data, self._is_csi, self._level_starts[-1], self._starts, spans)
+        self.unmapped = np.full(self.contigs, -1)
+        """The unmapped reads on each contig; -1 if the index does not say."""
+        is_whole = _find_contigs(self._data, self._is_csi, self._level_starts[-1], self._starts, spans, self.unmapped)
         self.spans = spans[spans.any(axis=1)]
         """The virtual offsets at which the reads of each contig that has any begin and end."""
         if not is_whole:
@@ -63,8 +65,10 @@ class Index:
 
 
 @inline_kernel
-def _find_contigs(data: np.ndarray, is_csi: bool, bin_count: int, starts: np.ndarray, spans: np.ndarray) -> bool:
-    """Fill in where each contig's entry starts and its span, and say whether the index is whole."""
+def _find_contigs(
+    data: np.ndarray, is_csi: bool, bin_count: int, starts: np.ndarray, spans: np.ndarray, unmapped: np.ndarray
+) -> bool:
+    """Fill in where each contig's entry starts, its span and its unmapped reads, and say whether the index is whole."""
     at = starts[0]
     for contig in range(1, len(starts)):
         if at + 4 > len(data) or int32_at(data, at) < 0:
@@ -79,6 +83,8 @@ def _find_contigs(data: np.ndarray, is_csi: bool, bin_count: int, starts: np.nda
             # One number past the real bins holds the span. For any other, htslib would search without end.
             if number == bin_count + 1:
                 spans[contig - 1, 0], spans[contig - 1, 1] = int64_at(data, chunks), int64_at(data, chunks + 8)
+                if chunks + 32 <= len(data):
+                    unmapped[contig - 1] = int64_at(data, chunks + 24)
             elif number >= bin_count:
                 return False
             at = chunks + 16 * int32_at(data, chunks - 4)

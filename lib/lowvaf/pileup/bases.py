@@ -14,6 +14,7 @@ from lowvaf.pileup.layout import (
     DELETED,
     END,
     LINK_REACH,
+    PREVIOUS_END,
     SHIFT,
     START,
     TEXT_USED,
@@ -37,11 +38,12 @@ def count_bases(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read,
     intervals, rows = layout.intervals, tally.rows
     first, stop = min(read.first, mate.first), max(read.stop, mate.stop)
     for interval in range(first_above(intervals, END, first), len(intervals)):
-        low = intervals[interval, START]
-        if low >= stop:
+        if intervals[interval, START] >= stop:
             break
-        size = intervals[interval, END] - low
-        # From here on, positions count from the interval's start.
+        # A few bases on each side of the interval are laid out too, for their links with its own.
+        low = max(intervals[interval, START] - LINK_REACH, intervals[interval, PREVIOUS_END], 0)
+        # From here on, positions count from `low`, and the interval runs from `lead` to `size`.
+        lead, size = intervals[interval, START] - low, intervals[interval, END] - low
         reference = layout.reference[low + intervals[interval, SHIFT] :]
         read_from, read_to = max(read.first - low, 0), min(read.stop - low, size + LINK_REACH)
         mate_from, mate_to = max(mate.first - low, 0), min(mate.stop - low, size + LINK_REACH)
@@ -54,7 +56,7 @@ def count_bases(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read,
             )
         if both_from < both_to:
             _merge(rows[0, both_from:both_to], rows[1, both_from:both_to], rows[OVERLAP, both_from:both_to])
-        column, marked = intervals[interval, COLUMN], 0
+        column, marked = intervals[interval, COLUMN] - lead, 0
         for row, (begin, end, evidence) in enumerate(
             (
                 (read_from, read_to, read.evidence),
@@ -64,12 +66,12 @@ def count_bases(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read,
         ):
             if begin >= end:
                 continue
-            inside = min(end, size)
-            matches = tally.matches[evidence, column + begin :]
-            if _add_matches(rows[row, begin:inside], reference[begin:], matches) or end > size:
-                marked = _add_others(rows[row], reference, begin, end, size, column, evidence, marked, tally)
+            own = max(begin, lead)
+            _add_matches(rows[row, own : min(end, size)], reference[own:], tally.matches[evidence, column + own :])
+            if _differs(rows[row, begin:end], reference[begin:]):
+                marked = _add_others(rows[row], reference, begin, end, lead, size, column, evidence, marked, tally)
         if marked:
-            _add_links(low, size, column, marked, tally)
+            _add_links(low, lead, size, column, marked, tally)
 
 
 @inline_kernel
@@ -133,13 +135,16 @@ def _merge(read: np.ndarray, mate: np.ndarray, both: np.ndarray) -> None:
 
 
 @inline_kernel
-def _add_matches(row: np.ndarray, reference: np.ndarray, matches: np.ndarray) -> bool:
-    """Count the reference bases, and say whether the row shows anything else."""
+def _add_matches(row: np.ndarray, reference: np.ndarray, matches: np.ndarray) -> None:
+    for index in range(len(row)):
+        matches[index] += row[index] == reference[index]
+
+
+@inline_kernel
+def _differs(row: np.ndarray, reference: np.ndarray) -> bool:
     others = np.uint8(0)
     for index in range(len(row)):
-        code, expected = row[index], reference[index]
-        matches[index] += code == expected
-        others = np.uint8(others | code & ~expected)
+        others = np.uint8(others | row[index] & ~reference[index])
     return bool(others)
 
 
@@ -149,6 +154,7 @@ def _add_others(
     reference: np.ndarray,
     begin: int,
     end: int,
+    lead: int,
     size: int,
     column: int,
     evidence: int,
@@ -158,7 +164,7 @@ def _add_others(
     for index in range(begin, end):
         code = row[np.uint64(index)]
         if code & ~reference[np.uint64(index)]:
-            if index < size:
+            if lead <= index < size:
                 base = 0 if code == A else 1 if code == C else 2 if code == G else 3 if code == T else 4
                 tally.bases[column + index, evidence, base] += 1
             if code != DELETED:
@@ -169,14 +175,15 @@ def _add_others(
 
 
 @inline_kernel
-def _add_links(low: int, size: int, column: int, marked: int, tally: Tally) -> None:
-    """Count the mismatches that lie close together, then clear their row."""
+def _add_links(low: int, lead: int, size: int, column: int, marked: int, tally: Tally) -> None:
+    """Count the mismatches that lie close together, then clear their row. The first on target owns a pair."""
     mismatches = tally.rows[MISMATCHES]
     for index in tally.marks[:marked]:
         for other in range(index + 1, index + 1 + LINK_REACH):
-            if index < size and mismatches[other]:
+            owner = index if index >= lead else other
+            if lead <= owner < size and mismatches[other]:
                 text = tally.text[tally.used[TEXT_USED] :]
                 text[0], text[1] = mismatches[index], mismatches[other]
-                tally.events[find_event(column + index, low + index, low + other, 0, 2, tally), COUNT] += 1
+                tally.events[find_event(column + owner, low + index, low + other, 0, 2, tally), COUNT] += 1
     for index in tally.marks[:marked]:
         mismatches[index] = 0

@@ -45,6 +45,27 @@ def _find_mates(
             slots[slot] = row
 
 
+@inline_kernel
+def join_mates(
+    shown: np.ndarray, mates: np.ndarray, flags: np.ndarray, evidence: np.ndarray, joined: np.ndarray, kinds: np.ndarray
+) -> int:
+    """Fill in what each fragment shows, and its kind of evidence. Returns the number of fragments."""
+    count = 0
+    for row, mate in enumerate(mates):
+        if 0 <= mate < row:
+            continue
+        if mate < 0 or not shown[mate]:
+            joined[count], kinds[count] = shown[row], evidence[row]
+        elif not shown[row]:
+            joined[count], kinds[count] = shown[mate], evidence[mate]
+        else:
+            first, second = (mate, row) if flags[row] & bam.SECOND_MATE else (row, mate)
+            joined[count] = shown[row] if shown[row] == shown[mate] else 0
+            kinds[count] = bam.JOINT_KIND[evidence[first], evidence[second]]
+        count += 1
+    return count
+
+
 def draws(data: np.ndarray, listed: np.ndarray) -> np.ndarray:
     """For each record, a number from 0 to 1 that its mate shares."""
     hashes = np.empty(len(listed), np.int64)

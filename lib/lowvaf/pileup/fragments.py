@@ -100,16 +100,9 @@ class Fragments(NamedTuple):
 
         Mates that agree are one observation; mates that disagree are none.
         """
-        read = np.flatnonzero((self.mate < 0) | (self.mate > np.arange(len(self.mate))))
-        mate = self.mate[read]
-        ours, theirs = shown[read], np.where(mate < 0, 0, shown[mate])
-        own, other = self.evidence[read], self.evidence[mate]
-        is_second = self.flag[read] & records.SECOND_MATE != 0
-        joint = np.where(is_second, records.JOINT_KIND[other, own], records.JOINT_KIND[own, other])
-        return (
-            np.where(ours == 0, theirs, ours * ((theirs == 0) | (theirs == ours))),
-            np.where(theirs == 0, own, np.where(ours == 0, other, joint)),
-        )
+        together, kind = np.empty((2, len(shown)), np.int64)
+        size = decoding.join_mates(shown.astype(np.int64), self.mate, self.flag, self.evidence, together, kind)
+        return together[:size], kind[:size]
 
 
 def fragments_at(
@@ -144,6 +137,8 @@ def unmapped_mates(alignment: Alignment, chrom: str, start: int, end: int, scrat
     """The bases of the reads that lie in a range only by their mapped mates, turned to face those mates."""
     window = pd.DataFrame({"chrom": [chrom], "start": [max(start, 0)], "end": [end]})
     with open_reader(alignment, PileupOptions(), scratch, window) as reader:
+        if not reader.may_have_unmapped(chrom):
+            return []
         held = HeldRecords()
         for data, listed in reader.batches(chrom, *window[["start", "end"]].to_numpy(np.int64).T.copy()):
             _, first, _, fate = listed.T

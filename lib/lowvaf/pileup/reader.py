@@ -108,6 +108,10 @@ class Reader:
                     tags.note_tags(data, listed[:count], self._read_groups, self._alignment.is_consensus)
                 yield data, listed[:count]
 
+    def may_have_unmapped(self, chrom: str) -> bool:
+        """Whether any unmapped read may lie on a contig, beside its mate."""
+        return bool(self._index.unmapped[self._alignment.contigs[chrom]])
+
     def _inflate_at(self, block: int, within: int) -> bytearray:
         self._file.seek(min(max(block, 0), os.fstat(self._file.fileno()).st_size))
         data = self._inflate()
