@@ -6,6 +6,9 @@ import pytest
 
 from lowvaf import Run
 from lowvaf.config.loading import parameters_from
+from lowvaf.counts import SITE_KEY
+from lowvaf.patients.residual import SINGLE_SEEN
+from lowvaf.patients.wholes import complex_changes, wholes_of
 from tests.pileup.reads import Genome
 
 DEPTH, ERRORS = 1500, 2
@@ -64,3 +67,32 @@ def test_adjacent_snvs_of_one_event_are_tracked_as_that_event(tmp_path):
     (row,) = run_of(genome, {"a": genome.bam(reads)}, alt).table("residual").to_dict("records")
     assert [row[name] for name in ("status", "variants_listed", "variants", "alt_count")] == ["detected", 4, 2, 20]
     assert row["vaf"] == pytest.approx(0.02, rel=0.05)
+
+
+@pytest.mark.parametrize("places", [(30, 431), (30,)])
+def test_a_listed_snv_has_the_fragments_of_the_longer_change_that_holds_it(tmp_path, places):
+    genome = Genome(tmp_path, {"1": "".join(MIDDLE)})
+    alt = {place: "ACGT"["ACGT".index(MIDDLE[place]) ^ 1] for place in (30, 31, 430, 431)}
+    reads = [
+        genome.read(start, "80M", name=f"{start}_{number}", flag=16 * (number % 2), edits=alt if number < 10 else {})
+        for start in (0, 400)
+        for number in range(500)
+    ]
+    run = run_of(genome, {"a": genome.bam(reads)}, {place: alt[place] for place in places})
+    (row,) = run.table("residual").to_dict("records")
+    assert [row["alt_count"], row["depth"]] == [10 * len(places), 500 * len(places)]
+    assert run.table("courses")["status"].tolist() == ["detected"] * len(places)
+    expected = ("detected", "") if len(places) > 1 else ("undetermined", SINGLE_SEEN)
+    assert (row["status"], row["note"]) == expected
+
+
+def test_a_longer_change_goes_to_one_listed_piece_and_only_if_it_holds_it():
+    def table(*rows):
+        return pd.DataFrame([("1", *row) for row in rows], columns=SITE_KEY)
+
+    listed = table((10, "C", "T"), (12, "G", "A"), (20, "C", "T"), (32, "T", "A"), (39, "ACG", "A"), (50, "CC", "TT"))
+    alleles = table(
+        (10, "CCG", "TTA"), (20, "CC", "AT"), (29, "ACGT", "A"), (40, "CGT", "A"), (50, "CC", "TT"), (10, "C", "T")
+    )
+    wholes = wholes_of(listed, complex_changes(alleles))
+    assert wholes[["pos", "piece_pos"]].to_numpy().tolist() == [[10, 10], [40, 39]]

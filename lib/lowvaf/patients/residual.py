@@ -27,6 +27,7 @@ LEAST_ERROR_RATE = 1e-9
 SOMATIC_VAF = 0.15
 """A sample in which a quarter of the list lies under this is too dilute to show a somatic variant at 30%."""
 INHERITED, IN_BLOOD, ARTEFACTS, ABOVE_THE_REST = LEFT_OUT = "inherited", "in_blood", "artefacts", "far_above_the_rest"
+SINGLE_SEEN = "the only usable variant is seen, but one site makes no positive; see courses.tsv"
 
 
 @dataclass(frozen=True)
@@ -165,9 +166,11 @@ def _relative_fractions(tumor_vaf: np.ndarray, usable: np.ndarray) -> np.ndarray
 
 def _with_status(rows: pd.DataFrame, has_reads: np.ndarray, is_blood: np.ndarray) -> pd.DataFrame:
     """A sample that could not have been positive, or whose signal is at one site alone, is not called negative."""
+    is_single = rows["variants"] == 1
     outcomes = [
         (rows["detected"], "detected", ""),
         (~has_reads, "no_coverage", "no fragment covers a tracked variant"),
+        (is_single & (rows["p_value"] < ALPHA), "undetermined", SINGLE_SEEN),
         (rows["variants"] < 2, "undetermined", "fewer than two variants could be used; see each in courses.tsv"),
         (rows["p_value"] < ALPHA, "undetermined", "the signal rests on one site, or on one molecule"),
         (rows["lod"].isna(), "no_coverage", "too few reads or molecules to test"),

@@ -23,6 +23,7 @@ from lowvaf.models import make_model
 from lowvaf.models.base import Fit
 from lowvaf.models.batches import RunModel, batch_columns, check_enough, spread
 from lowvaf.models.sites import Sites, sites_from_counts
+from lowvaf.patients.visits import fit_visits_apart, repeat_visits
 from lowvaf.runner.cache import key_of, load, save
 from lowvaf.runner.folder import link_store
 from lowvaf.runner.saved import BACKGROUND, SavedModel
@@ -73,7 +74,7 @@ class Fitted:
 
     def fit_stretch(self, start: int, stop: int, min_alt_count: int = 0, wanted: pd.DataFrame | None = None) -> Fit:
         """Of some positions, the sites where a sample has so many alternate fragments, and those `wanted`."""
-        return self.run_model.fit(self._sites_in(start, stop, min_alt_count, wanted))
+        return fit_visits_apart(self.run_model, self._sites_in(start, stop, min_alt_count, wanted), self.context)
 
     def _sites_in(self, start: int, stop: int, min_alt_count: int, wanted: pd.DataFrame | None) -> Sites:
         counts = self.counted.store.read(start, stop)
@@ -83,7 +84,7 @@ class Fitted:
 
     def fit_sites(self, wanted: pd.DataFrame) -> Fit:
         """The sites of a table with chrom, pos, ref and alt, in all samples and in the order of the genome."""
-        return self.run_model.fit(self.sites(wanted))
+        return fit_visits_apart(self.run_model, self.sites(wanted), self.context)
 
     def sites(self, wanted: pd.DataFrame) -> Sites:
         """The counts of those sites, with the samples of a saved model after the run's own."""
@@ -178,7 +179,8 @@ def check_samples_suffice(run: Workspace) -> None:
 
 
 def fit_key(counted: Counted, context: CallingContext, saved: SavedModel | None) -> str:
-    return key_of(_learning_key(counted, context, saved), context.known, context.options.all_sites)
+    visits = [(np.flatnonzero(own).tolist(), context.min_qval) for own in repeat_visits(context.samples)]
+    return key_of(_learning_key(counted, context, saved), context.known, context.options.all_sites, visits)
 
 
 def _learning_key(counted: Counted, context: CallingContext, saved: SavedModel | None) -> str:

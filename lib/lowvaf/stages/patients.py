@@ -13,7 +13,7 @@ from lowvaf.calling.filters import PASS, failures
 from lowvaf.calling.genotypes import facing_alt
 from lowvaf.calling.inherited import tells_people_apart
 from lowvaf.config.parameters import PileupOptions
-from lowvaf.counts import CALL_KEY, SITE_KEY, is_snv, site_index
+from lowvaf.counts import CALL_KEY, SITE_KEY, alleles_of, is_snv, site_index
 from lowvaf.haplotypes.carriers import ALT, NEITHER, alleles_shown, window_of
 from lowvaf.inputs.days import elapsed_days
 from lowvaf.inputs.gather import Inputs
@@ -28,6 +28,7 @@ from lowvaf.patients.courses import course_table, trends
 from lowvaf.patients.identity import Genotypes, identity_table
 from lowvaf.patients.phase import superseded
 from lowvaf.patients.residual import Patient, not_from_the_tumor, residual_disease
+from lowvaf.patients.wholes import complex_changes, wholes_of, with_wholes
 from lowvaf.pileup.fragments import fragments_at
 from lowvaf.runner.workspace import Workspace
 from lowvaf.stages.fitting import Fitted
@@ -72,13 +73,18 @@ def follow_patients(
     artefacts = candidates.loc[failures(candidates)[ARTEFACT_FILTERS].any(axis=1), CALL_KEY]
     light = replace(inputs, counts=None, vcf_alleles=None, tracked={})
     follow = partial(_follow, fitted, light, run.parameters.pileup, run.folder.work, artefacts)
+    changes = _complex_changes(fitted) if inputs.tracked else None
     results: list[dict[str, pd.DataFrame]] = []
     for names in _in_passes(wanted, len(fitted.run_model.roles)):
-        sites = fitted.sites(pd.concat([wanted[name].to_frame(index=False) for name in names]))
+        wholes = {name: wholes_of(inputs.tracked[name].counted, changes) for name in names if name in inputs.tracked}
+        asked = [wanted[name].to_frame(index=False) for name in names]
+        sites = fitted.sites(pd.concat(asked + [table for table in wholes.values() if len(table)]))
         index, tasks = site_index(sites.table), []
         for name in names:
             rows = index.get_indexer(wanted[name])
-            tasks.append((name, inputs.tracked.get(name), sites.take(np.sort(rows[rows >= 0]))))
+            own = sites.take(np.sort(rows[rows >= 0]))
+            own = with_wholes(own, sites, wholes[name]) if name in wholes else own
+            tasks.append((name, inputs.tracked.get(name), own))
         results += run.workers.map("Following patients", follow, tasks)
     tables = {}
     for name in ("residual", "courses"):
@@ -92,6 +98,11 @@ def follow_patients(
         genes = names_of([tables["courses"]], run.genes, inputs.reference)
         tables["courses"] = with_names(tables["courses"], genes)
     return {name: table[COLUMNS[name]] for name, table in tables.items()}
+
+
+def _complex_changes(fitted: Fitted) -> pd.DataFrame:
+    store = fitted.counted.store
+    return pd.concat([complex_changes(alleles_of(store.read(*chunk, numbers=False))) for chunk in fitted.chunks])
 
 
 def _in_passes(wanted: dict[str, pd.MultiIndex], samples: int) -> Iterator[list[str]]:
