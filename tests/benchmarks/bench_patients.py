@@ -1,6 +1,6 @@
 """Residual disease, identity and contamination, simulated: python -m tests.benchmarks.bench_patients [PART ...]
 
-The parts are `residual`, `identity` and `cost`.
+The parts are `residual`, `identity`, `cost` and `cost_from_reads`.
 """
 
 import sys
@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lowvaf import Run
 from lowvaf.counts import site_index
 from lowvaf.patients.contamination import contamination_table
 from lowvaf.patients.identity import identity_table
@@ -19,9 +18,8 @@ from lowvaf.patients.pooled import Observations, WeightedSum, least_vaf
 from lowvaf.patients.residual import Patient, residual_disease
 from lowvaf.stages.fitting import learn
 from lowvaf.stages.patients import unlisted_fit
-from lowvaf.stores import write_counts
-from tests.benchmarks.measure import cpu_seconds
-from tests.patients.cohorts import DISPERSION, Panel, genotyped, people, workspace
+from tests.benchmarks.measure import inputs_of, lowvaf, simulated
+from tests.patients.cohorts import BASES, DISPERSION, Panel, genotyped, people, workspace
 
 DUPLEX = {"depth": 2000, "noise": 1e-3}
 SETTINGS = {
@@ -130,7 +128,7 @@ def identity():
 
 
 def cost(patients=50, variants=1000, visits=4):
-    """The worst case: counts that need no reads, on a panel of nothing but tracked positions."""
+    """`lowvaf call` on a count table of nothing but tracked positions, without and with the patients in the sheet."""
     panel = Panel(1, patients * visits, patients * variants, 2000)
     with tempfile.TemporaryDirectory() as name:
         folder, sheet = Path(name), pd.DataFrame({"sample": panel.names, "patient": np.arange(patients).repeat(visits)})
@@ -139,22 +137,32 @@ def cost(patients=50, variants=1000, visits=4):
             panel.vaf[patient * visits, pos, panel.ref[pos] ^ 2] = 1e-3
             panel.table(pos, panel.ref[pos] ^ 2).to_csv(folder / f"{patient}.csv", index=False)
         sheet.assign(tracked_variants=sheet["patient"].astype(str) + ".csv").to_csv(folder / "sheet.csv", index=False)
-        write_counts(
-            panel.counts().assign_attrs(setup={"reference": None, "panel": "", "counting": {"bases": True}}),
-            folder / "counts.zarr",
-        )
-        del panel
         sheet[["sample"]].to_csv(folder / "plain.csv", index=False)
-        seconds = []
-        for samples in ("plain.csv", "sheet.csv"):
-            (folder / "run.yaml").write_text(f"counts: counts.zarr\nsamples: {samples}\n")
-            run = Run.from_file(folder / "run.yaml", folder / "out", 1)
-            # The second run finds the counts and the model done.
-            seconds += [cpu_seconds(run.fitted), cpu_seconds(run.written)]
-    plain, added = seconds[0] + seconds[1], seconds[3] - seconds[1]
-    print(f"Without patients: {plain:.1f} CPU s. They add {added:.1f} s, or {added / plain:.0%}.")
+        columns = [f"{base}_{strand}" for strand in ("fwd", "rev") for base in BASES]
+        places = [f"panel\t{pos}\t{ref}" for pos, ref in enumerate(BASES[panel.ref], 1)]
+        with open(folder / "counts.tsv", "w") as file:
+            print("sample", "chrom", "pos", "ref", *columns, sep="\t", file=file)
+            for sample, bases in zip(panel.names, panel.counts()["bases"].to_numpy(), strict=True):
+                line = sample + "\t{}" * 9 + "\n"
+                file.writelines(map(line.format, places, *bases[:, :2, :4].reshape(-1, 8).T.tolist()))
+        del panel
+        added_cost("a count table", {"counts": str(folder / "counts.tsv")}, folder / "plain.csv", folder / "sheet.csv")
+
+
+def cost_from_reads(patients=5, variants=1000):
+    """The same from BAM files, with a tenth of the patients and samples."""
+    course = {0: 1e-3, 30: 0, 60: 0, 90: 0}
+    tracked = [{"name": f"p{number}", "variants": variants, "course": course} for number in range(patients)]
+    folder = simulated(samples=0, patients=tracked, targets=500, depth=500)
+    given = inputs_of(folder)
+    added_cost("BAM files", given, folder / "*.bam", given["samples"])
+
+
+def added_cost(source, given, *samples):
+    plain, tracked = (lowvaf("call", given | {"samples": str(path)}).cpu for path in samples)
+    print(f"From {source}: {plain:.1f} CPU s. Patients add {tracked - plain:.1f} s, or {tracked / plain - 1:.0%}.")
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["residual", "identity", "cost"]:
-        {"residual": residual, "identity": identity, "cost": cost}[part]()
+    for part in sys.argv[1:] or ["residual", "identity", "cost", "cost_from_reads"]:
+        {"residual": residual, "identity": identity, "cost": cost, "cost_from_reads": cost_from_reads}[part]()

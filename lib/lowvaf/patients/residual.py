@@ -65,10 +65,11 @@ def not_from_the_tumor(fit: Fit, patient: Patient, min_qval: float) -> np.ndarra
 
 def observations_of(fit: Fit, context: CallingContext, relative: np.ndarray) -> Observations:
     """Of the kinds of evidence that the run has. `relative` is each variant's fraction over the mean."""
-    kinds = np.flatnonzero(fit.sites.depth.any(axis=(0, 1)))
+    kinds = np.flatnonzero(fit.sites.depth.any(axis=0).any(axis=0))
     depth = fit.sites.depth * (np.isfinite(fit.error_rate) & ~fit.inverted)[..., None]
+    # In memory the variants come last, since sums over a short last axis are slow.
     count, errors, dispersion, depth = (
-        np.ascontiguousarray(values.swapaxes(0, 1)[..., kinds], np.float32)
+        np.ascontiguousarray(values.transpose(1, 2, 0)[:, kinds], np.float32).swapaxes(1, 2)
         for values in (fit.sites.alt, *context.model.expected_errors(fit), depth)
     )
     errors, dispersion = np.fmax(errors, LEAST_ERROR_RATE * depth), np.where(depth > 0, dispersion, 0)

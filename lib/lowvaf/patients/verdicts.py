@@ -60,10 +60,8 @@ def with_clumping_seen(data: Observations, others: np.ndarray) -> Observations:
     samples show less than the model allows, that is used.
     """
     is_rare = (data.errors < RARE) & (data.exposure > 0)
-    count, errors, dispersion = (
-        values[others][is_rare[others]] for values in (data.count, data.errors, data.dispersion)
-    )
-    allowed = (errors * errors * dispersion).sum() / (errors.sum() + TINY) + TINY
+    count, errors = (values * (is_rare & others[:, None, None]) for values in (data.count, data.errors))
+    allowed = (errors * errors * data.dispersion).sum() / (errors.sum() + TINY) + TINY
     seen = ((count * (count - 1)).sum() + CLUMPING_PRIOR_ERRORS * allowed) / (count.sum() + CLUMPING_PRIOR_ERRORS)
     return replace(data, dispersion=np.where(is_rare, data.dispersion * min(float(seen / allowed), 1), data.dispersion))
 
