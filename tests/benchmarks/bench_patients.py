@@ -155,7 +155,7 @@ def cost_from_reads(patients=5, variants=1000):
     tracked = [{"name": f"p{number}", "variants": variants, "course": course} for number in range(patients)]
     folder = simulated(samples=0, patients=tracked, targets=500, depth=500)
     given = inputs_of(folder)
-    added_cost("BAM files", given, folder / "*.bam", given["samples"])
+    added_cost("BAM files", given, folder / "reads", given["samples"])
 
 
 def added_cost(source, given, *samples):
