@@ -140,7 +140,7 @@ def cost(patients=50, variants=1000, visits=4):
         sheet[["sample"]].to_csv(folder / "plain.csv", index=False)
         columns = [f"{base}_{strand}" for strand in ("fwd", "rev") for base in BASES]
         places = [f"panel\t{pos}\t{ref}" for pos, ref in enumerate(BASES[panel.ref], 1)]
-        with open(folder / "counts.tsv", "w") as file:
+        with (folder / "counts.tsv").open("w") as file:
             print("sample", "chrom", "pos", "ref", *columns, sep="\t", file=file)
             for sample, bases in zip(panel.names, panel.counts()["bases"].to_numpy(), strict=True):
                 line = sample + "\t{}" * 9 + "\n"
