@@ -35,4 +35,17 @@ def _move_bytes(_typing: Any, destination: Any, source: Any, count: Any) -> Any:
     return types.void(destination, source, count), generate
 
 
+def _prefetch(_typing: Any, address: Any) -> Any:
+    """Start to bring the 64 bytes around an address into the cache, without waiting. Any address is harmless."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        kind = cgutils.ir.FunctionType(cgutils.ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        to_read, to_keep, is_data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(function, [builder.inttoptr(arguments[0], cgutils.voidptr_t), to_read, to_keep, is_data])
+
+    return types.void(address), generate
+
+
 move_bytes: Any = intrinsic(_move_bytes)
+prefetch: Any = intrinsic(_prefetch)

@@ -65,15 +65,16 @@ def _surviving(locus: Locus, candidates: list[Haplotype]) -> dict[Allele, np.nda
     """The candidates that keep enough fragments against the others, each with its reads."""
     while candidates:
         assignment = Assignment(locus, candidates)
-        verdicts = [assignment.verdicts(number) for number in range(len(candidates))]
+        verdicts = {number: assignment.verdicts(number) for number in assignment.seen if number < len(candidates)}
         weak = [
             number
             for number, candidate in enumerate(candidates)
-            if np.count_nonzero(locus.fragments.agreed(verdicts[number])[0] == ALT)
+            if number not in verdicts
+            or np.count_nonzero(locus.fragments.agreed(verdicts[number])[0] == ALT)
             < (FEWEST_IF_TINY if _is_tiny(candidate.allele) else FEWEST_FRAGMENTS)
         ]
         if not weak:
-            return {one.allele: np.flatnonzero(shown == ALT) for one, shown in zip(candidates, verdicts, strict=True)}
+            return {candidates[number].allele: np.flatnonzero(shown == ALT) for number, shown in verdicts.items()}
         # Two weak candidates may be one allele, whose reads the better of them gets once the other has gone.
         first = [one for one in weak if not any(candidates[one].overlaps(other) for other in candidates[:one])]
         dropped = set(weak) - set(first) or set(weak)

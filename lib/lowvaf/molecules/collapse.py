@@ -27,6 +27,8 @@ MOST_WITHOUT_UMI = 0.25
 REACH = LONGEST_FRAGMENT + 40 * END_SLACK
 """No read starts further than this from another of its family: mates, ends that differ, and clips."""
 READS_IN_A_BLOCK = 1 << 17
+READS_IN_A_WRITE = 1 << 12
+"""Few enough to be compressed while still in the processor's cache."""
 
 
 def collapse(alignment: Alignment, source: str, targets: pd.DataFrame, options: PileupOptions, folder: Path) -> None:
@@ -50,7 +52,8 @@ def collapse(alignment: Alignment, source: str, targets: pd.DataFrame, options: 
                 written = written[(start <= written[:, bam.START]) & (written[:, bam.START] < stop)]
                 if source != CONSENSUS and len(written):
                     in_order = np.empty(len(out), np.uint8)
-                    file.write(bgzf(in_order[: bam.gather_records(out, written.copy(), in_order, 0)].data))
+                    for part in np.split(written.copy(), range(READS_IN_A_WRITE, len(written), READS_IN_A_WRITE)):
+                        file.write(bgzf(in_order[: bam.gather_records(out, part, in_order, 0)].data))
                 sizes.add(out, written[_touch(written, intervals)])
                 is_own = (start <= listed[:, bam.START]) & (listed[:, bam.START] < stop) & _touch(listed, intervals)
                 fates += np.bincount(listed[is_own, bam.FATE], minlength=len(FATES))

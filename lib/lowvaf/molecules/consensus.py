@@ -17,7 +17,7 @@ from lowvaf.molecules.voting import FOLLOWING, STRAND, Ballots, empty_ballots, v
 from lowvaf.pileup import records as bam
 from lowvaf.pileup.reader import Batch
 from lowvaf.pileup.tags import BOTTOM_SIZE, TOP_SIZE
-from lowvaf.raw import int32_at, uint16_at
+from lowvaf.raw import int32_at, prefetch, uint16_at
 
 HEAD, NAME, OUTER_END = 0, 2, 3
 """Columns of the families: the first read in each direction, the least hash of a name, and the outermost two ends."""
@@ -26,6 +26,7 @@ GROWTH = NAME_LETTERS + 10
 """The most bytes that a consensus has beyond its frame: the name and two tags."""
 LONGEST_OVERHANG = 12
 """A read aligns only a few bases past its molecule's end. Mates that cross by more lie in a tandem duplication."""
+USUAL_RECORD = 320
 PROPER, FIRST_MATE = 0x2, 0x40
 ALIGNED = bam.USES_READ & bam.USES_REFERENCE
 
@@ -74,6 +75,7 @@ def _write_families(
     count = at = 0
     for family in range(len(families)):
         before, has_top = count, False
+        _fetch_reads(data, listed, members, families[min(family + 2, len(families) - 1)])
         for side in range(2):
             if families[family, HEAD + side] < 0:
                 continue
@@ -91,6 +93,17 @@ def _write_families(
         if count == before + 2:
             _make_mates(out, written[before], written[before + 1], has_top)
     return count
+
+
+@inline_kernel
+def _fetch_reads(data: np.ndarray, listed: np.ndarray, members: np.ndarray, family: np.ndarray) -> None:
+    """A family's reads lie far apart. Unless they are asked for ahead, the wait is nearly as long as their vote."""
+    for side in range(2):
+        row = family[HEAD + side]
+        while row >= 0:
+            for at in range(0, USUAL_RECORD, 64):
+                prefetch(data[listed[row, bam.OFFSET] + at :].ctypes.data)
+            row = members[row, FOLLOWING]
 
 
 @inline_kernel

@@ -61,11 +61,11 @@ def group(templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _umi_chances(nodes: np.ndarray, site: np.ndarray) -> np.ndarray:
     """The chance that a molecule draws each node's UMI, from the mix of bases in the others at its ends."""
     umi, length = nodes[:, UMI].copy(), nodes[:, UMI_LENGTH].copy()
-    chance, others = (length > 0).astype(float), np.bincount(site)[site] - 1
+    chance, others, first = (length > 0).astype(float), np.bincount(site).repeat(4) - 1, 4 * site
     for place in range(length.max()):
-        base = 4 * site + (umi >> 2 * place & 3)
-        alike = np.bincount(base)[base] - 1
-        chance *= np.where(place < length, (alike + EVEN_BASES) / (others + 4 * EVEN_BASES), 1)
+        base = first + (umi >> 2 * place & 3)
+        alike = np.bincount(base, minlength=len(others)) - 1
+        np.multiply(chance, ((alike + EVEN_BASES) / (others + 4 * EVEN_BASES))[base], chance, where=place < length)
     return chance
 
 

@@ -8,9 +8,11 @@ from lowvaf.pileup.layout import LETTERS
 from lowvaf.pileup.primers import fragment_ends, masked
 from lowvaf.pileup.records import USES_READ, USES_REFERENCE, copy, read_at, soft_clips
 from lowvaf.pileup.tags import family_of, hash_fragment, hash_name
-from lowvaf.raw import int32_at, uint16_at
+from lowvaf.raw import int32_at, prefetch, uint16_at
 
 ABSENT, IN_DELETION = -1, -2
+AHEAD = 16
+"""Records between asking for memory and using it."""
 LETTER_PAIRS = np.array([[first, second] for first in LETTERS for second in LETTERS], np.uint8).view("<u2")[:, 0].copy()
 
 
@@ -27,10 +29,12 @@ def _find_mates(
 ) -> None:
     # The mate's number takes the last two bits of the hash, so that a search need not go back to the records.
     for row in range(len(listed)):
+        prefetch(data[listed[min(row + AHEAD, len(listed) - 1), bam.OFFSET] + bam.NAME :].ctypes.data)
         at = listed[row, bam.OFFSET]
         number = (uint16_at(data, at + bam.FLAG) & bam.MATE_NUMBER) >> 6
         hashes[row] = hash_name(data, at) << 2 | number if bam.can_have_mate(data, at) else 0
     for row in range(len(listed)):
+        prefetch(slots[hashes[min(row + AHEAD, len(listed) - 1)] >> 2 & len(slots) - 1 :].ctypes.data)
         digest = hashes[row]
         if not digest:
             continue
