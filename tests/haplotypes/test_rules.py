@@ -142,6 +142,12 @@ def test_a_clipped_duplication_is_counted_in_the_reads_that_could_show_it(genome
     assert counted(counts) == {spelling(570, 570, SEQUENCE[530:570]): (30, 100)}
 
 
+def test_a_mates_unreadable_end_does_not_dispute_a_deletion(genome):
+    carriers = amplicon(genome, 30, "100=", (560, "35M9D56M"), quality=[30] * 95 + [2] * 5)
+    reads = carriers + amplicon(genome, 70, "100M", (560, "100M"))
+    assert counted(genome.count(reads, targets="1:521-640")) == {spelling(595, 604, ""): (30, 100)}
+
+
 def test_a_clip_is_an_adapter_only_at_the_end_of_its_read(genome):
     def pairs(forward, reverse):
         mates = [

@@ -36,6 +36,19 @@ def find_adapters(edges: np.ndarray, clips: np.ndarray, mates: np.ndarray, found
 
 
 @inline_kernel
+def trim_unreadable(first: np.ndarray, stop: np.ndarray, qualities: np.ndarray, least: int, spans: np.ndarray) -> None:
+    """Take from each read's span the bases under a quality at either end of its aligned part, `first` to `stop`."""
+    for row in range(len(spans)):
+        left, right = first[row], stop[row]
+        while left < right and qualities[left] < least:
+            left += 1
+        while left < right and qualities[right - 1] < least:
+            right -= 1
+        spans[row, 0] += left - first[row]
+        spans[row, 1] -= stop[row] - right
+
+
+@inline_kernel
 def list_differences(
     reads: np.ndarray,
     cigar: np.ndarray,

@@ -104,7 +104,10 @@ class Locus:
         bases = fragments.offset, self.begin, self.begin + self.length
         self._reads = np.column_stack([fragments.start, *bases, fragments.cigar_offset, fragments.cigar_length])
         self.span = np.column_stack([fragments.start, fragments.end])
-        """What each read covers of the reference. Once it is realigned, that includes the clipped bases that match."""
+        """What each read covers of the reference, less its unreadable ends, which could be any allele's. Once it is
+        realigned, that includes the clipped bases that match."""
+        aligned = fragments.offset + fragments.left_clip, fragments.offset + fragments.length - fragments.right_clip
+        alignment.trim_unreadable(*aligned, fragments.qualities, min(min_quality, alignment.UNREADABLE), self.span)
         self.shortfall = np.full(len(self.span), -1)
         """What a realigned read's score on the reference lacks of a perfect one."""
         self._aligned: dict[Allele, Aligned] = {}
