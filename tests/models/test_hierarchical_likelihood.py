@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, optimize, stats
 
 from lowvaf.models.hierarchical import priors
-from lowvaf.models.hierarchical.dispersion import dispersions
+from lowvaf.models.hierarchical.dispersion import ODD_LIBRARY_MARGIN, dispersions
 from lowvaf.models.hierarchical.likelihood import Errors, SiteErrors, log_plain_error
 from lowvaf.models.hierarchical.null import Null
 
@@ -103,5 +103,5 @@ def test_one_scattered_library_keeps_its_dispersion_to_itself():
     rate = 10 * exposure
     rate[:, 7] *= rng.gamma(2, 0.5, (1000, 1))
     dispersion = learnt_dispersions(rng.poisson(rate), exposure)[1]
-    assert dispersion[7] == pytest.approx(0.5, rel=0.3)
+    assert dispersion[7] == pytest.approx(0.5 * ODD_LIBRARY_MARGIN, rel=0.2)
     assert np.delete(dispersion, 7).max() < 0.01

@@ -58,8 +58,8 @@ def test_more_fragments_never_lower_a_qval(name):
     room = sites.depth_total[at] - sites.alt_total[at]
     steps = [0, *np.geomspace(2e-4, 0.9, 24)]
     qval = np.array([MODEL.fit(with_variant(sites, *at, 2 * np.round(room * f / 2)), learned).qval[at] for f in steps])
-    # Where every sample is a carrier, one count also moves the site's error rate, which shows above qval 40.
-    kept = np.minimum(qval, 40) if name == "time_course" else qval
+    # Where every sample is a carrier, one count also moves the site's error rate. A call then stays a call.
+    kept = np.minimum(qval, MODEL.min_qval) if name == "time_course" else qval
     assert (np.maximum.accumulate(kept, axis=0) - kept < 0.5).all()
     assert (qval[-1] > 100).all()
 

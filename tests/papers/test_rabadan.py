@@ -17,7 +17,8 @@ from tests.models.published import sites_of
 def ultradeep(shared):
     folder = shared / "data/tp53_ultradeep"
     counts = count_reads([folder / "merged.bam"], folder.parent / "chr17_tp53.fa.gz", folder / "amplicon.bed", 1)
-    return of_changes(sites_from_counts(counts), "all changes")
+    # The paper counts every mismatch, where realignment gives some to longer alleles.
+    return of_changes(sites_from_counts(counts.isel(allele=slice(0))), "all changes")
 
 
 def test_a_branching_pcr_has_the_moments_of_luria_and_delbrueck():

@@ -89,7 +89,7 @@ candidates = candidates.assign(reviewer="Ada")
     page = visit(report_on(Run.from_file(file, out := tmp_path / "out", 1), mine.parent))
     assert table(out, "calls")[["sample", "reviewer"]].to_numpy().tolist() == [["s1", "Ada"], ["s3", "Ada"]]
     assert [key[:2] for key in carriers(out)] == [("s1", 10), ("s3", 50)]
-    assert (column(page, "call", "Sample"), column(page, "call", "Reviewer")) == (["s1", "s3"], ["Ada"] * 2)
+    assert (column(page, "call", "Sample"), column(page, "call", "reviewer")) == (["s1", "s3"], ["Ada"] * 2)
     assert "No control was marked" in page.inner_text("main")
 
 
@@ -176,7 +176,9 @@ def test_ctrl_c_ends_the_kernels_and_publishes_nothing(tmp_path):
     waiting = "import os, time\nopen('pid', 'w').write(str(os.getpid()))\nos.rename('pid', 'ready')\ntime.sleep(10_000)"
     arguments = ["run", vcf_run(tmp_path, "backtrack"), "--notebooks", light_notebooks(tmp_path / "mine", waiting)]
     command = [sys.executable, "-m", "lowvaf", *arguments, "--out", "out", "--workers", "1"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    heed = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.default_int_handler)}
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, **heed) as process:
         while not (tmp_path / "ready").exists() and process.poll() is None:
             time.sleep(0.1)
         process.send_signal(signal.SIGINT)

@@ -40,8 +40,8 @@ MAY_BE_INFERRED = HYPOTHESES[:, :1] >= priors.LEAST_INFERRED_SHARE
 """The hypotheses that the clumping of errors can establish."""
 VARIANT_SCALES = np.array([0.03, 0.3, 1])
 """Beside jackpots there may be this share of the variants that were counted without them."""
-FAINT_VARIANTS = np.array(list(product(np.geomspace(1, 1000, 7), np.geomspace(5e-4, 0.128, 9))))
-"""The rivals of jackpots: so many times the run's variants, up to such a fraction."""
+FAINT_VARIANTS = np.array(list(product(np.geomspace(1, 1000, 7), np.geomspace(5e-4, 0.128, 9), (1e-9, 0.25))))
+"""The rivals of jackpots: so many times the run's variants, up to such a fraction, and down to this share of it."""
 EVIDENCE_NEEDED = 6.0
 """The log likelihood that jackpots must add. A library leaves the run's hypothesis on as much evidence of its own."""
 MOST_PER_SITE = 3
@@ -68,11 +68,12 @@ def learn_jackpots(run: RunWide, sites: Sites, classes: Classes, survey: Survey)
     ).jackpots
 
     # Elsewhere, outliers must follow the 1 / f of early errors better than any variants do. One library may have any
-    # number of variants, but not every library of a run.
+    # number of variants, but not every library of a run. At one fraction, as in a standard, they may lie closer.
     # With UMIs an early error is one molecule, so clumps of several establish nothing.
     may_be_inferred = MAY_BE_INFERRED & (not are_molecules(kinds_along(sites.alt)))
     of_clumps, rivals = np.where(may_be_inferred, of_all.jackpots, -np.inf), of_all.faint_variants
-    is_possible = (1 + FAINT_VARIANTS[:, 0]) * np.median(variant) <= priors.MOST_VARIANTS
+    most = priors.MOST_VARIANTS * np.where(FAINT_VARIANTS[:, 2] > 0.1, 2, 1)
+    is_possible = (1 + FAINT_VARIANTS[:, 0]) * np.median(variant) < most
     # What one library shows is its own. The run's hypothesis must fit most, and gain without the best of them.
     but_the_best = np.sort(of_all.jackpots, axis=1)[:, : max(len(sites.samples) - 1, 1)].sum(axis=1)
     fits_most = (np.median(of_all.jackpots, axis=1) > -1) & (but_the_best > EVIDENCE_NEEDED / 2)
@@ -147,11 +148,15 @@ def _gains(
         jackpot_density(survey.fraction[at], rate[at], *terms),
         jackpot_density(FRACTIONS, usual, *terms) / usual @ for_jackpots,
     )
-    times, ceiling = FAINT_VARIANTS.T[..., None]
+    times, ceiling, floor = FAINT_VARIANTS.T[..., None]
+
+    def within(fraction: np.ndarray) -> np.ndarray:
+        return below(fraction, ceiling) - below(fraction, ceiling * floor)
+
     favoured, without_own = _spectrum(classes, stands_out & survey.is_outlier) * variant[:, None]
     faint_variants = log_likelihood(
-        times * without_own[at] * below(survey.fraction[at], ceiling),
-        times * below(FRACTIONS, ceiling) @ exposure(favoured),
+        times * without_own[at] * within(survey.fraction[at]),
+        times * within(FRACTIONS) @ exposure(favoured),
     )
     return Gains(jackpots - jackpots[0], faint_variants - jackpots[0])
 
