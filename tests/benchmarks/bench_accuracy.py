@@ -1,4 +1,4 @@
-"""The figures of docs/hierarchical.md: python -m tests.benchmarks.bench_accuracy [SECTION ...]
+"""The figures of docs/accuracy.md: python -m tests.benchmarks.bench_accuracy [SECTION ...]
 
 All data is simulated, but for `real_noise`.
 The cohorts and their scoring are those of ../shared/accuracy.
