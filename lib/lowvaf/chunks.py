@@ -1,16 +1,43 @@
 """The chunks of a Zarr array of format 2, read and written straight from their files.
 
-A run moves thousands of small chunks. Through xarray and zarr, that took four times as long as counting the reads.
+A run moves thousands of small chunks. Through xarray and zarr, that took four times as long as counting the reads,
+and merely making the stores took a fifth of a small run.
 """
 
 import json
 from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
-from numcodecs import get_codec
+import xarray as xr
+from numcodecs import Blosc, VLenUTF8, get_codec
+
+
+def write_json(path: Path, content: Mapping[Any, Any]) -> None:
+    path.write_text(json.dumps(content, default=np.generic.item), "utf-8")
+
+
+def create_array(folder: Path, variable: xr.Variable, chunk: list[int]) -> None:
+    """Chunks of zeros are written too, so that a missing file is always a fault."""
+    values = variable.to_numpy()
+    values = values.astype(object) if values.dtype.kind == "T" else values
+    layout = {
+        "zarr_format": 2,
+        "shape": values.shape,
+        "chunks": chunk,
+        "dtype": values.dtype.str,
+        "fill_value": None,
+        "order": "C",
+        "filters": [VLenUTF8().get_config()] if values.dtype.hasobject else None,
+        "compressor": Blosc("zstd", 1).get_config(),
+    }
+    folder.mkdir()
+    write_json(folder / ".zarray", layout)
+    write_json(folder / ".zattrs", variable.attrs | {"_ARRAY_DIMENSIONS": variable.dims})
+    ChunkedArray(folder).write(values, {})
 
 
 class ChunkedArray:
@@ -21,15 +48,22 @@ class ChunkedArray:
         self._codecs = [get_codec(one) for one in (*(self._layout["filters"] or ()), self._layout["compressor"]) if one]
 
     def grow(self, sizes: Mapping[str, int]) -> None:
-        shape = [sizes.get(name, size) for name, size in zip(self.dimensions, self._layout["shape"], strict=True)]
+        shape = [sizes.get(name, size) for name, size in self.sizes.items()]
         if shape != self._layout["shape"]:
             self._layout["shape"] = shape
-            (self._folder / ".zarray").write_text(json.dumps(self._layout), "utf-8")
+            write_json(self._folder / ".zarray", self._layout)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return dict(zip(self.dimensions, self._layout["shape"], strict=True))
+
+    def is_whole(self) -> bool:
+        chunks = np.ceil(np.divide(self._layout["shape"], self._chunk)).prod()
+        return not chunks or len(list(self._folder.glob("[0-9]*"))) == chunks
 
     def read(self, region: Mapping[str, slice]) -> np.ndarray:
         """All of any dimension that the region does not name."""
-        sizes = zip(self.dimensions, self._layout["shape"], strict=True)
-        ranges = [range(size)[region.get(name, slice(None))] for name, size in sizes]
+        ranges = [range(size)[region.get(name, slice(None))] for name, size in self.sizes.items()]
         values = np.empty([len(rows) for rows in ranges], self._dtype)
         for file, in_chunk, in_values in self._overlaps(ranges):
             values[in_values] = self._load(file)[in_chunk]
@@ -64,7 +98,7 @@ class ChunkedArray:
     def _overlaps(self, ranges: list[range]) -> Iterator[tuple[Path, tuple[slice, ...], tuple[slice, ...]]]:
         """Each chunk that holds a part of the ranges: its file, and where that part lies in it and in the ranges."""
         for parts in product(*map(_parts_along, ranges, self._chunk)):
-            numbers, in_chunk, in_ranges = zip(*parts, strict=True)
+            numbers, in_chunk, in_ranges = zip(*parts, strict=True) if parts else ((0,), (), ())
             yield self._folder / ".".join(map(str, numbers)), in_chunk, in_ranges
 
 

@@ -6,9 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import overload
 
 from lowvaf.sources import source_key
+
+
+class _QuickCache(FunctionCache):
+    """Loads a compiled kernel without first importing all that numba needs to compile one, a quarter of a second."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
 
 def _compiler(**options: bool) -> Callable[[Callable[..., Any]], Any]:
@@ -19,10 +29,16 @@ def _compiler(**options: bool) -> Callable[[Callable[..., Any]], Any]:
         def called(*arguments: Any, **keywords: Any) -> Any:
             return dispatcher()(*arguments, **keywords)
 
+        @cache
+        def dispatcher() -> Any:
+            compiled: Any = njit(nogil=True, **settings)(function)
+            compiled._cache = _QuickCache(function)
+            return compiled
+
         # Numba watches only a kernel's own file, so after an upgrade it could go on running an old callee. It names
         # its cache files after the function, so a name that changes with the callees' source prevents that.
         function.__qualname__ += f"_{source_key(function.__module__)[:8]}"
-        dispatcher = vars(called)["dispatcher"] = cache(lambda: njit(cache=True, nogil=True, **settings)(function))
+        vars(called)["dispatcher"] = dispatcher
         # Inside another kernel it is compiled with no conversion of Python's objects, which saves a third of the time.
         overload(called, jit_options=settings, strict=False)(lambda *arguments, **keywords: function)
         return called

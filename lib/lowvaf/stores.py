@@ -1,7 +1,8 @@
-"""The Zarr stores, which xarray makes and opens, written and read a chunk at a time."""
+"""The stores: Zarr of format 2, whose text and consolidated metadata are settled, laid out as xarray expects."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Protocol
@@ -9,10 +10,8 @@ from uuid import UUID, uuid4
 
 import numpy as np
 import xarray as xr
-import zarr
-from numcodecs import Blosc
 
-from lowvaf.chunks import ChunkedArray
+from lowvaf.chunks import ChunkedArray, create_array, write_json
 from lowvaf.counts import kinds_of
 from lowvaf.errors import DataError
 
@@ -21,10 +20,8 @@ FORMAT_VERSION = 2
 SAMPLES_IN_A_CHUNK, ROWS_IN_A_CHUNK = 32, 1 << 13
 MOST_OBSERVATIONS, FEWEST_OBSERVATIONS, FEWEST_POSITIONS, MOST_POSITIONS = 1 << 19, 1 << 15, 1 << 8, 1 << 15
 """Of a chunk. An observation is one sample at one position."""
-# Zarr's own format 2 is settled in its text and its consolidated metadata. Chunks of zeros are written too, so that a
-# missing file is always a fault.
-_WRITING: dict[str, Any] = {"zarr_format": 2, "consolidated": False, "write_empty_chunks": True}
-_TEXT = np.dtype(object, metadata={"element_type": str})
+ROWS = ("position", "allele")
+"""The dimensions of Counts that grow with the target."""
 
 
 def chunk_size(positions: int, samples: int) -> int:
@@ -40,21 +37,14 @@ def chunks_of(positions: int, samples: int) -> list[tuple[int, int]]:
 
 def create_store(path: Path, like: xr.Dataset, kind: str, chunks: dict[str, int]) -> None:
     """A store that holds `like`, which `resize` can lengthen."""
-    like = like.drop_encoding().assign_attrs(lowvaf_store=kind, format_version=FORMAT_VERSION)
-    encoding = {
-        name: {
-            "chunks": [chunks.get(str(dimension), max(size, 1)) for dimension, size in variable.sizes.items()],
-            "compressors": Blosc("zstd", 1),
-        }
-        for name, variable in like.variables.items()
-    }
-    # Left to itself, xarray takes an empty array of objects for numbers, and gives NumPy's strings a fixed width.
-    texts = {
-        name: (variable.dims, variable.to_numpy().astype(object).view(_TEXT), variable.attrs)
-        for name, variable in like.variables.items()
-        if variable.dtype.kind in "OT" and name not in like.indexes
-    }
-    like.assign(texts).set_coords(list(like.coords)).to_zarr(path, mode="w-", encoding=encoding, **_WRITING)
+    path.mkdir(parents=True)
+    labels = " ".join(str(name) for name in like.coords if name not in like.dims)
+    own = {"lowvaf_store": kind, "format_version": FORMAT_VERSION}
+    write_json(path / ".zgroup", {"zarr_format": 2})
+    write_json(path / ".zattrs", like.attrs | own | ({"coordinates": labels} if labels else {}))
+    for name, variable in like.variables.items():
+        chunk = [chunks.get(str(dimension), max(size, 1)) for dimension, size in variable.sizes.items()]
+        create_array(path / str(name), variable, chunk)
 
 
 def resize(path: Path, **sizes: int) -> None:
@@ -73,31 +63,44 @@ def seal(path: Path) -> None:
     # A Dask worker that is killed in mid-write leaves one of these, and another takes over its task.
     for draft in path.glob("*/*.partial"):
         draft.unlink()
-    zarr.consolidate_metadata(path, zarr_format=2)
+    files = (file for name in (".zgroup", ".zarray", ".zattrs") for file in path.rglob(name))
+    metadata = {file.relative_to(path).as_posix(): json.loads(file.read_bytes()) for file in sorted(files)}
+    write_json(path / ".zmetadata", {"zarr_consolidated_format": 1, "metadata": metadata})
 
 
-def open_store(path: Path, kind: str) -> zarr.Group:
-    """A whole store of a version that this lowvaf reads."""
+def _contents(path: Path) -> tuple[dict[str, Any], list[str], set[str]]:
+    """A sealed store's attributes, its arrays, and those of them that are labels along another array's dimension."""
+    metadata = json.loads((path / ".zmetadata").read_bytes())["metadata"]
+    names = [key.split("/")[0] for key in metadata if key.split("/")[1:] == [".zarray"]]
+    owners = [".zattrs", *(f"{name}/.zattrs" for name in names)]
+    labels = {label for key in owners for label in metadata[key].pop("coordinates", "").split()}
+    return metadata[".zattrs"], names, labels
+
+
+def check_store(path: Path, kind: str) -> dict[str, Any]:
+    """The attributes of a store, if it is whole and of a version that this lowvaf reads."""
     try:
-        group = zarr.open_group(path, mode="r")
-    except (OSError, ValueError):
+        attributes, names, _ = _contents(path)
+    except (OSError, ValueError, KeyError):
         raise DataError(f"{path} is not a lowvaf store. Give the {kind}.zarr of a finished run.") from None
-    version: Any = group.attrs.get("format_version")
+    version = attributes.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise DataError(
             f"{path} has format version {version}, and this lowvaf reads up to {FORMAT_VERSION}. Upgrade lowvaf."
         )
-    if group.attrs.get("lowvaf_store") != kind or not isinstance(version, int):
+    if attributes.get("lowvaf_store") != kind or not isinstance(version, int):
         raise DataError(f"{path} is not a lowvaf {kind} store. Give the {kind}.zarr of a finished run.")
-    for name, array in group.arrays():
-        if array.size and len(list((path / name).glob("[0-9]*"))) != array.nchunks:
-            raise DataError(f"{path} has lost part of `{name}`. Copy the whole folder again, or repeat its run.")
-    return group
+    for name in names:
+        with suppress(OSError, ValueError):
+            if ChunkedArray(path / name).is_whole():
+                continue
+        raise DataError(f"{path} has lost part of `{name}`. Copy the whole folder again, or repeat its run.")
+    return attributes
 
 
 def open_counts(path: Path | str) -> xr.Dataset:
     """The Counts of a `counts.zarr`, read from disk as they are used."""
-    open_store(Path(path), "counts")
+    check_store(Path(path), "counts")
     return xr.open_zarr(Path(path), chunks=None)
 
 
@@ -143,19 +146,23 @@ class CountsStore:
 
     def __init__(self, source: Path | xr.Dataset) -> None:
         self._source, self._token = source, uuid4()
+        self._arrays: dict[str, ChunkedArray] = {}
         with self._reading():
-            counts = xr.open_zarr(source, chunks=None) if isinstance(source, Path) else source
+            counts = self._outline(source) if isinstance(source, Path) else source
         self.attrs: dict[str, Any] = counts.attrs
         self.samples: list[str] = counts["sample"].to_numpy().tolist()
         self.evidence = kinds_of(counts)
-        self.size: int = counts.sizes["position"]
+        self.size: int = (self._arrays["pos"] if self._arrays else counts).sizes["position"]
         # Format 1 lists the pairs of SNVs that share fragments, where format 2 has their haplotypes.
         self._counts = counts.drop_dims("link", errors="ignore").assign_attrs(panel_size=self.size)
-        self._arrays = {
-            name: ChunkedArray(source / str(name))
-            for name, values in self._counts.variables.items()
-            if isinstance(source, Path) and {"position", "allele"} & set(values.dims)
-        }
+
+    def _outline(self, path: Path) -> xr.Dataset:
+        """The store with no position and no allele. The arrays along those stay on disk."""
+        attributes, names, labels = _contents(path)
+        arrays, nothing = {name: ChunkedArray(path / name) for name in names}, dict.fromkeys(ROWS, slice(0))
+        self._arrays = {name: array for name, array in arrays.items() if set(ROWS) & set(array.dimensions)}
+        variables = {name: (array.dimensions, array.read(nothing)) for name, array in arrays.items()}
+        return xr.Dataset(variables, attrs=attributes).set_coords(labels)
 
     def __reduce__(self) -> tuple:
         return (
@@ -174,7 +181,7 @@ class CountsStore:
         return self.column("allele_position", 0, None)
 
     def column(self, name: str, start: int, stop: int | None) -> np.ndarray:
-        return self._part(name, dict.fromkeys(["position", "allele"], slice(start, stop)))
+        return self._part(name, dict.fromkeys(ROWS, slice(start, stop)))
 
     def _part(self, name: Any, region: dict[str, slice]) -> np.ndarray:
         with self._reading():

@@ -15,7 +15,7 @@ from lowvaf.inputs.files import joint_fingerprint
 from lowvaf.inputs.intervals import overlaps, read_targets
 from lowvaf.inputs.reference import ListedBases, Reference
 from lowvaf.inputs.tables import CountFile
-from lowvaf.stores import CountsStore, open_store
+from lowvaf.stores import CountsStore, check_store
 
 ALLELE_KEY = ["position", "pos", "ref", "alt"]
 
@@ -83,7 +83,7 @@ def read_stores(
     """`samples`, if given, sets the order. The reference and the targets are only checked."""
     stores, holder = [], dict[str, Path]()
     for path in paths:
-        open_store(path, "counts")
+        check_store(path, "counts")
         stores.append(store := CountsStore(path))
         if why := unlike(store, stores[0]):
             raise DataError(

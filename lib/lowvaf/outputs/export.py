@@ -15,7 +15,7 @@ from lowvaf.counts import BASES, OBSERVATIONS, alleles_of, kinds_of, without_pie
 from lowvaf.errors import DataError
 from lowvaf.evidence import READ_KINDS, sum_by_strand
 from lowvaf.inputs.files import drafting, read_bytes
-from lowvaf.stores import CountsStore, chunks_of, open_store
+from lowvaf.stores import CountsStore, check_store, chunks_of
 
 _COLUMNS = [(evidence, base) for evidence in range(len(READ_KINDS)) for base in range(len(BASES))]
 _COLUMNS += [(evidence, len(BASES)) for evidence in range(len(READ_KINDS))]
@@ -31,7 +31,8 @@ ALLELE_HEADER = ["sample", "chrom", "pos", "ref", "alt", "depth", "alt_count"]
 
 def export_counts(store_path: Path, table_path: Path, *, alleles: bool = False) -> None:
     """Write a row for each sample and position, zeros included; or, with `alleles`, each sample and listed allele."""
-    has_bases = "bases" in open_store(store_path, "counts")
+    check_store(store_path, "counts")
+    has_bases = (store_path / "bases").is_dir()
     store, header = CountsStore(store_path), BASE_HEADER if has_bases and not alleles else ALLELE_HEADER
     table_path.parent.mkdir(parents=True, exist_ok=True)
     with drafting(table_path) as draft:

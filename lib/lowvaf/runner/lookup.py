@@ -26,7 +26,7 @@ from lowvaf.runner.folder import RunFolder
 from lowvaf.runner.saved import SavedModel
 from lowvaf.stages.counting import STORE, Counted
 from lowvaf.stages.fitting import Fitted, roles_of
-from lowvaf.stores import FORMAT_VERSION, open_store
+from lowvaf.stores import FORMAT_VERSION, check_store
 
 PLACE = re.compile(r"(?:(.+):)?(\d[\d,]*)(?:[-–](\d[\d,]*))?")
 
@@ -63,8 +63,8 @@ def limits_at(folder: Path, place: str, samples: list[str]) -> Iterator[pd.DataF
 def _published(folder: Path, record: dict) -> Fitted:
     """The run's model as it was learnt, with its counts."""
     given, model = record["parameters"], folder / "model.zarr"
-    open_store(folder / STORE, "counts")
-    attributes = open_store(model, "model").attrs
+    check_store(folder / STORE, "counts")
+    attributes = check_store(model, "model")
     if record["versions"]["lowvaf"] != lowvaf.__version__ or attributes["format_version"] != FORMAT_VERSION:
         raise DataError(
             f"lowvaf {record['versions']['lowvaf']} made the run in {folder}, and this one's limits would not be those "

@@ -19,7 +19,7 @@ from lowvaf.evidence import are_molecules
 from lowvaf.inputs.reference import Reference
 from lowvaf.inputs.stores import difference, join_samples, unlike
 from lowvaf.runner.cache import key_of
-from lowvaf.stores import CountsStore, open_store
+from lowvaf.stores import CountsStore, check_store
 
 BACKGROUND = "background"
 """The counts store inside a model store."""
@@ -35,8 +35,8 @@ def counting_setup(options: PileupOptions, primers: pd.DataFrame | None) -> dict
 class SavedModel:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.attrs: dict[str, Any] = dict(open_store(path, "model").attrs)
-        open_store(path / BACKGROUND, "counts")
+        self.attrs: dict[str, Any] = check_store(path, "model")
+        check_store(path / BACKGROUND, "counts")
         self.store = CountsStore(path / BACKGROUND)
         # Quoted, so that a new sample may bear an earlier one's name.
         names = [f"saved\t{name}" for name in self.store.samples]
