@@ -47,5 +47,17 @@ def _prefetch(_typing: Any, address: Any) -> Any:
     return types.void(address), generate
 
 
+def _call_function(_typing: Any, address: Any, first: Any, second: Any, third: Any) -> Any:
+    """Call the C function at an address, which takes three pointers and returns an int."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        kind = cgutils.ir.FunctionType(cgutils.int32_t, [cgutils.voidptr_t] * 3)
+        pointers = [builder.inttoptr(argument, cgutils.voidptr_t) for argument in arguments[1:]]
+        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), pointers)
+
+    return types.int32(address, first, second, third), generate
+
+
+call_function: Any = intrinsic(_call_function)
 move_bytes: Any = intrinsic(_move_bytes)
 prefetch: Any = intrinsic(_prefetch)

@@ -273,6 +273,15 @@ def test_a_cram_is_not_cut_short_at_a_damaged_container(tmp_path):
             count_reads(cram, genome.fasta, "1:1-400", workers=1)
 
 
+def test_a_cram_with_a_cigar_too_long_for_bam_is_treated_as_its_bam_is(tmp_path):
+    genome = Genome(tmp_path, {"1": repetitive_sequence(random.Random(6), 40_000)})
+    bam, cram = genome.bam([genome.read(5, "1M1I" * 33_000 + "1M"), genome.read(35_010, "50M")]), tmp_path / "a.cram"
+    pysam.view("-C", "-T", str(genome.fasta), "-o", str(cram), str(bam), catch_stdout=False)
+    assert count_reads(cram, genome.fasta, "1:35001-35100", workers=1)["bases"].sum() == 50
+    with pytest.raises(DataError, match="65,535 CIGAR operations"):
+        count_reads(cram, genome.fasta, "1:1-100", workers=1)
+
+
 @pytest.mark.parametrize(("flag", "targets"), [(0x100, "1:1-100"), (0, "1:35001-35100")])
 def test_a_cigar_in_the_cg_tag_of_a_read_that_is_not_counted_stops_nothing(tmp_path, flag, targets):
     genome = Genome(tmp_path, {"1": repetitive_sequence(random.Random(6), 40_000)})

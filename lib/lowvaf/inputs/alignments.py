@@ -1,5 +1,6 @@
 """BAM and CRAM files, checked and made ready for reading by region."""
 
+import gzip
 import re
 import struct
 from collections.abc import Collection, Iterator
@@ -19,6 +20,8 @@ from lowvaf.inputs.reference import Reference, index_rows
 
 SUFFIXES = (".bam", ".cram", ".sam")
 BAI_LONGEST_CONTIG = 1 << 29
+CRAM_TAIL_BYTES = 90
+"""The end-of-file marker and one container's header, which a CRAM index leaves out of its offsets."""
 
 
 @dataclass(frozen=True)
@@ -168,20 +171,23 @@ def write_index(path: Path, folder: Path, lengths: tuple[int, ...], workers: int
 
 def _sort_and_index(header: Header, cram_reference: Path | None, workers: int, folder: Path) -> None:
     threads = ("-@", str(workers - 1))
-
-    if cram_reference:
+    # Indexing a BAM file checks the order of every read; for CRAM there is only the header's word.
+    is_indexed = header.format == "BAM" or (header.format == "CRAM" and header.says_sorted)
+    try:
+        if is_indexed:
+            write_index(header.path, folder, header.lengths, workers, is_cram=header.format == "CRAM")
+    except pysam.SamtoolsError:
+        is_indexed = False
+        for leftover in folder.iterdir():
+            leftover.unlink()
+    if cram_reference and not (is_indexed and _reaches_end(folder / "index.crai", header.path)):
         # At a damaged container, indexing stops as if the file ended there. Counting does not, and decodes no base.
         try:
             pysam.view("-c", *threads, "-T", str(cram_reference), str(header.path))
         except pysam.SamtoolsError as error:
             raise files.damaged(header.path, files.complaint(error)) from None
-    # Indexing a BAM file checks the order of every read; for CRAM there is only the header's word.
-    if header.format == "BAM" or (header.format == "CRAM" and header.says_sorted):
-        try:
-            return write_index(header.path, folder, header.lengths, workers, is_cram=header.format == "CRAM")
-        except pysam.SamtoolsError:
-            for leftover in folder.iterdir():
-                leftover.unlink()
+    if is_indexed:
+        return
     decoding = ("--reference", str(cram_reference)) if cram_reference else ()
     try:
         pysam.sort(*threads, *decoding, "-l", "1", "--no-PG", "-o", str(folder / "sorted.bam"), str(header.path))
@@ -194,6 +200,13 @@ def _sort_and_index(header: Header, cram_reference: Path | None, workers: int, f
                 "corrupt, or needs a reference with every contig that it was written against."
             ) from None
         raise files.damaged(header.path, cause) from None
+
+
+def _reaches_end(index: Path, cram: Path) -> bool:
+    """Whether the file has no room for a container after the last slice of its index."""
+    rows = gzip.decompress(index.read_bytes()).splitlines()
+    # The last three fields are the container's offset, the slice's offset in it, and the slice's size.
+    return bool(rows) and cram.stat().st_size - sum(map(int, rows[-1].split()[3:])) <= CRAM_TAIL_BYTES
 
 
 def indexes_beside(bam: Path) -> list[Path]:

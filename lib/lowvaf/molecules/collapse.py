@@ -36,11 +36,10 @@ def collapse(alignment: Alignment, source: str, targets: pd.DataFrame, options: 
     options = options.model_copy(update={"keep_duplicates": True})
     on_contig = {chrom: part[["start", "end"]].to_numpy(np.int64) for chrom, part in targets.groupby("chrom")}
     chroms = sorted(on_contig.keys() & alignment.contigs.keys(), key=alignment.contigs.__getitem__)
-    around = targets.assign(start=np.maximum(targets["start"] - REACH, 0), end=targets["end"] + REACH)
     fates, sizes, crowded = np.zeros(len(FATES), np.int64), SizeTally(), 0
     fates[FATES.index("unmapped")] = unplaced_reads(alignment)
     with (
-        open_reader(alignment, options, folder, around) as reader,
+        open_reader(alignment, options, with_tags=True) as reader,
         _new_bam(alignment, folder / READS).open("ab") as file,
     ):
         for chrom in chroms:

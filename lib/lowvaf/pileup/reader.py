@@ -1,24 +1,21 @@
 """Batches of checked records from a BAM or CRAM file."""
 
 import os
-import tempfile
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 import deflate
 import numpy as np
-import pandas as pd
 import pysam
 
 from lowvaf.config.parameters import PileupOptions
 from lowvaf.errors import DataError
 from lowvaf.inputs.alignments import Alignment
-from lowvaf.inputs.files import PARTIAL, complaint, quiet_htslib
+from lowvaf.inputs.files import complaint, damaged, quiet_htslib
 from lowvaf.inputs.index import Index
 from lowvaf.pileup import records, tags
+from lowvaf.pileup.cram import SAMTOOLS, Cram
 from lowvaf.pileup.landmarks import Landmarks
 
 BLOCK_HEADER, LARGEST_BLOCK = 18, 1 << 16
@@ -33,8 +30,6 @@ FAULTS = {
 }
 Batch = tuple[np.ndarray, np.ndarray]
 """Bytes, and a list of records in them."""
-SAMTOOLS = threading.Lock()
-"""The samtools inside pysam keeps global state, and a Dask worker may run several threads."""
 
 
 class HeldRecords:
@@ -66,8 +61,11 @@ class HeldRecords:
 class Reader:
     def __init__(self, alignment: Alignment, file: BinaryIO, index: Index, options: PileupOptions) -> None:
         self._index = index
-        self._alignment = alignment
         self._file, self._last_block = file, 0
+        self._take_rules(alignment, options)
+
+    def _take_rules(self, alignment: Alignment, options: PileupOptions) -> None:
+        self._alignment = alignment
         self.landmarks = Landmarks(alignment)
         self._filters = options.min_mapping_quality, options.counts_duplicates or alignment.is_consensus
         names = [np.frombuffer(bytearray(name, "utf-8"), np.uint8) for name in alignment.read_groups]
@@ -104,9 +102,12 @@ class Reader:
                 reached = max(reached, int(listed[:count, records.END].max()))
                 if status == records.MORE and inflated and (last := inflated[-1]) and 0 < len(rest) <= len(last):
                     self.landmarks.note(contig, reached, self._last_block * LARGEST_BLOCK + len(last) - len(rest))
-                if len(self._read_groups) or self._alignment.is_consensus:
-                    tags.note_tags(data, listed[:count], self._read_groups, self._alignment.is_consensus)
-                yield data, listed[:count]
+                yield self._with_tags(data, listed[:count])
+
+    def _with_tags(self, data: np.ndarray, listed: np.ndarray) -> Batch:
+        if len(self._read_groups) or self._alignment.is_consensus:
+            tags.note_tags(data, listed, self._read_groups, self._alignment.is_consensus)
+        return data, listed
 
     def may_have_unmapped(self, chrom: str) -> bool:
         """Whether any unmapped read may lie on a contig, beside its mate."""
@@ -140,48 +141,49 @@ class Reader:
         return DataError(f"{self._alignment.source} {FAULTS[fault]}.")
 
 
+class CramReader(Reader):
+    def __init__(self, alignment: Alignment, cram: Cram, options: PileupOptions) -> None:
+        self._cram = cram
+        self._take_rules(alignment, options)
+
+    def batches(self, chrom: str, starts: np.ndarray, ends: np.ndarray) -> Iterator[Batch]:
+        """Each is good until the next."""
+        if (contig := self._alignment.contigs.get(chrom)) is None:
+            return
+        names, intervals, previous = self._alignment.contig_names, np.column_stack([starts, ends]), -1
+        for data in self._cram.records([f"{{{names[contig]}}}:{start + 1}-{end}" for start, end in intervals.tolist()]):
+            listed = np.empty((len(data) // records.NAME, 4), np.int64)
+            status, count, _ = records.list_records(
+                data, True, contig, len(names), previous, intervals, *self._filters, listed
+            )
+            if status in FAULTS:
+                raise self._error(status)
+            if count:
+                previous = listed[count - 1, records.START]
+                yield self._with_tags(data, listed[:count])
+
+    def may_have_unmapped(self, chrom: str) -> bool:
+        return True
+
+
 @contextmanager
-def open_reader(
-    alignment: Alignment, options: PileupOptions, scratch: Path | None, intervals: pd.DataFrame | None
-) -> Iterator[Reader]:
-    """A reader that is good for these intervals or, if None, for everywhere."""
-    if not alignment.is_cram:
-        with alignment.path.open("rb", buffering=2 * LARGEST_BLOCK) as file:
+def open_reader(alignment: Alignment, options: PileupOptions, *_: object, with_tags: bool = False) -> Iterator[Reader]:
+    """Unless asked for, a CRAM's records lack the tags that counting does not need."""
+    with ExitStack() as stack:
+        if alignment.is_cram:
+            yield CramReader(alignment, Cram(alignment, with_tags or alignment.is_consensus, stack), options)
+        else:
+            file = stack.enter_context(alignment.path.open("rb", buffering=2 * LARGEST_BLOCK))
             yield Reader(alignment, file, Index(alignment.index), options)
-        return
-    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=scratch) as folder:
-        bam, index = Path(folder, "reads.bam"), Path(folder, "reads.bam.csi")
-        _decode_cram(alignment, intervals, bam)
-        with bam.open("rb") as file:
-            yield Reader(alignment, file, Index(index), options)
 
 
 def unplaced_reads(alignment: Alignment) -> int:
     """Unmapped reads that lie beside no mate, and so in no region."""
     if not alignment.is_cram:
         return Index(alignment.index).unplaced_reads
-    return int(_view_cram(alignment, ["-c"], "*"))
-
-
-def _decode_cram(alignment: Alignment, intervals: pd.DataFrame | None, bam: Path) -> None:
-    """CRAM has no raw records, so htslib writes them out."""
-    options = ["-u", "--no-PG", "--write-index", "-o", bam]
-    names = {chrom: alignment.contig_names[contig] for chrom, contig in alignment.contigs.items()}
-    if intervals is None:  # Reads on a contig that the reference lacks cannot be decoded.
-        intervals = pd.DataFrame({"chrom": list(names), "start": 0, "end": (1 << 31) - 1})
-    own = intervals.assign(chrom=intervals["chrom"].map(names)).dropna()[["chrom", "start", "end"]]
-    own.to_csv(bed := bam.with_suffix(".bed"), sep="\t", header=False, index=False)
-    _view_cram(alignment, [*options, "-M", "-L", bed])
-
-
-def _view_cram(alignment: Alignment, options: list, *regions: str) -> str:
-    arguments = [*options, "--input-fmt-option", "decode_md=0", "-T", alignment.cram_reference]
-    arguments += ["-X", alignment.path, alignment.index, *regions]
+    arguments = "-c", "-T", alignment.cram_reference, "-X", alignment.path, alignment.index, "*"
     try:
         with SAMTOOLS, quiet_htslib():
-            return str(pysam.samtools.view(*map(str, arguments), catch_stdout="-o" not in options))
+            return int(str(pysam.samtools.view(*map(str, arguments))))
     except pysam.SamtoolsError as error:
-        raise DataError(
-            f"{alignment.source} could not be decoded. It is damaged, or was made with another reference, "
-            f"or the disk is full ({complaint(error)})."
-        ) from None
+        raise damaged(alignment.source, complaint(error)) from None
