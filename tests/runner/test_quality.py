@@ -79,11 +79,11 @@ def test_stray_reads_do_not_dilute_what_is_learnt(monkeypatch):
 
 @pytest.mark.parametrize("change", ["library", "config"])
 def test_the_cache_key_follows_the_libraries_and_every_module(change, monkeypatch):
-    before, read = cache.code_key(), lowvaf.sources._read
+    before, sources = cache.code_key(), lowvaf.sources.sources()
     if change == "library":
         monkeypatch.setattr(cache, "versions", lambda: {"numpy": "1.0"})
     else:
-        monkeypatch.setattr(lowvaf.sources, "_read", lambda name: ("", []) if "config.exp" in name else read(name))
+        monkeypatch.setitem(sources, "lowvaf.config.experiment", "")
         monkeypatch.setattr(cache, "source_key", cache.source_key.__wrapped__)
     assert cache.code_key.__wrapped__() != before
 

@@ -1,13 +1,11 @@
 """A bar with the time left in a terminal, a line that updates in a notebook, and a few plain lines in a log."""
 
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import IO, TypeVar
-
-from rich.console import Console
-from rich.progress import track
 
 T = TypeVar("T")
 QUIET_SECONDS, MOST_LINES = 30, 10
@@ -17,29 +15,26 @@ NOTEBOOK_SECONDS, NOTEBOOK_WIDTH = 0.5, 70
 class Progress:
     def __init__(self, *, shown: bool, file: IO[str] | None = None, in_notebook: bool = False) -> None:
         """Writes to standard error, unless given a `file`."""
-        self.shown, self._in_notebook = shown, in_notebook
-        self._console = Console(
-            file=file,
-            stderr=True,
-            quiet=not shown,
-            force_jupyter=False,
-            # A kernel sets FORCE_COLOR, which would make a terminal of any file.
-            force_terminal=None if file is None else file.isatty() and not in_notebook,
-            markup=False,
-            highlight=False,
-            soft_wrap=True,
-            emoji=False,
-        )
+        self.shown, self._in_notebook, self._given_file = shown, in_notebook, file
+
+    @property
+    def _file(self) -> IO[str]:
+        return self._given_file or sys.stderr
 
     def say(self, line: str) -> None:
-        self._console.print(line.ljust(NOTEBOOK_WIDTH * self._in_notebook))
+        if self.shown:
+            print(line.ljust(NOTEBOOK_WIDTH * self._in_notebook), file=self._file, flush=True)
 
     def track(self, label: str, results: Iterable[T], total: int) -> Iterator[T]:
         if not total:
             return
         began = said_at = time.monotonic()
-        if self._console.is_terminal and self.shown:
-            yield from track(results, label, total, console=self._console, transient=True)
+        if self.shown and self._file.isatty() and not self._in_notebook:
+            from rich.console import Console
+            from rich.progress import track
+
+            console = Console(file=self._file, force_jupyter=False, markup=False, highlight=False, emoji=False)
+            yield from track(results, label, total, console=console, transient=True)
         else:
             self._overwrite(f"{label} ...")
             said = 0
@@ -64,4 +59,4 @@ class Progress:
 
     def _overwrite(self, line: str) -> None:
         if self._in_notebook:
-            print(line.ljust(NOTEBOOK_WIDTH), end="\r", file=self._console.file, flush=True)
+            print(line.ljust(NOTEBOOK_WIDTH), end="\r", file=self._file, flush=True)
