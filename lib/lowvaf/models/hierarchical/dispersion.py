@@ -32,7 +32,7 @@ def dispersions(
     rows = np.flatnonzero(((weight * alt).sum(axis=(0, 2)) > 0) & (np.sort(weight, axis=1)[:, -2:].sum(axis=1) > 1.1))
     stride = len(rows) * weight.shape[1] // MOST_OBSERVATIONS + 1
     rows = rows[::stride]
-    of_molecules = are_molecules(kinds_along(alt.T)) and weight.shape[1] > 1
+    least = _least_clumping(exposure) if weight.shape[1] > 1 else 0
     used = np.flatnonzero(exposure.any(axis=(1, 2)))
     alt, exposure, weight = alt[np.ix_(used, rows)], exposure[np.ix_(used, rows)], weight[rows]
     member = (dispersion_class[rows] == np.arange(len(DISPERSION_CLASSES))[:, None]).astype(np.float32)
@@ -67,9 +67,18 @@ def dispersions(
         scores = scores.transpose(2, 3, 0, 1).astype(float)
         scores[..., 2] += (member @ (split * split_excess).sum(axis=0))[..., None]
         estimate = np.concatenate(
-            [_by_library(information[kind], scores[kind], of_molecules) for kind in np.s_[:-1, -1:]], axis=1
+            [_by_library(information[kind], scores[kind], least) for kind in np.s_[:-1, -1:]], axis=1
         )
     return estimate
+
+
+def _least_clumping(exposure: np.ndarray) -> float:
+    """That of molecules, unless the run shows more; 0 for reads."""
+    kinds = kinds_along(exposure.T)
+    if not are_molecules(kinds):
+        return 0
+    by_kind = np.where(np.array(kinds) == "duplex", priors.DUPLEX_CLUMPING, priors.MOLECULE_CLUMPING)
+    return float(np.average(by_kind, weights=exposure.sum(axis=(1, 2)) + TINY))
 
 
 def _precision(variance: np.ndarray, clumping: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -77,7 +86,7 @@ def _precision(variance: np.ndarray, clumping: np.ndarray, weight: np.ndarray) -
     return weight / (2 * variance**2 + variance * (1 + 6 * clumping) + 1e-12)
 
 
-def _by_library(information: np.ndarray, scores: np.ndarray, of_molecules: bool) -> np.ndarray:
+def _by_library(information: np.ndarray, scores: np.ndarray, least_clumping: float) -> np.ndarray:
     """From the normal equations of each class and library: the run's estimate, and the odd ones' own."""
     score = scores[:, :, 0]
     is_odd = np.zeros(score.shape[:2], bool)
@@ -88,10 +97,10 @@ def _by_library(information: np.ndarray, scores: np.ndarray, of_molecules: bool)
         error = np.sqrt(np.diagonal(information, axis1=2, axis2=3) + TINY)
         of_all, of_bulk = ((np.moveaxis(scores, 2, 0) - information @ usual) / error).max(axis=3)
         is_odd = (of_bulk > ODD_CLASS_Z) | ((of_all > ODD_LIBRARY_Z).sum(axis=0) > 1)
-    if of_molecules:
+    if least_clumping:
         # UMIs merge the copies that make clumps, so here the doubt goes the other way: three errors off, not one on.
         error = (information[~is_odd].sum(axis=0)[0, 0] + priors.DISPERSION_SD**-2) ** -0.5
-        usual[0] = max(usual[0] - 3 * error, priors.MOLECULE_CLUMPING)
+        usual[0] = max(usual[0] - 3 * error, least_clumping)
     estimate = np.tile(usual, (*is_odd.shape, 1))
     for place in zip(*np.nonzero(is_odd), strict=True):
         own = _solve(information[place], score[place], usual, ODD_LIBRARY_SD)

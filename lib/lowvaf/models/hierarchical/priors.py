@@ -20,8 +20,9 @@ LEAST_SITE_VARIANCE = 0.6
 """For one specimen alone, which cannot show that it is as low as the lowest of those panels."""
 DISPERSIONS, DISPERSION_SD = np.array([0.1, 0.1, 0.05]), 0.1
 """Clumping, dispersion and strand dispersion where a run is too small to tell, and how far runs differ in them."""
-MOLECULE_CLUMPING = 0.003
-"""Of molecules, unless the run shows more: about one UMI family in some hundreds is split in two."""
+MOLECULE_CLUMPING, DUPLEX_CLUMPING = 0.003, 0.0001
+"""Of molecules, unless the run shows more: about one UMI family in some hundreds is split in two. A molecule makes two
+duplexes only if both of its strands are split, and by the same error."""
 READ_ERROR_SCALE, CONFIRMED_ERROR_SCALE = 0.02, 0.004
 """Error rates grow rarer by a factor e with each such step. A single read can be wrong at several percent of a bad
 site's fragments. An error that a mate or a family confirms arose in the tube, where such rates are all but unknown."""

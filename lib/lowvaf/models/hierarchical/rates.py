@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, ndtr
+from scipy.special import gammaln, logsumexp, ndtr
 
 from lowvaf.evidence import STRANDS, kinds_along, strands_of, supports_of
 from lowvaf.models.hierarchical import priors
@@ -30,6 +30,7 @@ OUTLIER_CLIP = 3.0
 SITE_PRIOR_GRID = (np.geomspace(0.45, 5, 7), np.array([1.5, 2, 2.5, 3, 4, 5]), np.geomspace(0.5, 16, 6))
 """The variances between sites, starts of their tail, and shapes between strands that are tried."""
 MOST_SITES = 3000
+NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 
 
 class Pools(NamedTuple):
@@ -137,7 +138,9 @@ def site_prior(pools: Pools, mean_rate: np.ndarray, start: np.ndarray) -> np.nda
         errors = SiteErrors(seen, expected, *np.outer([shape, variance, tail_start], np.ones(len(weight))))
         level, curvature = errors.level()
         ways = (gammaln(shape + seen) - gammaln(shape) - seen * (np.log(shape) + variance / 2)).sum(axis=0)
-        sites = errors.log_density(level) + ways - 0.5 * np.log(curvature * variance)
+        # Laplace's method would not do: where errors are sparse, it favours the widest spread whatever the counts.
+        heights = [errors.log_density(level + node / np.sqrt(curvature)) + node**2 / 2 for node in NODES]
+        sites = logsumexp(heights, axis=0, b=NODE_WEIGHTS[:, None]) + ways - 0.5 * np.log(curvature * variance)
         return weight @ (sites - _log_prior_area(tail_start)) - [2, 6, 1] @ np.log(values / usual) ** 2
 
     places = [np.abs(np.log(grid / value)).argmin() for grid, value in zip(SITE_PRIOR_GRID, start, strict=True)]
