@@ -8,17 +8,20 @@ fragments. Faint somatic variants look the same one by one. So a source must be 
 every allele that it would bring must be there, all at one c.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln, logsumexp, pdtr, pdtrc
+from scipy.special import gammaln, pdtr, pdtrc
 
 from lowvaf.calling.inherited import FOREIGN_RATIO, LEAST_P
 from lowvaf.patients.identity import MAX_FOREIGN_VAF, Genotypes, people_of
 
-SHARES = np.r_[0, np.geomspace(1e-4, 0.5, 200)]
+SHARES = np.r_[0, np.geomspace(1e-4, 0.5, 24)]
+HALF_CHI_SQUARED_95 = 1.92
 MAX_MINOR_VAF = 0.25
 """A site with less of its rarer allele may be a contaminated homozygote."""
 ERROR_SHAPE, FOREIGN_SHAPE = 2.0, 50.0
@@ -33,8 +36,8 @@ MIN_OUTSIDE_SITES = 8
 """Any pattern of alleles fits someone outside the run, so that verdict needs more of them."""
 SOURCES_TRIED = 3
 MIN_SURELY_INHERITED, UNRELATED_LACKING_SHARE, TRACE = 2, 0.75, 0.005
-NOISE_FACTORS = (1, 2, 4, 8)
-"""A library may have so many times the errors of the others."""
+MOST_NOISE, NOISE_MARGIN = 8, 1.3
+"""A library may have so many times the errors of the others. If its errors are known, it has at most this margin."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Homozygous:
     def take(self, chosen: np.ndarray) -> Self:
         return type(self)(*(values[chosen] for values in vars(self).values()))
 
-    def log_likelihood(self, dose: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    def log_likelihood(self, dose: np.ndarray | float, shares: np.ndarray | float) -> np.ndarray:
         """By share and site: a negative binomial, or a stray. `dose` is the allele's fraction in the source."""
         foreign = np.outer(shares, dose * self.depth)
         mean, count = self.errors + foreign, self.count
@@ -77,45 +80,64 @@ class Estimate(NamedTuple):
     """Of a source outside the run: the alternate alleles that it seems to have, each with its fraction there."""
 
 
-def contamination_table(genotypes: Genotypes, sheet: pd.DataFrame) -> pd.DataFrame:
-    """By sample: `status`, the share with its 95% interval, the `source`, and the `sites` that the share rests on."""
-    person, rates = people_of(sheet), _error_rates(genotypes)
-    rows = []
-    for column, is_mixture in enumerate(sheet["mixture"]):
-        strangers = np.flatnonzero(genotypes.has_own_alleles[column] & (person != person[column]))
-        own = _homozygous(genotypes, column, rates)
-        named = [_from(genotypes, own, column, source) for source in _likeliest(genotypes, own, strangers)]
-        outside = _from_outside(genotypes, own, strangers, person, column)
-        # Any two people share many alleles, so a source must also fit about as well as an unknown person does.
-        fitting = [
-            estimate
-            for estimate in named
-            if estimate.evidence >= MIN_EVIDENCE and (estimate.by_site - outside.by_site).sum() > -TOLERANCE
-        ]
-        best = max(fitting, key=lambda estimate: estimate.evidence, default=outside)
-        statuses = {
-            "mixture": is_mixture,
-            "contaminated": best.evidence >= MIN_EVIDENCE,
-            "not_detected": np.isfinite(best.contamination),
-            "too_few_sites": True,
+def contamination_table(genotypes: Genotypes, sheet: pd.DataFrame, noise: np.ndarray | float = np.nan) -> pd.DataFrame:
+    """By sample: `status`, the share with its 95% interval, the `source`, and the `sites` that the share rests on.
+
+    `noise` is each library's errors over the run's, in its worst substitution over the whole target; NaN if unknown.
+    """
+    person, is_mixture = people_of(sheet), sheet["mixture"].to_numpy()
+    most_noise = np.fmin(NOISE_MARGIN * np.maximum(noise, np.ones(len(sheet))), MOST_NOISE)
+
+    def estimated(columns: np.ndarray, clean: np.ndarray) -> dict[int, Estimate]:
+        rates = _error_rates(genotypes, clean & ~is_mixture)
+        return {
+            column: _best_estimate(genotypes, column, rates[..., column], person, most_noise[column])
+            for column in np.flatnonzero(columns).tolist()
         }
-        rows.append({"status": next(status for status, holds in statuses.items() if holds), **best._asdict()})
-    return pd.DataFrame(rows, sheet.index).drop(columns=["evidence", "by_site"])
+
+    estimates = estimated(*np.ones((2, len(sheet)), bool))
+    # Faint mixtures pass for errors in each other, so the suspects are estimated again from the rest alone.
+    suspected = np.array([estimate.evidence >= MIN_EVIDENCE / 4 for estimate in estimates.values()])
+    table = pd.DataFrame(list((estimates | estimated(suspected, ~suspected)).values()), sheet.index)
+    statuses = {
+        "mixture": is_mixture,
+        "contaminated": table["evidence"] >= MIN_EVIDENCE,
+        "not_detected": table["contamination"].notna(),
+    }
+    status = np.select(list(statuses.values()), list(statuses), "too_few_sites")
+    return table.drop(columns=["evidence", "by_site"]).assign(status=status)
 
 
-def _error_rates(genotypes: Genotypes) -> np.ndarray:
-    """By the allele that homozygotes lack (alternate, reference) and site: how often they show it by error.
+def _best_estimate(
+    genotypes: Genotypes, column: int, rates: np.ndarray, person: np.ndarray, most_noise: float
+) -> Estimate:
+    own = _homozygous(genotypes, column, rates)
+    strangers = np.flatnonzero(genotypes.has_own_alleles[column] & (person != person[column]))
+    named = [_from(genotypes, own, column, source) for source in _likeliest(genotypes, own, strangers)]
+    outside = _from_outside(genotypes, own, strangers, person, column, most_noise)
+    # Any two people share many alleles, so a source must also fit about as well as an unknown person does.
+    fitting = [
+        estimate
+        for estimate in named
+        if estimate.evidence >= MIN_EVIDENCE and (estimate.by_site - outside.by_site).sum() > -TOLERANCE
+    ]
+    return max(fitting, key=lambda estimate: estimate.evidence, default=outside)
+
+
+def _error_rates(genotypes: Genotypes, clean: np.ndarray) -> np.ndarray:
+    """By the allele that homozygotes lack (alternate, reference), site and sample: its rate in the other `clean` ones.
 
     Samples far above the site's median stay out, and the site borrows one error's worth from the typical site.
     """
     depth, rates = genotypes.depth, []
     for copies, count in ((0, genotypes.alt), (2, depth - genotypes.alt)):
-        members = genotypes.copies == copies
-        median = pd.DataFrame(np.where(members, count / np.maximum(depth, 1), np.nan)).median(axis=1).to_numpy()
-        clean = members & (count <= 3 * median[:, None] * depth + 2) & (members.sum(axis=1, keepdims=True) >= 3)
-        rates.append((count.sum(axis=1, where=clean), depth.sum(axis=1, where=clean)))
+        members = (genotypes.copies == copies) & clean
+        median = np.ma.median(np.ma.array(count / np.maximum(depth, 1), mask=~members), axis=1).filled(0)
+        members &= (count <= 3 * median[:, None] * depth + 3) & (members.sum(axis=1, keepdims=True) >= 3)
+        rates.append((count * members, depth * members))
     errors, pooled = np.array(rates).swapaxes(0, 1)
     typical = (errors.sum() + 1) / (pooled.sum() + 5000)
+    errors, pooled = (values.sum(axis=2, keepdims=True) - values for values in (errors, pooled))
     return (errors + 1) / (pooled + 1 / typical)
 
 
@@ -145,11 +167,10 @@ def _from(genotypes: Genotypes, own: Homozygous, column: int, source: int) -> Es
     blank = own.take((dose == 0) & (own.count < 10 * own.errors + 3))
     noise = max((blank.count.sum() + 5) / (blank.errors.sum() + 5), 1)
     own, dose = replace(own, errors=noise * own.errors).take(dose >= 0), dose[dose >= 0]
-    by_site = own.log_likelihood(dose, SHARES)
-    best, estimate = _peak(own, by_site)
-    expected = own.errors + SHARES[best] * dose * own.depth
+    estimate = _peak(own, partial(own.log_likelihood, dose))
+    expected = own.errors + estimate.contamination * dose * own.depth
     missing = (dose > 0) & (pdtr(own.count, expected / FOREIGN_RATIO) < LEAST_P)
-    support = np.clip(by_site[best] - by_site[0], -SITE_EVIDENCE, SITE_EVIDENCE)
+    support = np.clip(estimate.by_site.to_numpy() - own.log_likelihood(dose, 0)[0], -SITE_EVIDENCE, SITE_EVIDENCE)
     evidence = support[~missing].sum() - MISSING_PENALTY * missing.sum()
     evidence *= _is_stranger(genotypes, own.take(support > 0), column, source)
     return estimate._replace(evidence=evidence, source=genotypes.samples[source], sites=(dose > 0).sum())
@@ -167,7 +188,7 @@ def _is_stranger(genotypes: Genotypes, brought: Homozygous, column: int, source:
 
 
 def _from_outside(
-    genotypes: Genotypes, own: Homozygous, strangers: np.ndarray, person: np.ndarray, column: int
+    genotypes: Genotypes, own: Homozygous, strangers: np.ndarray, person: np.ndarray, column: int, most_noise: float
 ) -> Estimate:
     """The source's genotypes are summed out, at the run's allele frequencies, over the alleles that two people have.
 
@@ -181,27 +202,32 @@ def _from_outside(
     if len(own.rows) < MIN_OUTSIDE_SITES:
         return Estimate(np.nan, np.nan, np.nan, len(own.rows), pd.Series())
     frequency = (2 * np.nansum(doses, axis=1) + 1) / (2 * np.isfinite(doses).sum(axis=1) + 2)
-    priors = {0: (1 - frequency) ** 2, 0.5: 2 * frequency * (1 - frequency), 1: frequency**2}
-    terms = np.array(
-        [own.log_likelihood(np.full(len(prior), dose), SHARES) + np.log(prior) for dose, prior in priors.items()]
-    )
-    by_site = logsumexp(terms, axis=0)
-    best, estimate = _peak(own, by_site)
-    dose = np.array(list(priors))[terms[:, best].argmax(axis=0)]
+    log_priors = np.log([(1 - frequency) ** 2, 2 * frequency * (1 - frequency), frequency**2])
+    without = own.log_likelihood(0, 0)
+
+    def by_genotype(shares: np.ndarray | float) -> np.ndarray:
+        terms = np.broadcast_arrays(without, own.log_likelihood(0.5, shares), own.log_likelihood(1, shares))
+        return np.array(terms) + log_priors[:, None]
+
+    estimate = _peak(own, lambda shares: np.logaddexp.reduce(by_genotype(shares)))
+    dose = by_genotype(estimate.contamination)[:, 0].argmax(axis=0) / 2
     shown = (dose > 0) & own.stands_out
-    noisy = (replace(own, errors=factor * own.errors).log_likelihood(dose, SHARES[:1])[0] for factor in NOISE_FACTORS)
-    evidence = np.minimum(by_site[best] - max(noisy, key=np.sum), SITE_EVIDENCE).sum() * (
-        shown.sum() >= MIN_OUTSIDE_SITES
-    )
+    noisy = (replace(own, errors=more * own.errors).log_likelihood(0, 0)[0] for more in np.geomspace(1, most_noise, 4))
+    support = np.minimum(estimate.by_site.to_numpy() - max(noisy, key=np.sum), SITE_EVIDENCE)
+    evidence = support.sum() * (shown.sum() >= MIN_OUTSIDE_SITES)
     brought = shown & ~own.is_alt
     keys = genotypes.table.iloc[own.rows[brought]].itertuples(index=False, name=None)
     return estimate._replace(evidence=evidence, alleles=dict(zip(keys, dose[brought], strict=True)))
 
 
-def _peak(own: Homozygous, by_site: np.ndarray) -> tuple[int, Estimate]:
-    """The likeliest of SHARES, with the 95% interval of the likelihood ratio."""
-    log_likelihood = by_site.sum(axis=1)
-    best = int(log_likelihood.argmax())
-    inside = np.flatnonzero(log_likelihood >= log_likelihood[best] - 1.92)
-    low, high = SHARES[np.clip(inside[[0, -1]] + [-1, 1], 0, len(SHARES) - 1)]
-    return best, Estimate(SHARES[best], low, high, len(own.rows), pd.Series(by_site[best], own.rows))
+def _peak(own: Homozygous, log_likelihood: Callable[[np.ndarray], np.ndarray]) -> Estimate:
+    """The likeliest share, with the 95% interval of the likelihood ratio: among SHARES, and then within that."""
+    shares = SHARES
+    for _ in range(2):
+        tried, by_site = shares, log_likelihood(shares)
+        total = by_site.sum(axis=1)
+        inside = np.flatnonzero(total >= total.max() - HALF_CHI_SQUARED_95)
+        low, high = tried[np.clip(inside[[0, -1]] + [-1, 1], 0, len(tried) - 1)]
+        shares = np.linspace(low, high, 40)
+    best = total.argmax()
+    return Estimate(tried[best], low, high, len(own.rows), pd.Series(by_site[best], own.rows))

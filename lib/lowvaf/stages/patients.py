@@ -13,7 +13,7 @@ from lowvaf.calling.filters import PASS, failures
 from lowvaf.calling.genotypes import facing_alt
 from lowvaf.calling.inherited import tells_people_apart
 from lowvaf.config.parameters import PileupOptions
-from lowvaf.counts import CALL_KEY, SITE_KEY, alleles_of, is_snv, site_index
+from lowvaf.counts import CALL_KEY, SITE_KEY, SUBSTITUTIONS, alleles_of, is_snv, site_index
 from lowvaf.haplotypes.carriers import ALT, NEITHER, alleles_shown, window_of
 from lowvaf.inputs.days import elapsed_days
 from lowvaf.inputs.gather import Inputs
@@ -32,6 +32,7 @@ from lowvaf.patients.wholes import complex_changes, wholes_of, with_wholes
 from lowvaf.pileup.fragments import fragments_at
 from lowvaf.runner.workspace import Workspace
 from lowvaf.stages.fitting import Fitted
+from lowvaf.stages.quality import STEADYING_ERRORS, error_spectrum
 
 ARTEFACT_FILTERS = [*REASONS, "strand_bias", "nearby_variant", "contamination"]
 MAX_IDENTITY_SITES = 2000
@@ -48,7 +49,15 @@ def compare_samples(run: Workspace, fitted: Fitted) -> tuple[pd.DataFrame, pd.Da
         sites = sites.take(~site_index(sites.table).isin(site_index(pd.concat(tracked))))
     genotypes = Genotypes.of(sites.take(spread(len(sites), 1, MAX_IDENTITY_SITES)))
     sheet = run.inputs.samples.loc[sites.samples]
-    return identity_table(genotypes, sheet), contamination_table(genotypes, sheet)
+    return identity_table(genotypes, sheet), contamination_table(genotypes, sheet, _noise(fitted))
+
+
+def _noise(fitted: Fitted) -> np.ndarray:
+    """Each library's errors over the median library's, in the substitution where that is highest."""
+    spectrum = error_spectrum(fitted)
+    errors, depth = (spectrum[name].to_numpy().reshape(-1, len(SUBSTITUTIONS)) for name in ("errors", "depth"))
+    typical = np.median(errors / np.maximum(depth, 1), axis=0) * depth
+    return np.where(depth.any(axis=1), ((errors + STEADYING_ERRORS) / (typical + STEADYING_ERRORS)).max(axis=1), np.nan)
 
 
 def _inherited_sites(fitted: Fitted, number: int) -> Sites:
