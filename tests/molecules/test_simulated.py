@@ -9,6 +9,7 @@ from lowvaf.config.loading import parameters_from
 from lowvaf.counts import CALL_KEY
 from lowvaf.evidence import SUPPORTS
 from lowvaf.molecules.sizes import errors_by_support
+from lowvaf.outputs.export import export_counts
 from lowvaf.toolkit import ModelOptions, Simulation, make_model, simulate_counts, simulate_sites
 
 DESIGN = {"samples": 3, "depth": 1500, "depth_spread": 0, "targets": 2, "target_length": 100, "layout": "paired"}
@@ -60,6 +61,13 @@ def test_calls_count_molecules_and_give_their_support(called):
             fields = records[call.pos, call.ref, call.alt].samples[call.sample]
             assert (list(fields["AO_UMI"]), sum(fields["DP_UMI"])) == (expected, call.depth)
     assert "Found UMIs in the read names" in called.summary()
+
+
+def test_an_exported_table_keeps_each_kind_of_evidence(called, tmp_path):
+    export_counts(called.out / "counts.zarr", tmp_path / "counts.tsv")
+    again = Run(parameters_from({"name": "b", "counts": tmp_path / "counts.tsv"}), tmp_path / "out", 1)
+    np.testing.assert_array_equal(again.counts()["bases"], called.counts()["bases"])
+    assert again.calls()["alt_duplex"].sum() > 0
 
 
 def test_a_saved_model_of_molecules_serves_molecules_only(called, tmp_path):

@@ -6,7 +6,7 @@ import pandas as pd
 from lowvaf.calling import artefacts
 from lowvaf.calling.context import CallingContext, is_detected
 from lowvaf.calling.filters import REASONS, failures, reaching_threshold, spelled_out
-from lowvaf.calling.observations import indices_of, observation_table, whole_changes, with_fractions
+from lowvaf.calling.observations import by_kind, indices_of, observation_table, whole_changes, with_fractions
 from lowvaf.calling.power import has_power, molecule_limits, observation_limits
 from lowvaf.counts import SITE_KEY, is_snv
 from lowvaf.evidence import are_molecules, kinds_along
@@ -44,6 +44,8 @@ def known_table(fit: Fit, context: CallingContext, variants: pd.DataFrame, candi
     within = _within_calls(table, candidates)
     return table.assign(
         **{name: variants[name].array[row] for name in ("variant", "name")},
+        **by_kind("alt", fit.sites.alt[indices_of(table)]),
+        **by_kind("depth", fit.sites.depth[indices_of(table)]),
         status=np.select(
             [undetermined | is_artefact, detected, testable],
             ["undetermined", "detected", "not_detected"],

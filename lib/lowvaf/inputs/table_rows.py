@@ -10,7 +10,7 @@ import pandas as pd
 
 from lowvaf.counts import BASES, OBSERVATIONS, SITE_KEY
 from lowvaf.errors import DataError, Problems
-from lowvaf.evidence import READ_KINDS
+from lowvaf.evidence import MOLECULE_KINDS, READ_KINDS
 from lowvaf.inputs import vcf
 from lowvaf.inputs.alleles import SITE_COLUMNS
 from lowvaf.inputs.contigs import some
@@ -18,13 +18,15 @@ from lowvaf.inputs.delimited import Table, canonical, read_chunks
 from lowvaf.inputs.observations import Observations
 from lowvaf.limits import MAX_DEPTH, MAX_POSITION, MAX_SAMPLES, MAX_TABLE_CELLS
 
-BASE_COLUMNS = [f"{base}_{evidence}" for evidence in READ_KINDS for base in OBSERVATIONS]
+ALL_BASE_COLUMNS = [f"{base}_{evidence}" for evidence in MOLECULE_KINDS for base in OBSERVATIONS]
+BASE_COLUMNS = ALL_BASE_COLUMNS[: len(READ_KINDS) * len(OBSERVATIONS)]
+"""Those of reads. A table of molecules has the others too."""
 COLUMNS = {
     "sample": ("sample_id", "sample_name"),
     **SITE_COLUMNS,
     "depth": ("dp",),
     "alt_count": ("ao",),
-    **dict.fromkeys(BASE_COLUMNS, ()),
+    **dict.fromkeys(ALL_BASE_COLUMNS, ()),
 }
 AMBIGUOUS_BASES = "NRYKMSWBDHV"
 
@@ -36,11 +38,12 @@ class Rows:
     """In the order in which `observations` numbers them."""
     observations: Observations
     columns: list[int]
-    """What each number of a row is: its place in BASE_COLUMNS, or among an allele's counts and then its depths."""
+    """What each number of a row is: its place in ALL_BASE_COLUMNS, or among an allele's counts and then its depths."""
     stranded: bool
     contigs: dict[str, int | None] = field(default_factory=dict)
     vcf_alleles: pd.DataFrame | None = None
     """The record and alt_index of each ALT, indexed by its site's key."""
+    kinds: tuple[str, ...] = READ_KINDS
 
 
 def read_table_rows(path: Path, scratch: Path | None) -> Rows:
@@ -48,7 +51,7 @@ def read_table_rows(path: Path, scratch: Path | None) -> Rows:
     if (first := next(chunks, None)) is None:
         raise DataError(f"The count table {path} has no rows.")
     per_base = _is_per_base(first)
-    counted = [column for column in BASE_COLUMNS if column in first] if per_base else ["alt_count", "depth"]
+    counted = [column for column in ALL_BASE_COLUMNS if column in first] if per_base else ["alt_count", "depth"]
     observations, samples = Observations(len(counted), scratch), dict[str, int]()
     for table in itertools.chain([first], chunks):
         pos, numbers = _checked_numbers(table, counted, per_base)
@@ -64,7 +67,8 @@ def read_table_rows(path: Path, scratch: Path | None) -> Rows:
         observations.add(keys, sample, numbers)
         check_size(path, len(samples), observations.site_count())
     if per_base:
-        return Rows("bases", list(samples), observations, list(map(BASE_COLUMNS.index, counted)), True)
+        columns = list(map(ALL_BASE_COLUMNS.index, counted))
+        return Rows("bases", list(samples), observations, columns, True, kinds=_kinds_in(first))
     return Rows("alleles", list(samples), observations, [0, len(READ_KINDS)], False)
 
 
@@ -90,9 +94,15 @@ def check_size(path: Path, samples: int, sites: int) -> None:
         )
 
 
+def _kinds_in(table: Table) -> tuple[str, ...]:
+    has_families = any(column in table for column in ALL_BASE_COLUMNS[len(BASE_COLUMNS) :])
+    return MOLECULE_KINDS if has_families else READ_KINDS
+
+
 def _is_per_base(table: Table) -> bool:
     per_base = any(column in table for column in BASE_COLUMNS)
-    evidence = READ_KINDS if any(f"{base}_both" in table for base in BASES) else READ_KINDS[:2]
+    optional = [kind for kind in MOLECULE_KINDS[2:] if any(f"{base}_{kind}" in table for base in BASES)]
+    evidence = [*READ_KINDS[:2], *optional]
     needed = [f"{base}_{kind}" for kind in evidence for base in BASES] if per_base else ["alt", "depth", "alt_count"]
     if missing := [column for column in needed if column not in table]:
         raise DataError(

@@ -48,7 +48,8 @@ class TableCounts:
     def read(self, start: int, stop: int) -> xr.Dataset:
         positions = {name: values[start:stop] for name, values in self.positions.items()}
         if self.alleles is None:
-            return make_counts(self.samples, positions, self._numbers(start, stop, len(READ_KINDS), len(OBSERVATIONS)))
+            bases = self._numbers(start, stop, len(self.rows.kinds), len(OBSERVATIONS))
+            return make_counts(self.samples, positions, bases, evidence=self.rows.kinds)
         first, last = self.alleles["position"].searchsorted([start, stop])
         alleles, numbers = self.alleles[first:last], self._numbers(first, last, 2, len(READ_KINDS))
         if not self.rows.stranded:

@@ -11,21 +11,24 @@ import pandas as pd
 import xarray as xr
 
 from lowvaf.compiled import kernel
-from lowvaf.counts import BASES, OBSERVATIONS, alleles_of, kinds_of, without_pieces
+from lowvaf.counts import BASES, OBSERVATIONS, alleles_of, without_pieces
 from lowvaf.errors import DataError
-from lowvaf.evidence import READ_KINDS, sum_by_strand
+from lowvaf.evidence import MOLECULE_KINDS, READ_KINDS
 from lowvaf.inputs.files import drafting, read_bytes
 from lowvaf.stores import CountsStore, check_store, chunks_of
 
 _COLUMNS = [(evidence, base) for evidence in range(len(READ_KINDS)) for base in range(len(BASES))]
 _COLUMNS += [(evidence, len(BASES)) for evidence in range(len(READ_KINDS))]
-BASE_HEADER = [
+_COLUMNS += list(np.ndindex(len(MOLECULE_KINDS), len(OBSERVATIONS)))[len(_COLUMNS) :]
+_HEADER = [
     "sample",
     "chrom",
     "pos",
     "ref",
-    *(f"{OBSERVATIONS[base]}_{READ_KINDS[kind]}" for kind, base in _COLUMNS),
+    *(f"{OBSERVATIONS[base]}_{MOLECULE_KINDS[kind]}" for kind, base in _COLUMNS),
 ]
+BASE_HEADER = _HEADER[: 4 + len(READ_KINDS) * len(OBSERVATIONS)]
+"""A table of molecules goes on with the columns of its families and duplexes."""
 ALLELE_HEADER = ["sample", "chrom", "pos", "ref", "alt", "depth", "alt_count"]
 
 
@@ -33,7 +36,8 @@ def export_counts(store_path: Path, table_path: Path, *, alleles: bool = False) 
     """Write a row for each sample and position, zeros included; or, with `alleles`, each sample and listed allele."""
     check_store(store_path, "counts")
     has_bases = (store_path / "bases").is_dir()
-    store, header = CountsStore(store_path), BASE_HEADER if has_bases and not alleles else ALLELE_HEADER
+    store, per_base = CountsStore(store_path), has_bases and not alleles
+    header = _HEADER[: 4 + len(store.evidence) * len(OBSERVATIONS)] if per_base else ALLELE_HEADER
     table_path.parent.mkdir(parents=True, exist_ok=True)
     with drafting(table_path) as draft:
         # With no name or time in gzip's header, the same counts always give the same bytes.
@@ -43,8 +47,8 @@ def export_counts(store_path: Path, table_path: Path, *, alleles: bool = False) 
         ):
             file.write("\t".join(header).encode() + b"\n")
             for chunk in chunks_of(store.size, len(store.samples)):
-                file.writelines(_lines(store.read(*chunk), header is BASE_HEADER))
-        if os.path.lexists(table_path) and not _loses_nothing(table_path, draft, header is BASE_HEADER):
+                file.writelines(_lines(store.read(*chunk), per_base))
+        if os.path.lexists(table_path) and not _loses_nothing(table_path, draft, per_base):
             raise DataError(f"{table_path} already exists, with other contents. Remove it, or name another file.")
 
 
@@ -54,14 +58,14 @@ def _loses_nothing(old: Path, new: Path, per_base: bool) -> bool:
         return False
     if old.stat().st_size == 0 or filecmp.cmp(old, new, shallow=False):
         return True
-    return per_base and read_bytes(old, "table", 1024).startswith("\t".join(BASE_HEADER).encode() + b"\n")
+    return per_base and read_bytes(old, "table", 1024).startswith("\t".join(BASE_HEADER).encode())
 
 
 def _lines(counts: xr.Dataset, per_base: bool) -> Iterator[bytes]:
     if per_base:
         labels = pd.DataFrame({name: counts[name].to_numpy() for name in BASE_HEADER[1:4]})
-        by_strand = sum_by_strand(counts["bases"].to_numpy().swapaxes(2, 3), kinds_of(counts)).swapaxes(2, 3)
-        numbers = by_strand[:, :, *np.transpose(_COLUMNS)]
+        columns = _COLUMNS[: counts.sizes["evidence"] * len(OBSERVATIONS)]
+        numbers = counts["bases"].to_numpy()[:, :, *np.transpose(columns)]
     else:
         counts = without_pieces(counts)
         labels = alleles_of(counts)[ALLELE_HEADER[1:5]]
