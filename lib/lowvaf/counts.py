@@ -104,15 +104,24 @@ def alleles_of(counts: xr.Dataset) -> pd.DataFrame:
     return table.assign(chrom=counts["chrom"].to_numpy()[table["position"]])
 
 
+def bases_of(counts: xr.Dataset) -> np.ndarray:
+    """In the one layout that kernels are compiled for."""
+    return np.require(counts["bases"].to_numpy(), np.int32, ["C", "W"])
+
+
 def without_pieces(counts: xr.Dataset) -> xr.Dataset:
     """Counts with each listed SNV's count moved into `bases`. Its pieces stay in the depth, as `del`."""
-    if "bases" not in counts or not counts.sizes["allele"] or not (snvs := is_snv(table := alleles_of(counts))).any():
+    ref, alt = (counts[name].to_numpy().astype("U2") for name in ("allele_ref", "allele_alt"))
+    if "bases" not in counts or not (snvs := np.isin(ref, list(BASES)) & np.isin(alt, list(BASES))).any():
         return counts
-    bases, listed = counts["bases"].to_numpy().copy(), counts["allele_count"].to_numpy()
-    for row, position, alt in table.loc[snvs, ["position", "alt"]].itertuples():
-        pieces = np.maximum(bases[:, position, :, BASES.index(alt)] - listed[:, row], 0)
-        bases[:, position, :, BASES.index(alt)] -= pieces
-        bases[:, position, :, -1] += pieces
+    bases, position, code = (
+        counts["bases"].to_numpy().copy(),
+        counts["allele_position"].to_numpy()[snvs],
+        base_codes(alt[snvs]),
+    )
+    pieces = np.maximum(bases[:, position, :, code] - counts["allele_count"].to_numpy()[:, snvs].swapaxes(0, 1), 0)
+    bases[:, position, :, code] -= pieces
+    np.add.at(bases[..., -1].swapaxes(0, 1), position, pieces)
     return counts.isel(allele=~snvs).assign(bases=(counts["bases"].dims, bases))
 
 
@@ -142,9 +151,8 @@ def depth_of(counts: xr.Dataset) -> np.ndarray:
     if "bases" in counts:
         return np.einsum("speb->spe", counts["bases"].to_numpy())
     depth = np.zeros((counts.sizes["sample"], counts.sizes["position"], counts.sizes["evidence"]), np.int32)
-    np.maximum.at(
-        depth.swapaxes(0, 1), counts["allele_position"].to_numpy(), counts["allele_depth"].to_numpy().swapaxes(0, 1)
-    )
+    position, starts = np.unique(counts["allele_position"].to_numpy(), return_index=True)
+    depth[:, position] = np.maximum.reduceat(counts["allele_depth"].to_numpy(), starts, axis=1)
     return depth
 
 

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lowvaf.counts import BASES, SITE_KEY, alleles_of, base_codes, site_index, without_pieces
+from lowvaf.compiled import inline_kernel
+from lowvaf.counts import BASES, SITE_KEY, alleles_of, base_codes, bases_of, site_index, without_pieces
 
 COUNT_ARRAYS = ("alt", "depth", "ref")
+ALLELE_ARRAYS = ("allele_count", "allele_depth")
 ROLES = ("control", "background", "specimen")
 
 
@@ -87,18 +89,29 @@ def total(by_evidence: np.ndarray) -> np.ndarray:
 def sites_from_counts(counts: xr.Dataset, min_alt_count: int = 0, wanted: pd.DataFrame | None = None) -> Sites:
     """The sites where some sample has `min_alt_count` alternate fragments, and those of the table `wanted`."""
     counts = without_pieces(counts)
-    parts = [_listed_sites(counts)]
+    listed, allele_count = alleles_of(counts), counts["allele_count"].to_numpy()
+    table = listed.assign(allele=listed.index, most=total(allele_count).max(axis=0, initial=0))
     if "bases" in counts:
-        parts.append(_substitution_sites(counts, min_alt_count, wanted))
-    table = pd.concat([part[0] for part in parts], ignore_index=True)
-    alt, depth, ref = (np.concatenate([part[field] for part in parts]) for field in (1, 2, 3))
-    keep = total(alt).max(axis=1, initial=0) >= min_alt_count
+        table = pd.concat([table, _substitutions(counts, min_alt_count, wanted)], ignore_index=True)
+    keep = table["most"].to_numpy() >= min_alt_count
     if wanted is not None:
         keep |= site_index(table).isin(site_index(wanted))
-    order = table[keep].sort_values(["position", "pos", "ref", "alt"]).index.to_numpy()
+    table = table[keep].astype({"chrom": str, "ref": str, "alt": str}).sort_values(["position", "pos", "ref", "alt"])
+    position, allele = (table[name].to_numpy(copy=True) for name in ("position", "allele"))
+    table["context"] = pd.array(counts["context"].to_numpy()[position], dtype=str)
+
     sample_count = counts.sizes["sample"]
+    alt, depth, ref = (np.empty((len(table), sample_count, counts.sizes["evidence"]), np.int32) for _ in COUNT_ARRAYS)
+    if len(rows := np.flatnonzero(allele < 0)):
+        codes = (base_codes(table[name].to_numpy("U1")[rows]) for name in ("ref", "alt"))
+        _fill_substitutions(bases_of(counts), position[rows], *codes, rows, alt, depth, ref)
+    rows = np.flatnonzero(allele >= 0)
+    alt[rows], depth[rows] = (counts[name].to_numpy()[:, allele[rows]].swapaxes(0, 1) for name in ALLELE_ARRAYS)
+    # A fragment with another allele of the same place is in the depth, but it is no reference.
+    place = listed.groupby(["chrom", "pos"], sort=False).ngroup().to_numpy()
+    ref[rows] = np.maximum(depth[rows] - _sums_by_place(allele_count, place, allele[rows]), 0)
     return Sites(
-        table=table[[*SITE_KEY, "end", "context", "repeat"]],
+        table=table[[*SITE_KEY, "end", "context", "repeat"]].reset_index(drop=True),
         samples=counts["sample"].to_numpy(),
         alt=alt,
         depth=depth,
@@ -109,33 +122,30 @@ def sites_from_counts(counts: xr.Dataset, min_alt_count: int = 0, wanted: pd.Dat
         panel_size=counts.attrs.get("panel_size", counts.sizes["position"]),
         stranded=bool(counts.attrs["stranded"]),
         complete="bases" in counts,
-    ).take(order)
+    )
 
 
-def _listed_sites(counts: xr.Dataset) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray]:
-    table = alleles_of(counts).astype({"chrom": str, "ref": str, "alt": str})
-    table["context"] = pd.array(counts["context"].to_numpy()[table["position"]], dtype=str)
-    alt, depth = (counts[name].to_numpy().transpose(1, 0, 2) for name in ("allele_count", "allele_depth"))
-    # A fragment with another allele of the same place is in the depth, but it is no reference.
-    place = table.groupby(["chrom", "pos"], sort=False).ngroup().to_numpy()
-    any_allele = np.zeros_like(alt)
-    np.add.at(any_allele, place, alt)
-    return table, alt, depth, np.maximum(depth - any_allele[place], 0)
+def _sums_by_place(allele_count: np.ndarray, place: np.ndarray, alleles: np.ndarray) -> np.ndarray:
+    """For these alleles, the fragments of any allele of their place: allele, sample, evidence."""
+    members = np.flatnonzero(np.isin(place, place[alleles]))
+    members = members[np.argsort(place[members], kind="stable")]
+    places, starts = np.unique(place[members], return_index=True)
+    sums = np.add.reduceat(allele_count[:, members], starts, axis=1, dtype=np.int32)
+    return sums[:, np.searchsorted(places, place[alleles])].swapaxes(0, 1)
 
 
-def _substitution_sites(
-    counts: xr.Dataset, min_alt_count: int, wanted: pd.DataFrame | None
-) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray]:
-    bases = counts["bases"].to_numpy()
+def _substitutions(counts: xr.Dataset, min_alt_count: int, wanted: pd.DataFrame | None) -> pd.DataFrame:
+    """Those that may be asked for, with the `most` fragments that any sample has of each."""
     pos, ref = counts["pos"].to_numpy(), counts["ref"].to_numpy()
-    ref_code = base_codes(ref)
-    keep = total(np.moveaxis(bases[..., : len(BASES)], 2, -1)).max(axis=0, initial=0) >= min_alt_count
+    most = np.zeros((len(pos), len(BASES)), np.int64)
+    _note_most_fragments(bases_of(counts), most)
+    keep = most >= min_alt_count
     if wanted is not None:
         for code, base in enumerate(BASES):
             keep[np.isin(pos, wanted["pos"][wanted["alt"] == base]), code] = True
-    keep[np.arange(len(pos)), ref_code] = False
+    keep[np.arange(len(pos)), base_codes(ref)] = False
     position, alt_code = np.nonzero(keep)
-    table = pd.DataFrame(
+    return pd.DataFrame(
         {
             "position": position,
             "chrom": counts["chrom"].to_numpy()[position],
@@ -143,10 +153,40 @@ def _substitution_sites(
             "ref": ref[position],
             "alt": np.array(list(BASES))[alt_code],
             "end": pos[position],
-            "context": counts["context"].to_numpy()[position],
             "repeat": counts["homopolymer"].to_numpy()[position],
+            "allele": -1,
+            "most": most[keep],
         }
     )
-    shown, row = np.unique(position, return_inverse=True)
-    depth = np.einsum("speb->pse", bases[:, shown])[row]
-    return table, bases[:, position, :, alt_code], depth, bases[:, position, :, ref_code[position]]
+
+
+@inline_kernel
+def _note_most_fragments(bases: np.ndarray, most: np.ndarray) -> None:
+    for sample in range(bases.shape[0]):
+        for position in range(bases.shape[1]):
+            a = c = g = t = 0
+            for kind in range(bases.shape[2]):
+                shown = bases[sample, position, kind]
+                a, c, g, t = a + shown[0], c + shown[1], g + shown[2], t + shown[3]
+            row = most[position]
+            row[0], row[1], row[2], row[3] = max(row[0], a), max(row[1], c), max(row[2], g), max(row[3], t)
+
+
+@inline_kernel
+def _fill_substitutions(
+    bases: np.ndarray,
+    position: np.ndarray,
+    ref_code: np.ndarray,
+    alt_code: np.ndarray,
+    rows: np.ndarray,
+    alt: np.ndarray,
+    depth: np.ndarray,
+    ref: np.ndarray,
+) -> None:
+    for site in range(len(rows)):
+        for sample in range(bases.shape[0]):
+            for kind in range(bases.shape[2]):
+                shown = bases[sample, position[site], kind]
+                alt[rows[site], sample, kind] = shown[alt_code[site]]
+                ref[rows[site], sample, kind] = shown[ref_code[site]]
+                depth[rows[site], sample, kind] = shown[0] + shown[1] + shown[2] + shown[3] + shown[4]

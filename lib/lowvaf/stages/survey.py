@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from lowvaf.counts import BASES, depth_of, join_positions, take_positions, without_pieces
+from lowvaf.compiled import inline_kernel
+from lowvaf.counts import BASES, base_codes, bases_of, depth_of, join_positions, take_positions, without_pieces
 from lowvaf.models.batches import spread
 from lowvaf.models.sites import total
 from lowvaf.runner.workers import Workers
@@ -75,16 +76,31 @@ def _take(store: CountsStore, start: int, stop: int, index: np.ndarray) -> xr.Da
 def _survey_chunk(
     store: CountsStore, start: int, stop: int, index: np.ndarray
 ) -> tuple[xr.Dataset, xr.Dataset, np.ndarray]:
-    counts = store.read(start, stop)
-    depth, shown = total(depth_of(counts)), np.zeros((len(store.samples), len(BASES), len(BASES)), np.int64)
+    counts, samples = store.read(start, stop), len(store.samples)
+    shown = np.zeros((samples, len(BASES), len(BASES)), np.int64)
     if "bases" in counts:
-        bases = without_pieces(counts)["bases"].to_numpy()  # The pieces of a longer change are no errors.
-        for code, base in enumerate(BASES):
-            at_base = bases.compress(counts["ref"].to_numpy() == base, axis=1)
-            shown[:, code] = np.einsum("speb->seb", at_base, dtype=np.int64).sum(axis=1)[:, : len(BASES)]
+        depth = np.empty((samples, stop - start), np.int64)
+        # The pieces of a longer change are no errors.
+        _add_up(bases_of(without_pieces(counts)), base_codes(counts["ref"].to_numpy()), depth, shown)
+    else:
+        depth = total(depth_of(counts))
     totals = {
         "depth": ("sample", depth.sum(axis=1)),
         "callable": ("sample", (depth >= CALLABLE_DEPTH).sum(axis=1)),
         "shown": (("sample", "ref", "base"), shown),
     }
-    return take_positions(counts, index), xr.Dataset(totals), depth.sum(axis=0, dtype=np.float32)
+    return take_positions(counts, index), xr.Dataset(totals), depth.sum(axis=0).astype(np.float32)
+
+
+@inline_kernel
+def _add_up(bases: np.ndarray, ref_code: np.ndarray, depth: np.ndarray, shown: np.ndarray) -> None:
+    """`depth` is by sample and position, and `shown` by sample, reference base and base."""
+    for sample in range(bases.shape[0]):
+        for position in range(bases.shape[1]):
+            a = c = g = t = deleted = 0
+            for kind in range(bases.shape[2]):
+                seen = bases[sample, position, kind]
+                a, c, g, t, deleted = a + seen[0], c + seen[1], g + seen[2], t + seen[3], deleted + seen[4]
+            depth[sample, position] = a + c + g + t + deleted
+            row = shown[sample, ref_code[position]]
+            row[0], row[1], row[2], row[3] = row[0] + a, row[1] + c, row[2] + g, row[3] + t
