@@ -7,9 +7,10 @@ import pandas as pd
 
 from lowvaf.counts import ALLELE_COLUMNS, OBSERVATIONS, base_codes, repeat_unit
 from lowvaf.pileup.counter import Piece, check_room, empty_tally
-from lowvaf.pileup.events import find_events, indel_depths
+from lowvaf.pileup.events import find_events
 from lowvaf.pileup.layout import ANCHOR, CHANGE, COUNT, EVENTS, LAST, LETTERS, OWNER, TEXT, TEXT_USED
 from lowvaf.pileup.panel import CODES, Region
+from lowvaf.pileup.spans import indel_depths
 
 _DECODED = LETTERS.ljust(256, b"N")
 
@@ -67,7 +68,8 @@ def dense_rows(
     table = _IndelTable(size)
     table.add_alleles(alleles)
     origin = positions["origin"][alleles["position"].to_numpy(np.int64)]
-    windows = np.ascontiguousarray(alleles[["pos", "end"]].to_numpy(np.int64) - 1 + origin[:, None])
+    anchor, last = (alleles[name].to_numpy(np.int64) - 1 + origin for name in ("pos", "end"))
+    windows = np.column_stack([anchor, last, np.maximum.accumulate(last)])
     ref_code = base_codes(positions["ref"])
     reference_cells = np.arange(size * kinds).reshape(size, -1).T * len(OBSERVATIONS) + ref_code
     for sample, piece in enumerate(pieces):

@@ -1,13 +1,15 @@
 """A fragment's bases, added to the tally.
 
-Each read is laid along the interval as a row of codes, 0 where it shows nothing. The loops over rows have no
-branches, so they run on vectors; only the rare read with a mismatch is then walked base by base.
+Each read is laid along the interval as two masks of one bit a position: where it shows anything, and where that is not
+the reference base. Mates are merged and matches counted 64 positions at a time; only mismatches are taken one by one.
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from lowvaf.compiled import inline_kernel
 from lowvaf.pileup.events import find_event
+from lowvaf.pileup.lanes import LANES, add_mask, compare_bases
 from lowvaf.pileup.layout import (
     COLUMN,
     COUNT,
@@ -18,90 +20,118 @@ from lowvaf.pileup.layout import (
     SHIFT,
     START,
     TEXT_USED,
-    A,
-    C,
-    G,
     Layout,
-    T,
     Tally,
 )
 from lowvaf.pileup.records import DELETION, SKIP, USES_READ, USES_REFERENCE, Read, first_above, joint_kind, operation_at
 
-OVERLAP, MISMATCHES, UNPACKED = 2, 3, 4
-"""Rows of scratch, after one for each mate."""
-ROWS = 5
+LANE_BITS = LANES.bit_length() - 1
 
 
 @inline_kernel
-def count_bases(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read, layout: Layout, tally: Tally) -> None:
-    """Count a read and its overlapping mate, which may be empty."""
-    intervals, rows = layout.intervals, tally.rows
-    first, stop = min(read.first, mate.first), max(read.stop, mate.stop)
-    for interval in range(first_above(intervals, END, first), len(intervals)):
-        if intervals[interval, START] >= stop:
-            break
+def count_bases(
+    data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read, interval: int, layout: Layout, tally: Tally
+) -> None:
+    """Count a read and its overlapping mate, which may be empty. Both start before `interval` ends."""
+    intervals, masks, codes = layout.intervals, tally.masks, tally.codes
+    first, stop, joint = min(read.first, mate.first), max(read.stop, mate.stop), joint_kind(read, mate)
+    if interval and intervals[interval - 1, END] > first:
+        interval = first_above(intervals, END, first)
+    while interval < len(intervals) and intervals[interval, START] < stop:
+        start, end, column = intervals[interval, START], intervals[interval, END], intervals[interval, COLUMN]
         # A few bases on each side of the interval are laid out too, for their links with its own.
-        low = max(intervals[interval, START] - LINK_REACH, intervals[interval, PREVIOUS_END], 0)
-        # From here on, positions count from `low`, and the interval runs from `lead` to `size`.
-        lead, size = intervals[interval, START] - low, intervals[interval, END] - low
-        reference = layout.reference[low + intervals[interval, SHIFT] :]
-        read_from, read_to = max(read.first - low, 0), min(read.stop - low, size + LINK_REACH)
-        mate_from, mate_to = max(mate.first - low, 0), min(mate.stop - low, size + LINK_REACH)
-        both_from, both_to = max(read_from, mate_from), min(read_to, mate_to)
-        if read_from < read_to:
-            _lay_out(data, read, low, read_from, read_to, reference, layout.min_base_quality, rows[0], rows[UNPACKED])
-        if mate_from < mate_to:
-            _lay_out(
-                mate_data, mate, low, mate_from, mate_to, reference, layout.min_base_quality, rows[1], rows[UNPACKED]
-            )
-        if both_from < both_to:
-            _merge(rows[0, both_from:both_to], rows[1, both_from:both_to], rows[OVERLAP, both_from:both_to])
-        column, marked = intervals[interval, COLUMN] - lead, 0
-        for row, (begin, end, evidence) in enumerate(
-            (
-                (read_from, read_to, read.evidence),
-                (mate_from, mate_to, mate.evidence),
-                (both_from, both_to, joint_kind(read, mate)),
-            )
-        ):
-            if begin >= end:
-                continue
-            own = max(begin, lead)
-            _add_matches(rows[row, own : min(end, size)], reference[own:], tally.matches[evidence, column + own :])
-            if _differs(rows[row, begin:end], reference[begin:]):
-                marked = _add_others(rows[row], reference, begin, end, lead, size, column, evidence, marked, tally)
-        if marked:
-            _add_links(low, lead, size, column, marked, tally)
+        begin = max(start - LINK_REACH, intervals[interval, PREVIOUS_END], first)
+        finish = min(end + LINK_REACH, stop)
+        # Masks start at `low`, so as to line up with the cache lines of the matches.
+        low = start - (column & LANES - 1) - LANES
+        reference = np.int64(layout.reference.ctypes.data) + intervals[interval, SHIFT]
+        _lay_out(data, read, begin, finish, low, reference, layout.min_base_quality, masks[0], codes[0])
+        if mate.length:
+            _lay_out(mate_data, mate, begin, finish, low, reference, layout.min_base_quality, masks[1], codes[1])
+        # The last two mismatches, each as its position and then its code.
+        last = before_last = np.int64(-1) << 40
+        for word in range(begin - low >> LANE_BITS, finish - low + LANES - 1 >> LANE_BITS):
+            at, edge = np.uint64(word), low + word * LANES
+            shown, other, mate_shown, mate_other = masks[0, at, 0], masks[0, at, 1], masks[1, at, 0], masks[1, at, 1]
+            masks[0, at, 0] = masks[0, at, 1] = masks[1, at, 0] = masks[1, at, 1] = 0
+            matching = _lowest(end - edge) & ~_lowest(start - edge) & ~(other | mate_other)
+            counts = np.int64(tally.matches.ctypes.data) + 4 * (column + edge - start + LANES)
+            add_mask(counts + read.evidence * tally.matches.strides[0], matching & shown & ~mate_shown)
+            if mate.length:
+                add_mask(counts + mate.evidence * tally.matches.strides[0], matching & mate_shown & ~shown)
+                add_mask(counts + joint * tally.matches.strides[0], matching & shown & mate_shown)
+
+            # Mates that agree are one observation, and mates that disagree are none.
+            differing = other & ~mate_shown | mate_other & ~shown | other & mate_other
+            while differing:
+                bit = trailing_zeros(differing)
+                differing &= differing - 1
+                position, ours, theirs = edge + bit, shown >> bit & 1, mate_shown >> bit & 1
+                code = np.int64(codes[1 - ours, position - low])
+                if code != codes[theirs, position - low]:
+                    continue
+                if start <= position < end:
+                    evidence = joint if ours & theirs else read.evidence if ours else mate.evidence
+                    tally.bases[column + position - start, evidence, trailing_zeros(code)] += 1
+                if code != DELETED:
+                    for near in (before_last, last):
+                        if position - (near >> 4) <= LINK_REACH:
+                            _link(near >> 4, near & 15, position, code, intervals[interval], tally)
+                    before_last, last = last, position << 4 | code
+        interval += 1
+
+
+@inline_kernel
+def _lowest(count: int) -> int:
+    """A mask of so many bits, or of all, or of none."""
+    return -1 if count >= LANES else (1 << max(count, 0)) - 1
 
 
 @inline_kernel
 def _lay_out(
     data: np.ndarray,
     read: Read,
-    low: int,
     begin: int,
-    end: int,
-    reference: np.ndarray,
+    finish: int,
+    low: int,
+    reference: int,
     min_quality: int,
-    row: np.ndarray,
-    unpacked: np.ndarray,
+    masks: np.ndarray,
+    codes: np.ndarray,
 ) -> None:
-    position, used = read.start - low, 0
+    """`reference` is the address that position 0 would have."""
+    position, used, address = read.start, 0, np.int64(data.ctypes.data)
     for entry in range(read.cigar, read.sequence, 4):
         kind, size = operation_at(data, entry)
         if USES_REFERENCE >> kind & 1:
-            left, right = max(position, begin), min(position + size, end)
-            if left < right and kind in (DELETION, SKIP):
-                for index in range(left, right):
-                    row[index] = DELETED if kind == DELETION else 0
-            elif left < right:
-                at = used + left - position
-                unpack(data[read.sequence + (at >> 1) : read.sequence + (at + right - left + 1 >> 1)], unpacked)
-                _keep_good(
-                    unpacked[at & 1 :], data[read.quality + at :], reference[left:], min_quality, row[left:right]
-                )
+            left, right = max(position, begin, read.first), min(position + size, finish, read.stop)
+            while left < right and kind != SKIP:
+                index, place = used + left - position, left - low
+                bit = place & LANES - 1
+                count = min(right - left, LANES - bit)
+                if kind == DELETION:
+                    shown = other = -1
+                    for step in range(count):
+                        codes[place + step] = DELETED
+                else:
+                    packed, quality = address + read.sequence + (index >> 1), address + read.quality + index
+                    unpacked = np.int64(codes.ctypes.data) + place
+                    shown, other = compare_bases(packed, index & 1, quality, min_quality, reference + left, unpacked)
+                within = ~(-2 << count - 1)
+                masks[np.uint64(place >> LANE_BITS), 0] |= (shown & within) << bit
+                masks[np.uint64(place >> LANE_BITS), 1] |= (other & within) << bit
+                left += count
             position += size
         used += size * (USES_READ >> kind & 1)
+
+
+@inline_kernel
+def _link(first: int, first_code: int, second: int, second_code: int, interval: np.ndarray, tally: Tally) -> None:
+    """Count two mismatches that lie close together. The first on target owns the pair."""
+    owner = first if first >= interval[START] else second
+    if interval[START] <= owner < interval[END]:
+        tally.text[tally.used[TEXT_USED]], tally.text[tally.used[TEXT_USED] + 1] = first_code, second_code
+        tally.events[find_event(interval[COLUMN] + owner - interval[START], first, second, 0, 2, tally), COUNT] += 1
 
 
 @inline_kernel
@@ -110,80 +140,3 @@ def unpack(packed: np.ndarray, codes: np.ndarray) -> None:
         pair = packed[index]
         codes[np.uint64(2 * index)] = pair >> 4
         codes[np.uint64(2 * index + 1)] = pair & 15
-
-
-@inline_kernel
-def _keep_good(codes: np.ndarray, quality: np.ndarray, reference: np.ndarray, least: int, row: np.ndarray) -> None:
-    """Keep the bases that are A, C, G or T and of good quality. Code 0 is `=`, the reference base."""
-    threshold = np.uint8(least)
-    for index in range(len(row)):
-        code, expected = codes[index], reference[index]
-        code = expected if code == 0 else code
-        is_good = (np.uint8(code & np.uint8(code - 1)) == 0) & (quality[index] >= threshold)
-        row[index] = code if is_good else np.uint8(0)
-
-
-@inline_kernel
-def _merge(read: np.ndarray, mate: np.ndarray, both: np.ndarray) -> None:
-    """Leave one observation a position: in `both` if the mates agree, in neither if they disagree."""
-    nothing = np.uint8(0)
-    for index in range(len(both)):
-        ours, theirs = read[index], mate[index]
-        both[index] = ours if ours == theirs else nothing
-        read[index] = ours if theirs == nothing else nothing
-        mate[index] = theirs if ours == nothing else nothing
-
-
-@inline_kernel
-def _add_matches(row: np.ndarray, reference: np.ndarray, matches: np.ndarray) -> None:
-    for index in range(len(row)):
-        matches[index] += row[index] == reference[index]
-
-
-@inline_kernel
-def _differs(row: np.ndarray, reference: np.ndarray) -> bool:
-    others = np.uint8(0)
-    for index in range(len(row)):
-        others = np.uint8(others | row[index] & ~reference[index])
-    return bool(others)
-
-
-@inline_kernel
-def _add_others(
-    row: np.ndarray,
-    reference: np.ndarray,
-    begin: int,
-    end: int,
-    lead: int,
-    size: int,
-    column: int,
-    evidence: int,
-    marked: int,
-    tally: Tally,
-) -> int:
-    for index in range(begin, end):
-        code = row[np.uint64(index)]
-        if code & ~reference[np.uint64(index)]:
-            if lead <= index < size:
-                base = 0 if code == A else 1 if code == C else 2 if code == G else 3 if code == T else 4
-                tally.bases[column + index, evidence, base] += 1
-            if code != DELETED:
-                tally.rows[MISMATCHES, index] = code
-                tally.marks[marked] = index
-                marked += 1
-    return marked
-
-
-@inline_kernel
-def _add_links(low: int, lead: int, size: int, column: int, marked: int, tally: Tally) -> None:
-    """Count the mismatches that lie close together, then clear their row. The first on target owns a pair."""
-    mismatches = tally.rows[MISMATCHES]
-    for index in tally.marks[:marked]:
-        for other in range(index + 1, index + 1 + LINK_REACH):
-            owner = index if index >= lead else other
-            if lead <= owner < size and mismatches[other]:
-                text = tally.text[tally.used[TEXT_USED] :]
-                text[0], text[1] = mismatches[index], mismatches[other]
-                tally.events[find_event(column + owner, low + index, low + other, 0, 2, tally), COUNT] += 1
-    for index in tally.marks[:marked]:
-        mismatches[index] = 0

@@ -1,4 +1,4 @@
-"""A fragment's indels and the stretches that it spans, added to the tally."""
+"""A fragment's indels, added to the tally."""
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from lowvaf.pileup.layout import (
     PREVIOUS_END,
     SEEN,
     SHIFT,
-    SPAN_KIND_BITS,
-    SPAN_LENGTH_BITS,
-    SPANS,
     START,
     TEXT,
     TEXT_USED,
@@ -35,8 +32,6 @@ from lowvaf.pileup.layout import (
 from lowvaf.pileup.records import (
     DELETION,
     INSERTION,
-    JOINT_KIND,
-    SKIP,
     USES_READ,
     USES_REFERENCE,
     Read,
@@ -45,15 +40,11 @@ from lowvaf.pileup.records import (
     joint_kind,
     operation_at,
 )
+from lowvaf.pileup.spans import spans_over
 from lowvaf.repeats import slide
 
 BESIDE = 6
 """A mismatch this close to an indel's repeat may be a part of the same event."""
-KINDS = len(JOINT_KIND)
-_ONE = np.eye(KINDS, dtype=np.int64)
-SPAN_WEIGHTS = np.concatenate([_ONE, (_ONE[JOINT_KIND] - _ONE[:, None] - _ONE[None, :]).reshape(-1, KINDS)])
-"""What each kind of span adds to the depth, by evidence: a read of each kind, then the overlap of a first and a second
-mate of any two kinds, which turns their two observations into one."""
 
 
 @inline_kernel
@@ -106,9 +97,9 @@ def count_indels(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read
         event = tally.events[row]
         column = 2 * joint_kind(read, mate)
         if event[SEEN] == 1:
-            column = column + 1 if _spans(mate_data, mate, event[ANCHOR], event[LAST]) else 2 * read.evidence
+            column = column + 1 if spans_over(mate_data, mate, event[ANCHOR], event[LAST]) else 2 * read.evidence
         elif event[SEEN] == 2:
-            column = column + 1 if _spans(data, read, event[ANCHOR], event[LAST]) else 2 * mate.evidence
+            column = column + 1 if spans_over(data, read, event[ANCHOR], event[LAST]) else 2 * mate.evidence
         event[COUNT + column] += 1
         event[SEEN] = 0
 
@@ -151,7 +142,7 @@ def _left_aligned(
     if not size or window == len(intervals) or position <= intervals[window, WINDOW_START]:
         return 0
     shift, low, high = intervals[window, SHIFT], intervals[window, WINDOW_START], intervals[window, WINDOW_END]
-    unit = tally.rows[0]
+    unit = tally.codes[0]
     for index in range(size):
         code = reference[position + shift + index] if change < 0 else code_at(data, read, used + index)
         if change > 0 and (code == 0 or code & (code - 1)):
@@ -162,7 +153,7 @@ def _left_aligned(
     owner = owner_of(intervals, anchor, last)
     if owner < 0 or anchor < low or last + 1 == high:
         return 0
-    if not _spans(data, read, anchor, last):
+    if not spans_over(data, read, anchor, last):
         if read.first <= last + 1 and anchor < read.stop:
             tally.events[find_event(owner, position, position + UNSPANNED, 0, 0, tally), COUNT] += 1
         return 0
@@ -188,88 +179,3 @@ def owner_of(intervals: np.ndarray, anchor: int, last: int) -> int:
     if interval == len(intervals) or intervals[interval, START] > last or intervals[interval, PREVIOUS_END] > anchor:
         return -1
     return intervals[interval, COLUMN] + max(anchor - intervals[interval, START], 0)
-
-
-@inline_kernel
-def _next_span(data: np.ndarray, read: Read, entry: int, position: int) -> tuple[int, int, int, int]:
-    """The unmasked stretch up to the next skip (N), then the CIGAR entry and the position that follow that skip."""
-    if not read.kinds & 1 << SKIP:
-        return read.first, read.stop, read.sequence, read.end
-    start, skipped = position, 0
-    while entry < read.sequence and not skipped:
-        kind, size = operation_at(data, entry)
-        entry += 4
-        if kind == SKIP:
-            skipped = size
-        else:
-            position += size * (USES_REFERENCE >> kind & 1)
-    return max(start, read.first), min(position, read.stop), entry, position + skipped
-
-
-@inline_kernel
-def _spans(data: np.ndarray, read: Read, anchor: int, last: int) -> bool:
-    """Whether the read covers a base on each side of an indel's repeat, and so could tell its alleles apart."""
-    entry, position = read.cigar, read.start
-    while entry < read.sequence:
-        start, end, entry, position = _next_span(data, read, entry, position)
-        if start <= anchor and last + 1 < end:
-            return True
-    return False
-
-
-@inline_kernel
-def note_spans(data: np.ndarray, read: Read, mate_data: np.ndarray, mate: Read, origin: int, tally: Tally) -> None:
-    mate_entry, mate_position = mate.cigar, mate.start
-    while mate_entry < mate.sequence:
-        mate_start, mate_end, mate_entry, mate_position = _next_span(mate_data, mate, mate_entry, mate_position)
-        _note_span(origin + mate_start, origin + mate_end, mate.evidence, tally)
-    entry, position = read.cigar, read.start
-    while entry < read.sequence:
-        start, end, entry, position = _next_span(data, read, entry, position)
-        _note_span(origin + start, origin + end, read.evidence, tally)
-        mate_entry, mate_position = mate.cigar, mate.start
-        while mate_entry < mate.sequence:
-            mate_start, mate_end, mate_entry, mate_position = _next_span(mate_data, mate, mate_entry, mate_position)
-            first, second = (mate, read) if mate.is_second < read.is_second else (read, mate)
-            kind = KINDS * (1 + first.evidence) + second.evidence
-            _note_span(origin + max(start, mate_start), origin + min(end, mate_end), kind, tally)
-
-
-@inline_kernel
-def _note_span(start: int, end: int, kind: int, tally: Tally) -> None:
-    if end - start > 1:
-        length = min(end - start, (1 << SPAN_LENGTH_BITS) - 1)
-        tally.spans[tally.used[SPANS]] = (end << SPAN_LENGTH_BITS | length) << SPAN_KIND_BITS | kind
-        tally.used[SPANS] += 1
-
-
-@inline_kernel
-def indel_depths(spans: np.ndarray, windows: np.ndarray, depth: np.ndarray) -> None:
-    """Add up the spans that cover each window, from its anchor to the base after its last.
-
-    Spans come sorted by their end, each with how often it was seen; windows come sorted by anchor. A span is added
-    to all the windows whose anchor it covers by differences, then taken from the few that it ends in.
-    """
-    for index in range(len(spans)):
-        start, end, kind = _unpack_span(spans[index, 0])
-        first, stop = first_above(windows, 0, start - 1), first_above(windows, 0, end - 1)
-        for evidence in range(depth.shape[1]):
-            depth[first, evidence] += spans[index, 1] * SPAN_WEIGHTS[kind, evidence]
-            depth[stop, evidence] -= spans[index, 1] * SPAN_WEIGHTS[kind, evidence]
-    for window in range(1, len(windows)):
-        for evidence in range(depth.shape[1]):
-            depth[window, evidence] += depth[window - 1, evidence]
-    for window in range(len(windows)):
-        anchor, last = windows[window, 0], windows[window, 1]
-        for index in range(first_above(spans, 0, (anchor + 1 << SPAN_LENGTH_BITS + SPAN_KIND_BITS) - 1), len(spans)):
-            start, end, kind = _unpack_span(spans[index, 0])
-            if end > last + 1:
-                break
-            for evidence in range(depth.shape[1]):
-                depth[window, evidence] -= spans[index, 1] * SPAN_WEIGHTS[kind, evidence] * (start <= anchor)
-
-
-@inline_kernel
-def _unpack_span(span: int) -> tuple[int, int, int]:
-    end = span >> SPAN_LENGTH_BITS + SPAN_KIND_BITS
-    return end - (span >> SPAN_KIND_BITS & (1 << SPAN_LENGTH_BITS) - 1), end, span & (1 << SPAN_KIND_BITS) - 1

@@ -21,7 +21,6 @@ SNVs of one fragment, or one of these: a soft clip; an indel whose repeat runs i
 indel that is not the read's only difference there."""
 EVENTS, TEXT_USED, SPANS, OVERLONG, OVERFLOWED = range(5)
 """Entries of `Tally.used`."""
-SPAN_KIND_BITS, SPAN_LENGTH_BITS = 7, 20
 
 
 class Layout(NamedTuple):
@@ -44,7 +43,7 @@ class Tally(NamedTuple):
     """One sample's counts in one region, as they grow."""
 
     matches: np.ndarray
-    """Reference bases by evidence and position: kept apart, so that a read adds to them with vector instructions."""
+    """Reference bases by evidence and position, after LANES spare ones: apart, so that a read adds to many at once."""
     bases: np.ndarray
     """The other observations, by position, evidence and base."""
     events: np.ndarray
@@ -53,10 +52,14 @@ class Tally(NamedTuple):
     first_event: np.ndarray
     text: np.ndarray
     spans: np.ndarray
-    """The unbroken stretches that reads cover, packed. Other samples' indels get their depth from these."""
+    """Rows of a packed span and how often it was seen."""
+    recent_spans: np.ndarray
+    """By hash, a span and its row in `spans`."""
     used: np.ndarray
     fates: np.ndarray
-    rows: np.ndarray
-    """Scratch: a fragment's bases along an interval."""
+    masks: np.ndarray
+    """Scratch: for each mate, where along an interval it shows anything, and where it differs. Zero between uses."""
+    codes: np.ndarray
+    """Scratch: each mate's bases along an interval, or an indel's."""
     marks: np.ndarray
-    """Scratch: a fragment's mismatches, or its indels."""
+    """Scratch: a fragment's indels."""

@@ -11,6 +11,7 @@ from lowvaf.counts import sequence_features
 from lowvaf.inputs.intervals import united
 from lowvaf.inputs.reference import Reference
 from lowvaf.limits import MAX_READ_INDEL_LENGTH
+from lowvaf.pileup.lanes import LANES
 from lowvaf.pileup.layout import COLUMN, END, LETTERS, SHIFT, START, Layout
 
 REGION_SIZE = 1 << 15
@@ -88,7 +89,7 @@ def load_region(
         )
         tables[chrom] = np.ascontiguousarray(table), origin
         column, origin = column + int((end - start).sum()), origin + 2 * reference.lengths[chrom] + MARGIN
-    codes = np.frombuffer(sequence.translate(CODES), np.uint8)
+    codes = np.frombuffer((sequence + b"N" * LANES).translate(CODES), np.uint8)
     layouts = {
         chrom: Layout(table, codes, *primers_of(primers, chrom), origin, min_base_quality)
         for chrom, (table, origin) in tables.items()

@@ -1,6 +1,7 @@
 """Batches of checked records from a BAM or CRAM file."""
 
 import os
+import struct
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
@@ -19,6 +20,7 @@ from lowvaf.pileup.cram import SAMTOOLS, Cram
 from lowvaf.pileup.landmarks import Landmarks
 
 BLOCK_HEADER, LARGEST_BLOCK = 18, 1 << 16
+BLOCK_TRAILER = struct.Struct("<II")
 BLOCKS_IN_A_BATCH = 8
 """Few enough to be counted while still in the processor's cache."""
 FIRST_HELD_BYTES = 1 << 28
@@ -61,7 +63,7 @@ class HeldRecords:
 class Reader:
     def __init__(self, alignment: Alignment, file: BinaryIO, index: Index, options: PileupOptions) -> None:
         self._index = index
-        self._file, self._last_block = file, 0
+        self._descriptor, self._last_block, self._next_block, self._header = file.fileno(), 0, 0, b""
         self._take_rules(alignment, options)
 
     def _take_rules(self, alignment: Alignment, options: PileupOptions) -> None:
@@ -83,7 +85,7 @@ class Reader:
         while status == records.MORE:
             interval = ends.searchsorted(previous, "right")
             block, within = divmod(int(offsets[interval]), LARGEST_BLOCK)
-            if is_first or block >= self._file.tell():
+            if is_first or block >= self._next_block:
                 rest, blocks, is_first = self._inflate_at(block, within), 0, False
                 reached = max(reached, int(starts[interval]))
             inflated = [self._inflate() for _ in range(blocks)]
@@ -114,7 +116,8 @@ class Reader:
         return bool(self._index.unmapped[self._alignment.contigs[chrom]])
 
     def _inflate_at(self, block: int, within: int) -> bytearray:
-        self._file.seek(min(max(block, 0), os.fstat(self._file.fileno()).st_size))
+        self._next_block = min(max(block, 0), os.fstat(self._descriptor).st_size)
+        self._header = os.pread(self._descriptor, BLOCK_HEADER, self._next_block)
         data = self._inflate()
         if data is None or within > len(data):
             raise self._error(records.DAMAGED)
@@ -122,17 +125,17 @@ class Reader:
 
     def _inflate(self) -> bytearray | None:
         """The next BGZF block, its checksum verified; None at the end of the file."""
-        self._last_block = self._file.tell()
-        block = self._file.read(BLOCK_HEADER)
-        if not block:
+        if not (header := self._header):
             return None
-        size = int.from_bytes(block[16:], "little") + 1
-        block += self._file.read(max(size - BLOCK_HEADER, 0))
-        checksum, inflated = int.from_bytes(block[-8:-4], "little"), int.from_bytes(block[-4:], "little")
-        if block[12:14] == b"BC" and len(block) == size and inflated <= LARGEST_BLOCK:
-            # `gzip_decompress` would pass over a block that claims to be empty, or that holds the next one too.
-            with suppress(deflate.DeflateError, ValueError):
-                data = deflate.deflate_decompress(block[BLOCK_HEADER:-8], max(inflated, 1))
+        # The header of the block after it comes along, so that each takes one read and no copy.
+        size = max(int.from_bytes(header[16:], "little") + 1, BLOCK_HEADER + BLOCK_TRAILER.size)
+        body, end = os.pread(self._descriptor, size, self._next_block + BLOCK_HEADER), size - BLOCK_HEADER
+        self._last_block, self._next_block, self._header = self._next_block, self._next_block + size, body[end:]
+        with suppress(deflate.DeflateError, ValueError, struct.error):
+            checksum, inflated = BLOCK_TRAILER.unpack_from(body, end - BLOCK_TRAILER.size)
+            if header[12:14] == b"BC" and inflated <= LARGEST_BLOCK:
+                # `gzip_decompress` would pass over a block that claims to be empty, or that holds the next one too.
+                data = deflate.deflate_decompress(memoryview(body)[: end - BLOCK_TRAILER.size], max(inflated, 1))
                 if deflate.crc32(data) == checksum:
                     return data
         raise self._error(records.DAMAGED)
@@ -173,7 +176,7 @@ def open_reader(alignment: Alignment, options: PileupOptions, *_: object, with_t
         if alignment.is_cram:
             yield CramReader(alignment, Cram(alignment, with_tags or alignment.is_consensus, stack), options)
         else:
-            file = stack.enter_context(alignment.path.open("rb", buffering=2 * LARGEST_BLOCK))
+            file = stack.enter_context(alignment.path.open("rb", buffering=0))
             yield Reader(alignment, file, Index(alignment.index), options)
 
 

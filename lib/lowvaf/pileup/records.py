@@ -94,6 +94,13 @@ def read_at(data: np.ndarray, at: int) -> Read:
 
 
 @inline_kernel
+def tags_at(data: np.ndarray, at: int) -> int:
+    """Where a record's optional fields start."""
+    length, cigar = int32_at(data, at + READ_LENGTH), at + NAME + data[at + NAME_LENGTH]
+    return cigar + 4 * uint16_at(data, at + OPERATIONS) + (length + 1 >> 1) + length
+
+
+@inline_kernel
 def joint_kind(read: Read, mate: Read) -> int:
     return (
         JOINT_KIND[mate.evidence, read.evidence]
@@ -181,8 +188,7 @@ def list_records(
         if following > len(data):
             break
         length, its_contig = int32_at(data, at + READ_LENGTH), int32_at(data, at + CONTIG)
-        cigar = at + NAME + data[at + NAME_LENGTH]
-        tags = cigar + 4 * uint16_at(data, at + OPERATIONS) + (length + 1) // 2 + length
+        cigar, tags = at + NAME + data[at + NAME_LENGTH], tags_at(data, at)
         is_listed = -1 <= its_contig < contigs and -1 <= int32_at(data, at + MATE_CONTIG) < contigs
         if length < 0 or tags > following or cigar == at + NAME or data[cigar - 1] or not is_listed:
             return DAMAGED, count, at
@@ -228,14 +234,6 @@ def first_above(table: np.ndarray, column: int, value: int) -> int:
         else:
             low = middle + 1
     return low
-
-
-@inline_kernel
-def is_prefix(name: np.ndarray, other: np.ndarray) -> bool:
-    differences = np.uint8(0)
-    for index in range(len(name)):
-        differences = np.uint8(differences | name[index] ^ other[index])
-    return not differences
 
 
 @inline_kernel

@@ -22,10 +22,7 @@ MARIANAS = int.from_bytes(b"Mari", "little")
 @inline_kernel
 def find_tag(data: np.ndarray, record: int, code: int) -> tuple[int, int]:
     """Where a tag's value starts and stops; 0 and 0 if the record lacks it."""
-    length = int32_at(data, record + bam.READ_LENGTH)
-    at = record + bam.NAME + data[record + bam.NAME_LENGTH] + 4 * uint16_at(data, record + bam.OPERATIONS)
-    at += (length + 1) // 2 + length
-    end = record + 4 + int32_at(data, record)
+    at, end = bam.tags_at(data, record), record + 4 + int32_at(data, record)
     while at + 4 <= end:
         kind, start = data[np.uint64(at + 2)], at + 3
         stop = following = start + VALUE_SIZES[kind]
