@@ -55,18 +55,17 @@ def fit_errors(
     `samples` is indexed by sample, and may have any column of a sample sheet. With `sites`, a table of chrom, pos, ref
     and alt, only those are scored, though the errors are learnt from all.
     """
-    given = _parameters(counts="given", model=model, calling={"all_sites": True})
+    given = _parameters(counts="given", model=model)
     if given.model.saved is not None:
         raise ParameterError("A saved model is checked against a whole run's set-up, so use it through lowvaf.Run.")
     if counts.attrs.get("panel_size", counts.sizes["position"]) != counts.sizes["position"]:
         raise DataError("These counts were cut by position, which misplaces their indels. Count with fewer `targets`.")
     with _in_memory(given, counts, samples) as run:
-        counted = stages.count(run, counts)
+        fitted = learn(run, stages.count(run, counts))
         if sites is None:
-            fitted = stages.fit(run, counted)
-            scored = Fit.concat([fitted.chunk(number, whole=True) for number in range(len(fitted.chunks))])
+            scored = Fit.concat([fitted.fit_stretch(*chunk) for chunk in fitted.chunks])
         else:
-            scored = learn(run, counted).fit_sites(sites)
+            scored = fitted.fit_sites(sites)
     return scored.to_dataset().assign_attrs(model=given.model.model_dump(mode="json"))
 
 
@@ -100,7 +99,7 @@ class _GivenFit(stages.Fitted):
     def chunks(self) -> list[tuple[int, int]]:
         return [(0, self.counted.store.size)]
 
-    def chunk(self, number: int, whole: bool = False) -> Fit:
+    def chunk(self, number: int) -> Fit:
         return self.scored.take(worth_calling(self.scored, self.context))
 
     def fit_sites(self, wanted: pd.DataFrame) -> Fit:

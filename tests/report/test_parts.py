@@ -16,6 +16,7 @@ from lowvaf.config.loading import parameters_from
 from lowvaf.config.model import ModelOptions
 from lowvaf.config.simulation import Simulation
 from lowvaf.inputs.sheet import default_sheet
+from lowvaf.outputs.pieces import Pieces
 from lowvaf.outputs.tables import read_table
 from lowvaf.plots.display import png_of
 from lowvaf.plots.regression import draw_regression
@@ -109,8 +110,9 @@ def test_pcr_jackpots_are_not_taken_for_damage(shared, tmp_path):
 
     leaky = results.candidates.assign(leak_source="a, b, c, d")
     quality = results.quality.assign(overloaded=results.quality.index == "control1")
-    tables = {"candidates": leaky, "sample_qc": quality.reset_index()}
-    warned = {one.title: one.samples for one in warnings.of_calls(replace(results, tables=tables))}
+    tables = {"candidates": leaky, "calls": leaky, "sample_qc": quality.reset_index()}
+    pieces = {name: Pieces.of(table) for name, table in tables.items()}
+    warned = {one.title: one.samples for one in warnings.of_calls(replace(results, pieces=pieces))}
     assert warned["Possible leak between samples"]["case1_rep1"] == "9:5073770 G>T at 2.9% from a, b, …"
     assert list(warned["Implausibly many faint calls"]) == ["control1"]
 

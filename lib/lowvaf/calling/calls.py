@@ -1,6 +1,6 @@
 """From the scores of one stretch of the target to its Calls."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ import pandas as pd
 from lowvaf.calling.artefacts import read_evidence, with_rescued
 from lowvaf.calling.context import CallingContext, is_shown
 from lowvaf.calling.filters import PASS, with_filters
-from lowvaf.calling.genotypes import GENOTYPES, HET, MISSING, facing_alt, genotypes_of, in_doubt, power_of
+from lowvaf.calling.genotypes import GENOTYPES, HET, HOM_REF, MISSING, facing_alt, genotypes_of, in_doubt, power_of
 from lowvaf.calling.inherited import foreign_fractions, tells_people_apart
 from lowvaf.calling.known import known_sites, known_table
 from lowvaf.calling.observations import by_kind, indices_of, observation_table, whole_changes, with_fractions
@@ -72,7 +72,7 @@ def call_sites(fit: Fit, context: CallingContext, owned: np.ndarray | None = Non
         variants = known_sites(fit, context.known)
         listed[variants["site"]], names[variants["site"]] = True, variants["name"]
     reported = owned & (has_call | listed | fit.shared_by_all.any(axis=1) | context.options.all_sites)
-    whole_sites = (reported & (not context.scores_only)) | (owned & called.any(axis=1))
+    whole_sites = reported | (owned & called.any(axis=1))
     power = power_of(fit, context, whole_sites[:, None] | (fit.qval >= CANDIDATE_QVAL))
     genotype = genotypes_of(fit, called, ref_qval >= context.min_qval, power)
 
@@ -102,6 +102,26 @@ def call_sites(fit: Fit, context: CallingContext, owned: np.ndarray | None = Non
         sources = candidates["sample"].map(context.contamination["source"])
         candidates["contamination_source"] = candidates["contamination_source"].mask(is_foreign, sources)
     return Calls(fit, ref_qval, genotype, reported, names, candidates, known, specimens, pairs)
+
+
+def among_all_sites(calls: Calls, fit: Fit, context: CallingContext) -> Calls:
+    """The Calls of the sites that were worth calling, placed in a fit of every site of the same stretch."""
+    fit, reported = _in_genome_order(fit, np.ones(len(fit.sites), bool))
+    own, site = calls.reported, site_index(fit.sites.table).get_indexer(site_index(calls.fit.sites.table))
+    is_quiet = ~np.isin(np.arange(len(fit.sites)), site[own])
+    genotype = np.where(power_of(fit, context, is_quiet[:, None]), np.int8(HOM_REF), np.int8(MISSING))
+    genotype[in_doubt(fit, context, genotype, calls.candidates[:0], ~reported)] = MISSING
+    qval, ref_qval, names = fit.qval.copy(), np.full(fit.qval.shape, np.nan), np.full(len(fit.sites), "", object)
+    for whole, called in zip(
+        (qval, ref_qval, genotype, names), (calls.fit.qval, calls.ref_qval, calls.genotype, calls.names), strict=True
+    ):
+        whole[site[own]] = called[own]
+
+    def placed(table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(site=site[table["site"].to_numpy()])
+
+    fit, pairs = replace(fit, qval=qval, null=fit.null[..., :0]), None if calls.pairs is None else placed(calls.pairs)
+    return Calls(fit, ref_qval, genotype, reported, names, placed(calls.candidates), None, None, pairs)
 
 
 def _in_genome_order(fit: Fit, owned: np.ndarray) -> tuple[Fit, np.ndarray]:

@@ -41,7 +41,7 @@ class CallingContext:
     """None if the input is counts."""
     blocklist: Track | None = None
     scores_only: bool = False
-    """Whether a VCF that was the input is to be written back. It keeps its own genotypes, so few need their power."""
+    """Whether a VCF that was the input is to be written back. Every site's scores are then kept."""
 
     @property
     def min_qval(self) -> float:

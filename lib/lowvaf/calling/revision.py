@@ -81,11 +81,12 @@ def revised(calls: Calls, context: CallingContext, table: pd.DataFrame) -> Calls
     A call that is dropped or filtered has a missing genotype, since the sample is not known to be free of the allele.
     """
     before = calls.candidates
-    rows = before.loc[table.index].assign(**table.drop(columns="genotype", errors="ignore"))
+    given = table.drop(columns="genotype", errors="ignore")
+    rows = pd.concat([before.drop(columns=given.columns, errors="ignore").loc[table.index], given], axis=1)
     verdict = rows["filter"].reindex(before.index, fill_value=DROPPED)
-    changed = before.assign(filter=verdict)[verdict != before["filter"]]
-    if changed.empty:
+    if not (is_changed := verdict != before["filter"]).any():
         return replace(calls, candidates=rows)
+    changed = before.assign(filter=verdict)[is_changed]
 
     genotype, at = calls.genotype.copy(), indices_of(changed)
     carrier = np.where(changed["vaf"] >= HOMOZYGOUS_VAF, HOM_ALT, HET)

@@ -1,22 +1,28 @@
 """A VCF that was the run's input, written back with qval and error rate beside its own fields."""
 
 import gzip
+import os
 import re
+import shutil
+from array import array
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
 import pandas as pd
 
 from lowvaf.bgzf import bgzf
-from lowvaf.calling.calls import Calls
-from lowvaf.counts import SITE_KEY, site_index
+from lowvaf.counts import site_index
 from lowvaf.inputs.contigs import ContigNames
-from lowvaf.inputs.vcf_text import SampleFields, lines_of, record_blocks
+from lowvaf.inputs.files import drafting
+from lowvaf.inputs.observations import POS_BITS
+from lowvaf.inputs.vcf_text import BLOCK_BYTES, SampleFields, lines_of, record_blocks
+from lowvaf.limits import MAX_POSITION
+from lowvaf.models.base import Fit
 from lowvaf.outputs import vcf
 from lowvaf.outputs.context import OutputContext
 from lowvaf.outputs.text import OMITTED, Field, render
@@ -27,42 +33,61 @@ STALE = re.compile("##(" + "|".join(f"{kind}=<ID=({'|'.join(keys)})," for kind, 
 STALE_INFO = re.compile(f";({'|'.join(ADDED['INFO'])})(=[^;]*)?(?=;|$)".encode())
 
 
-@dataclass(frozen=True)
 class Scores:
-    sites: pd.DataFrame
-    """The key of each site, with its ERR and SIG."""
-    by_sample: np.ndarray
-    """Site, sample, then QVAL and ERR."""
+    """Every site's scores. Those of the samples stay on disk, in a file for each chunk."""
 
-    @classmethod
-    def of(cls, calls: Calls) -> "Scores":
-        fit = calls.fit.take(calls.reported)
+    def __init__(self, sites: list[pd.DataFrame], files: list[Path]) -> None:
+        self.sites = pd.concat(sites, ignore_index=True)
+        self._files, self._starts = files, np.cumsum([0, *map(len, sites)])
+
+    @staticmethod
+    def save(file: Path, fit: Fit) -> None:
         qval = np.where(np.isnan(fit.error_rate) | (fit.sites.depth_total == 0), np.nan, fit.qval)
-        by_sample = np.stack([qval, fit.error_rate], axis=-1, dtype=np.float32)
-        return cls(fit.sites.table[SITE_KEY].assign(**vcf.site_means(fit)), by_sample)
+        with drafting(file) as draft, draft.open("wb") as stream:
+            np.save(stream, np.stack([qval, fit.error_rate], axis=1, dtype=np.float32))
+
+    def of_sites(self, sites: np.ndarray) -> dict[str, np.ndarray]:
+        """The INFO values of some sites. The site -1 has NaN."""
+        columns = zip(ADDED["INFO"], ("error_rate", "dispersion"), strict=True)
+        return {key: np.where(sites < 0, np.nan, self.sites[name].to_numpy()[sites]) for key, name in columns}
+
+    def of_samples(self, sites: np.ndarray, samples: np.ndarray) -> np.ndarray:
+        """The FORMAT values, along the axes of `sites` and then by key and sample."""
+        values = np.full((*sites.shape, len(ADDED["FORMAT"]), len(samples)), np.nan)
+        chunks = self._starts.searchsorted(sites, "right") - 1
+        for chunk in np.unique(chunks[sites >= 0]):
+            rows = sites[chunks == chunk] - self._starts[chunk]
+            values[chunks == chunk] = np.load(self._files[chunk], "r")[rows][..., samples]
+        return values
 
 
-def write_back(path: Path, source: Path, alleles: pd.DataFrame, parts: list[Scores], context: OutputContext) -> None:
+def write_back(path: Path, source: Path, scores: Scores, context: OutputContext) -> None:
     """Every record of the source, in sorted order. An ALT or a sample that was not scored has a dot."""
     head = [line.decode(errors="replace") for line in takewhile(lambda line: line.startswith(b"#"), lines_of(source))]
     samples = context.samples.index.get_indexer(head[-1].split("\t")[9:])
     ranks: dict[bytes, int] = {}
-
-    def place(line: bytes) -> tuple[int, int]:
-        chrom, pos, _ = line.split(b"\t", 2)
-        return ranks.setdefault(chrom, len(ranks)), int(pos)
-
+    places, lengths = array("q"), array("q")
     with TemporaryFile(dir=path.parent) as records:
-        is_sorted, last = True, (0, 0)
-        for lines in _scored(source, alleles, _joined(parts, len(context.samples)), samples, context):
-            places = [last, *map(place, lines)]
-            is_sorted, last = is_sorted and places == sorted(places), places[-1]
+        for lines in _scored(source, scores, samples, context):
+            for line in lines:
+                chrom, pos, _ = line.split(b"\t", 2)
+                places.append(ranks.setdefault(chrom, len(ranks)) << POS_BITS | min(int(pos), MAX_POSITION))
+                lengths.append(len(line))
             records.write(bgzf(b"".join(lines)))
         records.seek(0)
-        blocks: Iterable[bytes] = iter(partial(records.read, 1 << 22), b"")
-        if not is_sorted:
-            blocks = [bgzf(b"".join(sorted(gzip.GzipFile(fileobj=records, mode="rb"), key=place)))]
+        blocks: Iterable[bytes] = iter(partial(records.read, BLOCK_BYTES), b"")
+        if (np.diff(places) < 0).any():
+            blocks = _in_order(records, np.argsort(places, stable=True), np.cumsum([0, *lengths]), path.parent)
         vcf.write_vcf(path, _header(head, [name.decode() for name in ranks], context), blocks)
+
+
+def _in_order(records: IO[bytes], order: np.ndarray, starts: np.ndarray, scratch: Path) -> Iterator[bytes]:
+    """Compressed lines in another order, as blocks. `starts` has each line's offset, and then their length."""
+    with TemporaryFile(dir=scratch) as plain:
+        shutil.copyfileobj(gzip.GzipFile(fileobj=records, mode="rb"), plain)
+        plain.flush()
+        for rows in np.array_split(order, min(starts[-1] // BLOCK_BYTES + 1, len(order))):
+            yield bgzf(b"".join(os.pread(plain.fileno(), starts[row + 1] - starts[row], starts[row]) for row in rows))
 
 
 def _header(head: list[str], used: list[str], context: OutputContext) -> list[str]:
@@ -84,21 +109,11 @@ def _header(head: list[str], used: list[str], context: OutputContext) -> list[st
     ]
 
 
-def _joined(parts: list[Scores], sample_count: int) -> Scores:
-    """All the parts, with a last site of NaN for an index of -1 to find."""
-    unscored = pd.DataFrame({"chrom": [""], "pos": 0, "ref": "", "alt": "", "ERR": np.nan, "SIG": np.nan})
-    sites = pd.concat([*(part.sites for part in parts), unscored], ignore_index=True)
-    by_sample = np.full((len(sites), sample_count, len(ADDED["FORMAT"])), np.nan, np.float32)
-    if parts:
-        np.concatenate([part.by_sample for part in parts], out=by_sample[:-1])
-    return Scores(sites, by_sample)
-
-
-def _scored(
-    source: Path, alleles: pd.DataFrame, scores: Scores, samples: np.ndarray, context: OutputContext
-) -> Iterator[list[bytes]]:
+def _scored(source: Path, scores: Scores, samples: np.ndarray, context: OutputContext) -> Iterator[list[bytes]]:
     """The lines of the source with their scores, block by block."""
-    alleles = alleles.assign(site=site_index(scores.sites).get_indexer(site_index(alleles))).sort_values("record")
+    assert context.vcf_alleles is not None
+    site = site_index(scores.sites).get_indexer(site_index(context.vcf_alleles))
+    alleles = context.vcf_alleles[["record", "alt_index"]].assign(site=site)
     contigs, first = ContigNames(context.contigs), 0
     for records in record_blocks(source, len(samples)):
         alts = np.array([record[4].count(b",") + 1 for record in records])
@@ -106,8 +121,8 @@ def _scored(
         sites = np.full((len(records), alts.max()), -1)
         sites[own["record"] - first, own["alt_index"]] = own["site"]
         first += len(records)
-        qval, rate = np.moveaxis(scores.by_sample[sites][:, :, samples].astype(np.float64), -1, 0)
-        means = {key: scores.sites[key].to_numpy()[sites] for key in ADDED["INFO"]}
+        qval, rate = np.moveaxis(scores.of_samples(sites, samples), 2, 0)
+        means = scores.of_sites(sites)
         infos = render([field for key, values in means.items() for field in _each_alt(f";{key}=", values, alts)])
         end = Field("\t", np.zeros(qval[:, 0].shape), [""])
         added = b"".join(render([*_each_alt(":", qval.round(2), alts), *_each_alt(":", rate, alts), end]))

@@ -8,6 +8,7 @@ from lowvaf.calling import artefacts
 from lowvaf.calling.filters import FAILS, FLAGS
 from lowvaf.counts import SITE_KEY
 from lowvaf.evidence import SUPPORTS
+from lowvaf.outputs.pieces import Pieces
 
 NAMES = ["gene", "consequence", "protein", "transcript", "hgvs_c"]
 CALL_COLUMNS = [
@@ -89,8 +90,10 @@ def as_shown(table: pd.DataFrame, simulated: bool) -> pd.DataFrame:
     return table.assign(simulated=True) if simulated else table
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
-    table.to_csv(path, sep="\t", index=False, float_format="%.6g", lineterminator="\n")
+def write_table(table: pd.DataFrame | Pieces, path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        for number, rows in enumerate(Pieces.of(table)):
+            rows.to_csv(file, sep="\t", index=False, header=not number, float_format="%.6g", lineterminator="\n")
 
 
 def read_table(path: str | Path) -> pd.DataFrame:

@@ -107,11 +107,6 @@ def _lines(fit: Fit, genotype: np.ndarray, sites: pd.DataFrame, labels: dict[str
     return [b"%b%b\n" % parts for parts in zip(starts, render(fields), strict=True)]
 
 
-def site_means(fit: Fit) -> dict[str, np.ndarray]:
-    """The site's error rate and dispersion, which a method may let differ between samples."""
-    return {"ERR": fit.site_mean(fit.error_rate), "SIG": fit.site_mean(fit.dispersion)}
-
-
 def _site_fields(fit: Fit, genotype: np.ndarray, labels: pd.DataFrame) -> list[Field]:
     table = fit.sites.table
     alt, ref, depth = (
@@ -131,7 +126,8 @@ def _site_fields(fit: Fit, genotype: np.ndarray, labels: pd.DataFrame) -> list[F
         "AF": fraction(total(alt), total(depth)),
         "CARRIERS": (genotype >= HET).sum(axis=1),
         **{name.upper(): values for name, values in strand_bias(alt, ref, depth).items()},
-        **site_means(fit),
+        "ERR": fit.site_mean(fit.error_rate),
+        "SIG": fit.site_mean(fit.dispersion),
     }
     return [
         Field.of_text("", table["chrom"]),

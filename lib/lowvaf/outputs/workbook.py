@@ -5,8 +5,9 @@ eight times as long to write them cell by cell, and a table of candidates has mi
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from io import BytesIO
+from itertools import count
 from pathlib import Path
 from xml.sax.saxutils import escape
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -16,58 +17,62 @@ import pandas as pd
 from xlsxwriter import Workbook
 from xlsxwriter.utility import xl_range
 
+from lowvaf.outputs.pieces import Pieces
+
 MOST_ROWS = 1_048_575
 """Excel's limit, less the header."""
 LONGEST_TEXT = 32_767
 NARROWEST, WIDEST = 9, 40
-ROWS_AT_ONCE = 20_000
+ROWS_AT_ONCE = 5_000
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
-def write_workbook(path: Path, sheets: dict[str, pd.DataFrame]) -> None:
+def write_workbook(path: Path, sheets: Mapping[str, pd.DataFrame | Pieces]) -> None:
     """Each cell is written by its type, so no text is ever taken for a formula, a number or a link."""
-    headers = BytesIO()
+    headers, tables = BytesIO(), {}
     with Workbook(headers, {"in_memory": True}) as book:
         bold, quoted = book.add_format({"bold": True}), book.add_format({"quote_prefix": True})
-        for title, table in sheets.items():
-            sheet = book.add_worksheet(title)
+        for number, (title, table) in enumerate(sheets.items(), 1):
+            sheet, first = book.add_worksheet(title), next(iter(Pieces.of(table)))
+            tables[f"xl/worksheets/sheet{number}.xml"] = Pieces.of(table), first.shape[1]
             sheet.freeze_panes(1, 1)
-            sheet.autofilter(0, 0, len(table), table.shape[1] - 1)
-            for column, (name, values) in enumerate(table.iloc[:100].items()):
+            sheet.autofilter(0, 0, len(table), first.shape[1] - 1)
+            for column, (name, values) in enumerate(zip(first, first[:100].to_numpy(object).T, strict=True)):
                 longest = max(
                     len(f"{value:.6g}" if isinstance(value, float) else str(value)) for value in [name, *values]
                 )
                 # The first column is text, and its format is the one that keeps any text from becoming a formula.
                 sheet.set_column(column, column, np.clip(longest + 3, NARROWEST, WIDEST), None if column else quoted)
                 sheet.write_string(0, column, str(name), bold)
-    tables = {f"xl/worksheets/sheet{number}.xml": table for number, table in enumerate(sheets.values(), 1)}
     with ZipFile(headers) as empty, ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as full:
         for name in empty.namelist():
-            if (table := tables.get(name)) is None:
+            if name not in tables:
                 full.writestr(name, empty.read(name))
                 continue
             before, end, after = empty.read(name).decode().partition("</sheetData>")
-            extent = xl_range(0, 0, len(table), table.shape[1] - 1)
-            with full.open(name, "w", force_zip64=table.size > 10**7) as file:
+            table, width = tables[name]
+            extent = xl_range(0, 0, len(table), width - 1)
+            with full.open(name, "w", force_zip64=len(table) * width > 10**7) as file:
                 file.write(re.sub('<dimension ref="[^"]*"', f'<dimension ref="{extent}"', before).encode())
                 file.writelines(_rows(table, quoted.xf_index))
                 file.write((end + after).encode())
 
 
-def too_many_rows(count: int, file: str) -> pd.DataFrame:
+def too_many_rows(size: int, file: str) -> pd.DataFrame:
     """A sheet that holds part of a table would pass for all of it, so it holds none."""
-    return pd.DataFrame({"note": [f"{count:,} rows are more than the {MOST_ROWS:,} of a sheet. They are in {file}."]})
+    return pd.DataFrame({"note": [f"{size:,} rows are more than the {MOST_ROWS:,} of a sheet. They are in {file}."]})
 
 
-def _rows(table: pd.DataFrame, text_style: int) -> Iterator[bytes]:
-    for start in range(0, len(table), ROWS_AT_ONCE):
+def _rows(table: Pieces, text_style: int) -> Iterator[bytes]:
+    numbers = count(2)
+    for rows in (piece[at : at + ROWS_AT_ONCE] for piece in table for at in range(0, len(piece), ROWS_AT_ONCE)):
         columns = []
-        for _, values in table.iloc[start : start + ROWS_AT_ONCE].items():
+        for _, values in rows.items():
             codes, distinct = pd.factorize(values)
             cells = [*(_cell(value, text_style) for value in distinct.tolist()), "<c/>"]
             columns.append(np.array(cells, dtype=object)[codes].tolist())
-        rows = enumerate(zip(*columns, strict=True), start + 2)
-        yield "".join(f'<row r="{number}">{"".join(cells)}</row>' for number, cells in rows).encode(errors="replace")
+        lines = (f'<row r="{next(numbers)}">{"".join(cells)}</row>' for cells in zip(*columns, strict=True))
+        yield "".join(lines).encode(errors="replace")
 
 
 def _cell(value: object, text_style: int) -> str:

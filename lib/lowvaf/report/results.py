@@ -14,6 +14,7 @@ from lowvaf.calling.filters import GERMLINE_VAF, PASS
 from lowvaf.config.parameters import Parameters
 from lowvaf.counts import SITE_KEY
 from lowvaf.inputs.gather import Inputs
+from lowvaf.outputs.pieces import Pieces, Tables
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ class Results:
     """The survey's sites with their `errors` and `depth`, summed over the samples that do not carry the allele."""
     notes: list[str]
     """Whether the model converged, and that no control was marked."""
-    tables: dict[str, pd.DataFrame]
-    """Every result table, by the name of its file."""
+    pieces: dict[str, Pieces]
+    """Every result table, by the name of its file. The report reads the long ones a piece at a time."""
     truth: pd.DataFrame | None
     """None unless the run is simulated."""
     files: dict[str, str]
@@ -46,6 +47,10 @@ class Results:
     @property
     def simulated(self) -> bool:
         return self.truth is not None
+
+    @property
+    def tables(self) -> Tables:
+        return Tables(self.pieces)
 
     @cached_property
     def calls(self) -> pd.DataFrame:
@@ -61,7 +66,7 @@ class Results:
     def survey(self) -> xr.Dataset:
         return self.fitted.counted.survey()
 
-    @property
+    @cached_property
     def candidates(self) -> pd.DataFrame:
         return self.tables["candidates"]
 

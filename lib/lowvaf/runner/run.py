@@ -108,7 +108,7 @@ class Run(Workspace):
                     self.hand_on("write", Written(folder), key, folder.name)
                 else:
                     self._may_do("write")
-                    stages.write(self, fitted, stages.call(self, fitted))
+                    stages.write(self, fitted)
         return self._done["write"]
 
     def take_over_from_notebooks(self) -> None:
@@ -206,7 +206,7 @@ class Run(Workspace):
     def results(self) -> Results:
         """The finished tables together, as the functions of `lowvaf.report` take them."""
         written, fitted = self.written(), self.fitted()
-        tables, errors = written.tables(), quality.surveyed_errors(fitted)
+        errors = quality.surveyed_errors(fitted)
         names = [RECORD, *(path.name for path in written.files())]
         # Under `lowvaf run` the notebooks will lie beside the results.
         folder = Path() if self.folder.is_borrowed else Path(os.path.relpath(self._destination().out))
@@ -222,7 +222,7 @@ class Run(Workspace):
             spectrum=quality.with_damage(quality.error_spectrum(fitted), errors),
             errors_by_site=quality.errors_by_site(errors),
             notes=written.notes(),
-            tables=tables,
+            pieces=written.pieces(),
             truth=self.truth() if self.simulated else None,
             files={name: str(folder / name) for name in names},
         )
@@ -245,14 +245,15 @@ class Run(Workspace):
 
     def summary(self) -> str:
         """The verdict in a sentence, what qualifies it and, for a simulated run, how it compares with the truth."""
-        tables = self.written().tables()
-        samples, calls = tables["sample_qc"], tables["calls"]
+        tables = self.written().pieces()
+        samples, calls = tables["sample_qc"].whole(), tables["calls"]
         lines = [f"{len(calls):,} calls; {(samples['status'] == 'pass').sum()} of {len(samples)} samples pass."]
         lines += self.written().notes() + self.inputs.notes()
         if self.simulated:
-            found = len(self.truth()[CALL_KEY].merge(calls[CALL_KEY]))
+            truth = self.truth()[CALL_KEY]
+            found = sum(len(truth.merge(rows[CALL_KEY])) for rows in calls)
             lines += [
-                f"Simulated data: found {found} of {len(self.truth())} planted variants, "
+                f"Simulated data: found {found} of {len(truth)} planted variants, "
                 f"with {len(calls) - found} false calls."
             ]
         return "\n".join(lines)

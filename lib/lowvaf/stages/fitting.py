@@ -13,6 +13,7 @@ from lowvaf import stores
 from lowvaf.calling.calls import worth_calling
 from lowvaf.calling.context import CallingContext
 from lowvaf.calling.damage import hidden_by_damage
+from lowvaf.calling.genotypes import facing_alt
 from lowvaf.config.calling import CANDIDATE_QVAL
 from lowvaf.config.loading import parameters_from
 from lowvaf.config.model import ModelOptions
@@ -23,6 +24,7 @@ from lowvaf.models import make_model
 from lowvaf.models.base import Fit
 from lowvaf.models.batches import RunModel, batch_columns, check_enough, spread
 from lowvaf.models.sites import Sites, sites_from_counts
+from lowvaf.outputs.source_vcf import Scores
 from lowvaf.patients.visits import fit_visits_apart, repeat_visits
 from lowvaf.runner.cache import key_of, load, save
 from lowvaf.runner.folder import link_store
@@ -54,9 +56,15 @@ class Fitted:
     def chunks(self) -> list[tuple[int, int]]:
         return stores.chunks_of(self.counted.store.size, len(self.run_model.roles))
 
-    def chunk(self, number: int, whole: bool = False) -> Fit:
-        """The sites of a chunk that are worth calling or, if `whole` and the run is of `all_sites`, all."""
-        return load(self.path / (f"all{number}" if whole and self.context.options.all_sites else f"fit{number}"))
+    def chunk(self, number: int) -> Fit:
+        """The sites of a chunk that are worth calling."""
+        return load(self.path / f"fit{number}")
+
+    def scores(self) -> Scores:
+        """Of every site, if the input is a VCF."""
+        numbers = range(len(self.chunks))
+        sites = [load(self.path / f"sites{number}")[0] for number in numbers]
+        return Scores(sites, [self.path / f"scores{number}.npy" for number in numbers])
 
     def learned(self) -> dict[str, xr.Dataset]:
         """What the method learnt run-wide, for each batch."""
@@ -161,13 +169,9 @@ def calling_context(run: Workspace, **model: Any) -> CallingContext:
     changes = parameters_from({"name": "changes", "counts": "given", "model": model}).model
     options = {} if run.saved is None else run.saved.attrs["options"]
     options = options | run.parameters.model.model_dump(exclude_unset=True) | changes.model_dump(exclude_unset=True)
-    calling = run.parameters.calling
-    if run.inputs.count_format == "vcf":
-        # Every record is written back with its scores.
-        calling = calling.model_copy(update={"all_sites": True})
-    method = make_model(ModelOptions.model_validate(options))
+    method, inputs = make_model(ModelOptions.model_validate(options)), run.inputs
     return CallingContext(
-        method, run.inputs.samples, calling, run.inputs.known, scores_only=run.inputs.count_format == "vcf"
+        method, inputs.samples, run.parameters.calling, inputs.known, scores_only=inputs.count_format == "vcf"
     )
 
 
@@ -180,7 +184,7 @@ def check_samples_suffice(run: Workspace) -> None:
 
 def fit_key(counted: Counted, context: CallingContext, saved: SavedModel | None) -> str:
     visits = [(np.flatnonzero(own).tolist(), context.min_qval) for own in repeat_visits(context.samples)]
-    return key_of(_learning_key(counted, context, saved), context.known, context.options.all_sites, visits)
+    return key_of(_learning_key(counted, context, saved), context.known, context.scores_only, visits)
 
 
 def _learning_key(counted: Counted, context: CallingContext, saved: SavedModel | None) -> str:
@@ -196,14 +200,14 @@ def roles_of(samples: pd.DataFrame, saved: SavedModel | None) -> pd.DataFrame:
 def _fit_chunk(fitted: Fitted, number: int) -> None:
     """Leaves the sites that calling needs, and last a summary of all that were fitted."""
     context = fitted.context
-    min_alt_count = 0 if context.options.all_sites else context.model.min_alt_count
+    min_alt_count = 0 if context.scores_only else context.model.min_alt_count
     scored = fitted.fit_stretch(*fitted.chunks[number], min_alt_count, context.known)
     worth = worth_calling(scored, context)
     if fitted.counted.store.attrs.get("from_reads"):
         worth |= hidden_by_damage(scored, context.model, CANDIDATE_QVAL).any(axis=1)
     save(fitted.path / f"fit{number}", scored.take(worth))
-    if context.options.all_sites:
-        save(fitted.path / f"all{number}", scored)
+    if context.scores_only:
+        Scores.save(fitted.path / f"scores{number}.npy", facing_alt(scored, context.model))
     sites, alt = scored.sites.table[SITE_KEY], scored.sites.alt_total
     means = {name: scored.site_mean(getattr(scored, name)).astype(np.float32) for name in ("error_rate", "dispersion")}
     is_high = (alt >= FEWEST_CARRYING) & (alt > HIGHEST_ERROR_RATE * scored.sites.depth_total)

@@ -1,0 +1,70 @@
+"""Tables that grow with the target, and so are kept on disk and read a piece at a time."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+Change = Callable[[pd.DataFrame], pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """The rows of a table in order. There is always a piece, if only an empty one, and no site is in two."""
+
+    readers: Sequence[Callable[[], pd.DataFrame]]
+    size: int
+
+    @classmethod
+    def of(cls, table: "pd.DataFrame | Pieces") -> "Pieces":
+        return table if isinstance(table, Pieces) else cls([lambda: table], len(table))
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __iter__(self) -> Iterator[pd.DataFrame]:
+        return (read() for read in self.readers)
+
+    def whole(self) -> pd.DataFrame:
+        return joined(list(self))
+
+    def changed(self, change: Change) -> "Pieces":
+        """With a function that keeps every row applied to each piece as it is read."""
+        return Pieces([lambda read=read: change(read()) for read in self.readers], self.size)  # type: ignore[misc]
+
+    def select(self, change: Change) -> pd.DataFrame:
+        """What a function makes of each piece, joined."""
+        return joined([change(piece) for piece in self])
+
+    def first(self, order: Change, count: int) -> pd.DataFrame:
+        """The first rows of `order(self.whole())`, for a function that drops rows or sorts them stably."""
+        held: list[pd.DataFrame] = []
+        for piece in self:
+            if sum(map(len, held)) > 1.5 * count:
+                held = [order(joined(held)).head(count).copy()]
+            held.append(piece)
+        return order(joined(held)).head(count)
+
+
+class Tables(Mapping[str, pd.DataFrame]):
+    """Tables by name, each of which is read whole when it is asked for."""
+
+    def __init__(self, pieces: Mapping[str, Pieces]) -> None:
+        self._pieces = pieces
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        return self._pieces[name].whole()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._pieces
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._pieces)
+
+    def __len__(self) -> int:
+        return len(self._pieces)
+
+
+def joined(pieces: list[pd.DataFrame]) -> pd.DataFrame:
+    """Empty pieces have no say in the columns' types."""
+    return pd.concat([piece for piece in pieces if len(piece)] or pieces[:1], ignore_index=True)
