@@ -32,6 +32,8 @@ class OutputContext:
     """With `source_vcf`: the site of each ALT, by `record` and `alt_index`."""
     untested: pd.DataFrame | None = None
     """Known variants that have no bases to count."""
+    optional_columns: list[str] = field(default_factory=list)
+    """Those of `tables.OPTIONAL_COLUMNS` that the run has."""
     added_filters: list[str] = field(default_factory=list)
     """Filters of the user's own."""
     added_columns: dict[str, Any] = field(default_factory=dict)

@@ -31,7 +31,8 @@ ROWS_IN_A_PIECE = 50_000
 def tables_of(calls: Calls, names: pd.DataFrame | None, context: OutputContext) -> dict[str, pd.DataFrame]:
     """One part's piece of each table that grows with the target."""
     optional = {"known": calls.known, "specimen_calls": calls.specimens, "pairs": calls.pairs}
-    tables = {name: with_names(rows, names)[COLUMNS[name]] for name, rows in optional.items() if rows is not None}
+    columns = COLUMNS | {"known": COLUMNS["known"] + context.optional_columns}
+    tables = {name: with_names(rows, names)[columns[name]] for name, rows in optional.items() if rows is not None}
     rows = calls.candidates
     tables["candidates"] = rows[[*own_columns(rows), *context.added_columns, *verdict_columns(rows)]]
     tables = {name: _with_plain_text(rows) for name, rows in tables.items()}
@@ -49,14 +50,18 @@ def unreported_known(reported: np.ndarray, context: OutputContext) -> Iterator[p
     def in_pieces(variants: pd.DataFrame) -> Iterator[pd.DataFrame]:
         return (variants[start : start + step] for start in range(0, len(variants), step))
 
+    def completed(rows: pd.DataFrame) -> pd.DataFrame:
+        return _with_plain_text(
+            rows.reindex(columns=COLUMNS["known"]).assign(**dict.fromkeys(context.optional_columns, 0))
+        )
+
     if context.known is not None:
         for variants in in_pieces(context.known[~np.isin(np.arange(len(context.known)), reported)]):
             variants = with_names(variants, names_of([variants], context.genes, context.reference))
-            rows = uncovered_table(variants, context.samples, not context.parameters.counts)
-            yield _with_plain_text(rows.reindex(columns=COLUMNS["known"]))
+            yield completed(uncovered_table(variants, context.samples, not context.parameters.counts))
     if context.untested is not None:
         for variants in in_pieces(context.untested):
-            yield _with_plain_text(untested_table(variants, context.samples).reindex(columns=COLUMNS["known"]))
+            yield completed(untested_table(variants, context.samples))
 
 
 def summary_tables(tables: dict[str, Pieces], context: OutputContext) -> dict[str, pd.DataFrame]:

@@ -20,7 +20,7 @@ from lowvaf.outputs.names import names_of, site_names
 from lowvaf.outputs.pieces import Pieces, Tables
 from lowvaf.outputs.results import UNPUBLISHED, summary_tables, tables_of, unreported_known, write_results
 from lowvaf.outputs.source_vcf import write_back
-from lowvaf.outputs.tables import added_columns, read_table
+from lowvaf.outputs.tables import OPTIONAL_COLUMNS, added_columns, read_table
 from lowvaf.outputs.vcf_header import header
 from lowvaf.runner.cache import key_of, load, save
 from lowvaf.runner.workspace import Workspace
@@ -134,6 +134,7 @@ def _output_context(run: Workspace, fitted: Fitted, candidates: pd.DataFrame) ->
         genes=run.genes,
         untested=inputs.known_list.untested if inputs.known_list else None,
         vcf_alleles=inputs.vcf_alleles,
+        optional_columns=[name for name in OPTIONAL_COLUMNS if name in candidates],
         added_filters=[name for name in failures(candidates).columns if name not in REASONS],
         added_columns=candidates[added_columns(candidates)].dtypes.to_dict(),
     )
