@@ -24,7 +24,6 @@ def test_landmarks_find_the_same_reads_in_fewer_blocks(tmp_path, monkeypatch, re
     if records_span_blocks:
         bam.write_bytes(bgzf(gzip.decompress(bam.read_bytes())) + bgzf(b""))
         pysam.index(str(bam))
-    monkeypatch.setattr(reader, "BLOCKS_IN_A_BATCH", 1)
     targets = genome.bed([(chrom, place, place + 5) for chrom, place in places])
     given = parameters_from({"name": "a", "samples": [bam], "reference": genome.fasta, "targets": targets})
     stages.count(run := Run(given, tmp_path / "out", 1))

@@ -63,7 +63,7 @@ class HeldRecords:
 class Reader:
     def __init__(self, alignment: Alignment, file: BinaryIO, index: Index, options: PileupOptions) -> None:
         self._index = index
-        self._descriptor, self._last_block, self._next_block, self._header = file.fileno(), 0, 0, b""
+        self._descriptor, self._next_block, self._header = file.fileno(), 0, b""
         self._take_rules(alignment, options)
 
     def _take_rules(self, alignment: Alignment, options: PileupOptions) -> None:
@@ -88,7 +88,11 @@ class Reader:
             if is_first or block >= self._next_block:
                 rest, blocks, is_first = self._inflate_at(block, within), 0, False
                 reached = max(reached, int(starts[interval]))
-            inflated = [self._inflate() for _ in range(blocks)]
+            inflated, places, size = [], [], len(rest)
+            for _ in range(blocks):
+                places.append((size, self._next_block))
+                inflated.append(self._inflate())
+                size += len(inflated[-1] or b"")
             data = np.frombuffer(bytearray().join([rest, *filter(None, inflated)]), np.uint8)
             listed = np.empty((len(data) // records.NAME, 4), np.int64)
             status, count, used = records.list_records(
@@ -101,9 +105,7 @@ class Reader:
                 raise self._error(status)
             if count:
                 previous = listed[count - 1, records.START]
-                reached = max(reached, int(listed[:count, records.END].max()))
-                if status == records.MORE and inflated and (last := inflated[-1]) and 0 < len(rest) <= len(last):
-                    self.landmarks.note(contig, reached, self._last_block * LARGEST_BLOCK + len(last) - len(rest))
+                reached = self.landmarks.note(contig, listed[:count], places, reached)
                 yield self._with_tags(data, listed[:count])
 
     def _with_tags(self, data: np.ndarray, listed: np.ndarray) -> Batch:
@@ -130,7 +132,7 @@ class Reader:
         # The header of the block after it comes along, so that each takes one read and no copy.
         size = max(int.from_bytes(header[16:], "little") + 1, BLOCK_HEADER + BLOCK_TRAILER.size)
         body, end = os.pread(self._descriptor, size, self._next_block + BLOCK_HEADER), size - BLOCK_HEADER
-        self._last_block, self._next_block, self._header = self._next_block, self._next_block + size, body[end:]
+        self._next_block, self._header = self._next_block + size, body[end:]
         with suppress(deflate.DeflateError, ValueError, struct.error):
             checksum, inflated = BLOCK_TRAILER.unpack_from(body, end - BLOCK_TRAILER.size)
             if header[12:14] == b"BC" and inflated <= LARGEST_BLOCK:

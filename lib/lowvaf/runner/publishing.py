@@ -88,7 +88,7 @@ def _prune(run: Workspace) -> None:
     prune(work, keep)
     if run.done():
         files = run.inputs.alignments + run.inputs.raw_alignments
-        paths = [path for file in files for path in (file.path, file.index, file.cram_reference)]
+        paths = [path for file in files for path in (file.path, file.index, file.cram_reference, file.landmarks)]
         if reference := run.inputs.reference:
             # The aligner's index can take an hour to build, and a sample that is added later needs it.
             paths += [reference.path, Path(bwa_index_name(reference))]
