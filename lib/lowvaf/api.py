@@ -22,7 +22,7 @@ from lowvaf.models.base import Fit
 from lowvaf.models.batches import RunModel
 from lowvaf.outputs.tables import NAMES, as_shown
 from lowvaf.runner.workspace import Workspace
-from lowvaf.stages.fitting import calling_context, learn
+from lowvaf.stages.fitting import calling_context, learn, variants_of
 
 File = Path | str
 
@@ -101,6 +101,9 @@ class _GivenFit(stages.Fitted):
 
     def chunk(self, number: int) -> Fit:
         return self.scored.take(worth_calling(self.scored, self.context))
+
+    def variants(self) -> pd.DataFrame:
+        return variants_of(self.scored, self.context)
 
     def fit_sites(self, wanted: pd.DataFrame) -> Fit:
         return self.scored.take(site_index(self.scored.sites.table).isin(site_index(wanted)))

@@ -208,12 +208,16 @@ def _fit_chunk(fitted: Fitted, number: int) -> None:
     save(fitted.path / f"fit{number}", scored.take(worth))
     if context.scores_only:
         Scores.save(fitted.path / f"scores{number}.npy", facing_alt(scored, context.model))
-    sites, alt = scored.sites.table[SITE_KEY], scored.sites.alt_total
+    sites = scored.sites.table[SITE_KEY]
     means = {name: scored.site_mean(getattr(scored, name)).astype(np.float32) for name in ("error_rate", "dispersion")}
+    save(fitted.path / f"sites{number}", (sites.assign(**means), variants_of(scored, context)))
+
+
+def variants_of(scored: Fit, context: CallingContext) -> pd.DataFrame:
+    alt = scored.sites.alt_total
     is_high = (alt >= FEWEST_CARRYING) & (alt > HIGHEST_ERROR_RATE * scored.sites.depth_total)
     site, column = np.nonzero((scored.qval >= context.model.min_qval) | is_high)
-    variants = sites.iloc[site].assign(column=column, alt_count=alt[site, column])
-    save(fitted.path / f"sites{number}", (sites.assign(**means), variants))
+    return scored.sites.table[SITE_KEY].iloc[site].assign(column=column, alt_count=alt[site, column])
 
 
 def model_store(run: Workspace, fitted: Fitted) -> Path:
