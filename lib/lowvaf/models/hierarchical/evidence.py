@@ -83,7 +83,7 @@ def jackpot_rate(rate: np.ndarray, usual_rate: np.ndarray) -> np.ndarray:
 
 def log_rarity(fraction: np.ndarray, depth: np.ndarray) -> np.ndarray:
     """How much rarer an error rate of this size is than the tail of the sites' levels says: fraction / scale."""
-    unconfirmed = _strands_of_lone_reads(depth).any(axis=0)
+    unconfirmed = strands_of_lone_reads(depth).any(axis=0)
     scale = np.where(unconfirmed, priors.READ_ERROR_SCALE, priors.CONFIRMED_ERROR_SCALE)
     return np.maximum(fraction, 0) / _blend(scale, depth)
 
@@ -164,7 +164,7 @@ def _log_width(fraction: np.ndarray, error: np.ndarray) -> np.ndarray:
     return np.log(SQRT_2PI * np.minimum(error / fraction, 1))
 
 
-def _strands_of_lone_reads(counts: np.ndarray) -> np.ndarray:
+def strands_of_lone_reads(counts: np.ndarray) -> np.ndarray:
     """By strand and evidence: what a burst can strike. It is the sequencer's, so mates and families outvote it."""
     kinds = [KINDS[name] for name in kinds_along(counts.T)]
     return np.array([[(kind.strand, kind.support) == (strand, "lone") for kind in kinds] for strand in ("fwd", "rev")])
@@ -173,7 +173,7 @@ def _strands_of_lone_reads(counts: np.ndarray) -> np.ndarray:
 def _highest_strand(errors: Errors, alt: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The strand that stands out more, and its z-score; 0 if too few other fragments are there to contradict it."""
     variance, scores = errors.mean * (1 + errors.mean * (errors.own + errors.shared)), []
-    for mine in _strands_of_lone_reads(alt):
+    for mine in strands_of_lone_reads(alt):
         z = (alt[mine] - errors.mean[mine]).sum(axis=0) / np.sqrt(variance[mine].sum(axis=0) + TINY)
         scores.append(z * (depth[mine].sum(axis=0) < (1 - MIN_OTHER_STRAND) * depth.sum(axis=0)))
     return (scores[1] > scores[0]).astype(int), np.maximum(*scores)
@@ -184,7 +184,7 @@ def _log_burst(
 ) -> np.ndarray:
     """Log probability of the counts with a burst on that strand, summed over its sizes."""
     result, at = np.full(len(strand), -np.inf), np.flatnonzero(possible)
-    errors, struck = errors.take(at), _strands_of_lone_reads(alt)[strand[at]].T
+    errors, struck = errors.take(at), strands_of_lone_reads(alt)[strand[at]].T
     reach = depth[:, at] * struck
     log_counts, size, error = errors.fit_allele(alt[:, at], reach)
     rate = (errors.mean * struck).sum(axis=0) / reach.sum(axis=0)

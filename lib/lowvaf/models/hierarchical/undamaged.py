@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from lowvaf.evidence import KINDS, kinds_along
+from lowvaf.models.hierarchical import priors
+from lowvaf.models.hierarchical.evidence import strands_of_lone_reads
 from lowvaf.models.hierarchical.null import Null
 
 CLEAN_QUANTILE = 0.25
-CLEAN_READ_RATE, CLEAN_CONFIRMED_RATE = 2e-4, 3e-5
-"""They stand for the clean libraries in a run of one: a transition's usual rate in one read, and in two or more."""
 DAMAGED_RATIO = 3
 OF_THE_LIBRARY = (
     "rate",
@@ -27,10 +26,10 @@ def undamaged(null: np.ndarray, site: np.ndarray, column: np.ndarray) -> tuple[n
     fitted = (~np.isnan(rates)).sum(axis=1)
     cleaner = np.argsort(rates, axis=1)[np.arange(len(rates)), (CLEAN_QUANTILE * (fitted - 1)).astype(int)]
     own, clean = Null.of(null[site, column].T), Null.of(null[site, cleaner[site]].T)
-    is_one_read = [KINDS[name].support == "lone" and KINDS[name].strand != "both" for name in kinds_along(own.rate.T)]
-    usual = np.where(is_one_read, CLEAN_READ_RATE, CLEAN_CONFIRMED_RATE)[:, None]
+    is_one_read = strands_of_lone_reads(own.rate).any(axis=0)
+    usual = np.where(is_one_read, priors.CLEAN_READ_RATE, priors.CLEAN_CONFIRMED_RATE)[:, None]
     np.minimum(clean.rate, usual, out=clean.rate, where=fitted[site] == 1)
-    np.minimum(clean.usual_rate, CLEAN_READ_RATE, out=clean.usual_rate, where=fitted[site] == 1)
+    np.minimum(clean.usual_rate, priors.CLEAN_READ_RATE, out=clean.usual_rate, where=fitted[site] == 1)
     is_damaged = own.rate.sum(axis=0) >= DAMAGED_RATIO * clean.rate.sum(axis=0)
     for name in OF_THE_LIBRARY:
         np.copyto(getattr(own, name), getattr(clean, name), where=is_damaged)
