@@ -1,5 +1,7 @@
 """Which reads and fragments carry which haplotype."""
 
+from collections import Counter
+from dataclasses import dataclass, field
 from itertools import permutations
 
 import numpy as np
@@ -22,24 +24,36 @@ SNV_ERROR_SHARE, INDEL_ERROR_SHARE, ERROR_P = 0.003, 0.05, 1e-4
 """The most that one further error turns of an SNV's fragments, or of a longer allele's, into a given haplotype."""
 
 
+@dataclass
+class History:
+    """What the parts of a deep locus have shown. Each Assignment adds to it, and judges by the sum."""
+
+    rivals: list[Haplotype] = field(default_factory=list)
+    shown: set[int] = field(default_factory=set)
+    wins: Counter[tuple[int, int]] = field(default_factory=Counter)
+    is_complete: bool = False
+
+
 class Assignment:
     """The reads of a locus, each given to the haplotypes that explain it best.
 
     The sample's own SNVs and tiny indels compete too. Arrays are by haplotype and read, those of `haplotypes` first.
     """
 
-    def __init__(self, locus: Locus, haplotypes: list[Haplotype]) -> None:
-        self.locus, self.haplotypes = locus, [*haplotypes, *_small_rivals(locus, haplotypes)]
+    def __init__(self, locus: Locus, haplotypes: list[Haplotype], history: History | None = None) -> None:
+        history = history or History()
+        history.rivals += _small_rivals(locus, haplotypes, haplotypes + history.rivals)
+        self.locus, self.haplotypes, shown, wins = locus, haplotypes + history.rivals, history.shown, history.wins
         self.reads, self.placed, self.gain = zip(*map(locus.aligned_to, self.haplotypes), strict=True)
-        self.seen = [number for number, gain in enumerate(self.gain) if (gain >= self.haplotypes[number].needed).any()]
-        """The haplotypes that are in the sample."""
-        near = [
-            pair for pair in permutations(self.seen, 2) if self.haplotypes[pair[0]].is_near(self.haplotypes[pair[1]])
-        ]
+        shown |= {number for number, gain in enumerate(self.gain) if (gain >= self.haplotypes[number].needed).any()}
+        pairs = permutations(sorted(shown), 2)
+        near = [(one, other) for one, other in pairs if self.haplotypes[one].is_near(self.haplotypes[other])]
         leads = {pair: self._leads(*pair) for pair in near}
-        wins = {(one, other): self._wins(one, lead) for (one, other), lead in leads.items()}
+        if not history.is_complete:
+            wins.update({(one, other): self._wins(one, lead) for (one, other), lead in leads.items()})
         errors = {one for one, other in near if self._is_error_of(one, other, wins[one, other], wins[other, one])}
-        self.seen = [number for number in self.seen if number not in errors]
+        self.seen = sorted(shown - errors)
+        """The haplotypes that are in the sample."""
         self.fits = [np.full(len(reads), number in self.seen) for number, reads in enumerate(self.reads)]
         """For each of its reads, whether a haplotype is the best explanation, however narrowly."""
         for one, other in near:
@@ -52,7 +66,7 @@ class Assignment:
         """The reads that show a haplotype."""
         return self.reads[number][self.fits[number] & (self.gain[number] >= self.haplotypes[number].needed)]
 
-    def verdicts(self, number: int) -> np.ndarray:
+    def verdicts(self, number: int, usable: np.ndarray | None = None) -> np.ndarray:
         """For each read: ALT; REF if it covers the place and shows anything else; or NEITHER."""
         haplotype, (start, end) = self.haplotypes[number], self.locus.span.T
         verdict = np.where((start <= haplotype.left_proof) & (end >= haplotype.right_proof), REF, NEITHER)
@@ -60,7 +74,7 @@ class Assignment:
         for other in self.rivals(number):
             verdict[self.carrying(other)] = REF
         verdict[self.carrying(number)] = ALT
-        return np.where(self.usable(number), verdict, NEITHER).astype(np.int8)
+        return np.where(self.usable(number) if usable is None else usable, verdict, NEITHER).astype(np.int8)
 
     def rivals(self, number: int) -> list[int]:
         haplotype = self.haplotypes[number]
@@ -91,7 +105,7 @@ class Assignment:
     def _leads(self, number: int, other: int) -> np.ndarray:
         """By how much each of a haplotype's reads fits it better than another; endless if the read can have both."""
         reads, gain, row = self.reads[number], self.gain[number], self.reads[other].searchsorted(self.reads[number])
-        theirs = self.gain[other].take(row, mode="clip") * (self.reads[other].take(row, mode="clip") == reads)
+        theirs = np.append(self.gain[other], 0)[row] * (np.append(self.reads[other], -1)[row] == reads)
         # Two alleles on one read each make up for a different part of what it lacks on the reference.
         is_both = gain + theirs <= self.locus.shortfall[reads]
         compete = ~is_both | self.haplotypes[number].excludes(self.haplotypes[other])
@@ -126,8 +140,8 @@ def _one_error_apart(one: Haplotype, other: Haplotype) -> bool:
     return shared >= min(len(one.text), len(other.text))
 
 
-def _small_rivals(locus: Locus, haplotypes: list[Haplotype]) -> list[Haplotype]:
-    """The SNVs and tiny indels that the reads spell within the short haplotypes, and that could pass for them."""
+def _small_rivals(locus: Locus, haplotypes: list[Haplotype], known: list[Haplotype]) -> list[Haplotype]:
+    """The new SNVs and tiny indels that the reads spell within the short haplotypes, and that could pass for them."""
     if not (short := [haplotype for haplotype in haplotypes if not haplotype.is_long]):
         return []
     found = locus.differences[locus.differences[:, KIND] < SKIP]
@@ -138,7 +152,7 @@ def _small_rivals(locus: Locus, haplotypes: list[Haplotype]) -> list[Haplotype]:
         chosen |= is_tiny & (start <= haplotype.end) & (end >= haplotype.start)
         if not haplotype.allele.is_plain_indel:
             chosen |= is_snv & (start >= haplotype.start) & (end <= haplotype.end)
-    rivals = locus.tally(found[chosen], least=2).keys() - {haplotype.allele for haplotype in haplotypes}
+    rivals = locus.tally(found[chosen], least=2).keys() - {haplotype.allele for haplotype in known}
     return [Haplotype(allele, locus.stretch) for allele in sorted(rivals)]
 
 

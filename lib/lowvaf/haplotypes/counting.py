@@ -1,5 +1,7 @@
 """One sample's counts of the haplotypes of a locus, and the pieces of them that its pileup has counted."""
 
+from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ from lowvaf.haplotypes.alignment import (
     STOP,
     SUBSTITUTION,
 )
-from lowvaf.haplotypes.carriers import ALT, Assignment
+from lowvaf.haplotypes.carriers import ALT, Assignment, History
 from lowvaf.haplotypes.locus import SHORT, Haplotype, Locus
 from lowvaf.inputs.alleles import Allele
 from lowvaf.pileup.fragments import Fragments
@@ -37,19 +39,40 @@ class LocusCounts(NamedTuple):
     """By kind of evidence, the fragments in which an SNV or indel is only the aligner's spelling of a haplotype."""
 
 
-def count_haplotypes(locus: Locus, haplotypes: list[Haplotype], kinds: int) -> LocusCounts:
-    assignment = Assignment(locus, haplotypes)
-    count, depth = np.zeros((2, len(haplotypes), kinds), np.int32)
-    pieces = np.zeros(len(locus.differences), bool)
-    for number in range(len(haplotypes)):
-        count[number], others = _count(assignment, number, kinds)
-        depth[number] = count[number] + np.diff(np.rint(others.cumsum()), prepend=0)
-        if count[number].any():
-            pieces |= _pieces(assignment, number)
-    by_allele = locus.tally(locus.differences[pieces])
-    for haplotype in haplotypes:
-        by_allele.pop(haplotype.allele, None)
-    return LocusCounts(count, depth, {one: _by_kind(locus.fragments, reads, kinds) for one, reads in by_allele.items()})
+class LocusCounter:
+    """Adds up the parts of a locus."""
+
+    def __init__(self, haplotypes: list[Haplotype], kinds: int, history: History | None = None) -> None:
+        self._haplotypes, self._kinds, self._history = haplotypes, kinds, history or History()
+        self._tallies = [_Tally(kinds) for _ in haplotypes]
+        self._pieces = defaultdict[Allele, np.ndarray](lambda: np.zeros(kinds, np.int64))
+        self._present: list[set[int]] = []
+        self._dismissed: set[int] = set()
+
+    def again(self) -> "LocusCounter | None":
+        """A new counter that knows the whole, if an early part took for an error what proved none, or the reverse."""
+        final = self._present[-1]
+        if self._dismissed.isdisjoint(final) and all(present <= final for present in self._present):
+            return None
+        return LocusCounter(self._haplotypes, self._kinds, replace(self._history, is_complete=True))
+
+    def add(self, locus: Locus) -> None:
+        assignment = Assignment(locus, self._haplotypes, self._history)
+        self._present.append({number for number in assignment.seen if number < len(self._haplotypes)})
+        self._dismissed |= self._history.shown - self._present[-1]
+        pieces = np.zeros(len(locus.differences), bool)
+        for number, tally in enumerate(self._tallies):
+            if tally.add(assignment, number):
+                pieces |= _pieces(assignment, number)
+        whole = {haplotype.allele for haplotype in self._haplotypes}
+        for allele, reads in locus.tally(locus.differences[pieces]).items():
+            if allele not in whole:
+                self._pieces[allele] += _by_kind(locus.fragments, reads, self._kinds)
+
+    def counts(self) -> LocusCounts:
+        count, others = np.array([tally.counts() for tally in self._tallies]).transpose(1, 0, 2)
+        depth = count + np.diff(np.rint(others.cumsum(axis=1)), prepend=0)
+        return LocusCounts(count.astype(np.int32), depth.astype(np.int32), dict(self._pieces))
 
 
 def _by_kind(fragments: Fragments, reads: np.ndarray | list[int], kinds: int) -> np.ndarray:
@@ -60,7 +83,7 @@ def _by_kind(fragments: Fragments, reads: np.ndarray | list[int], kinds: int) ->
     return np.bincount(kind[present > 0], minlength=kinds)
 
 
-def _count(assignment: Assignment, number: int, kinds: int) -> tuple[np.ndarray, np.ndarray]:
+class _Tally:
     """By kind: the fragments that carry a haplotype, and the others that would have shown it had they carried it.
 
     A long allele and the reference are not equally likely to be seen. But a read that runs up to the allele from its
@@ -71,31 +94,45 @@ def _count(assignment: Assignment, number: int, kinds: int) -> tuple[np.ndarray,
     In a duplication, a read that starts within the segment goes on as the reference from the second copy as often
     as it meets the junction from the first. So those that meet the junction are taken from `r`.
     """
-    haplotype, fragments = assignment.haplotypes[number], assignment.locus.fragments
-    verdict = assignment.verdicts(number)
-    shown, kind = fragments.agreed(verdict)
-    count, is_alt = np.bincount(kind[shown == ALT], minlength=kinds), verdict == ALT
-    has_alt = is_alt | np.append(is_alt, False)[fragments.mate]
 
-    run_up, starts_inside = _approaches(assignment, number)
-    arrives = (run_up >= 0) & assignment.usable(number) & (~has_alt | (shown[fragments.fragment] == ALT))
-    arrives[assignment.undecided(number)] = False
-    if not haplotype.is_long:
-        return count, _by_kind(fragments, arrives & ~has_alt, kinds)
-    if count.any() and _is_by_product(assignment, number, count.sum()):
-        return np.zeros_like(count), np.zeros(kinds)
+    def __init__(self, kinds: int) -> None:
+        self._count, self._others = np.zeros((2, kinds))
+        self._alt = self._plain = self._twins = self._expected = self._by_products = 0.0
 
-    inserted = haplotype.rejoins + haplotype.growth - haplotype.departs
-    is_mappable = np.maximum(run_up, assignment.locus.length - run_up - inserted) >= MAPPABLE
-    arrives &= is_mappable | count.any()
-    others = _by_kind(fragments, arrives & ~has_alt, kinds)
-    if not others.any():
-        return count, others
-    weight = arrives * np.where(is_mappable, 1, UNMAPPABLE_WEIGHT)
-    alt, plain, twins = weight[is_alt].sum(), weight[~is_alt].sum(), weight[is_alt & starts_inside].sum()
-    expected = _as_carriers(assignment, number, arrives & ~has_alt) / plain
-    fragments_a_read = (count.sum() + PRIOR_FRAGMENTS) / (alt + PRIOR_FRAGMENTS / expected)
-    return count, others / others.sum() * max(plain - twins, 0) * fragments_a_read
+    def add(self, assignment: Assignment, number: int) -> bool:
+        """Returns whether the sample has carriers so far."""
+        haplotype, fragments, kinds = assignment.haplotypes[number], assignment.locus.fragments, len(self._count)
+        usable = assignment.usable(number)
+        verdict = assignment.verdicts(number, usable)
+        shown, kind = fragments.agreed(verdict)
+        count, is_alt = np.bincount(kind[shown == ALT], minlength=kinds), verdict == ALT
+        has_alt = is_alt | np.append(is_alt, False)[fragments.mate]
+        self._count += count
+
+        run_up, starts_inside = _approaches(assignment, number)
+        arrives = (run_up >= 0) & usable & (~has_alt | (shown[fragments.fragment] == ALT))
+        arrives[assignment.undecided(number)] = False
+        if haplotype.is_long:
+            self._by_products += count.sum() if count.any() and _is_by_product(assignment, number, count.sum()) else 0
+            inserted = haplotype.rejoins + haplotype.growth - haplotype.departs
+            is_mappable = np.maximum(run_up, assignment.locus.length - run_up - inserted) >= MAPPABLE
+            arrives &= is_mappable | self._count.any()
+            weight = arrives * np.where(is_mappable, 1, UNMAPPABLE_WEIGHT)
+            self._alt += weight[is_alt].sum()
+            self._plain += weight[~is_alt].sum()
+            self._twins += weight[is_alt & starts_inside].sum()
+            self._expected += _as_carriers(assignment, number, arrives & ~has_alt)
+        self._others += _by_kind(fragments, arrives & ~has_alt, kinds)
+        return self._count.sum() > 2 * self._by_products
+
+    def counts(self) -> tuple[np.ndarray, np.ndarray]:
+        carriers, others = self._count.sum(), self._others.sum()
+        if 2 * self._by_products > carriers:
+            return 0 * self._count, 0 * self._others
+        if not self._expected:
+            return self._count, self._others
+        fragments_a_read = (carriers + PRIOR_FRAGMENTS) / (self._alt + PRIOR_FRAGMENTS * self._plain / self._expected)
+        return self._count, self._others / others * max(self._plain - self._twins, 0) * fragments_a_read
 
 
 def _as_carriers(assignment: Assignment, number: int, arrives: np.ndarray) -> float:
@@ -108,7 +145,7 @@ def _as_carriers(assignment: Assignment, number: int, arrives: np.ndarray) -> fl
     is_reverse, mate = locus.fragments.is_reverse, locus.fragments.mate
     met, (mate_start, mate_end) = np.where(is_reverse, haplotype.rejoins, haplotype.departs), locus.span[mate].T
     halves = np.count_nonzero(arrives & (mate >= 0) & ~arrives[mate] & (mate_start < met) & (met < mate_end))
-    from_one_side = np.bincount(is_reverse[arrives]).max()
+    from_one_side = np.bincount(is_reverse[arrives], minlength=1).max()
     return max(locus.fragments_among(np.flatnonzero(arrives)) - halves / 2, from_one_side)
 
 

@@ -1,23 +1,31 @@
 """The haplotypes that one sample's reads spell at a locus."""
 
-from collections import Counter
-from collections.abc import Callable, Collection
+from collections import Counter, defaultdict
+from collections.abc import Callable
 
 import numpy as np
 
 from lowvaf.haplotypes.alignment import END, FROM, KIND, READ, START, SUBSTITUTION, TO
 from lowvaf.haplotypes.carriers import ALT, REF, TINY, Assignment
+from lowvaf.haplotypes.hints import (
+    CLIP,
+    COMMON_TINY_SHARE,
+    FEWEST_FRAGMENTS,
+    FEWEST_IF_TINY,
+    LEAST_INDEL_SHARE,
+    LEAST_SHORT_SHARE,
+    LINK,
+    Hint,
+    Window,
+)
 from lowvaf.haplotypes.junctions import clipped_alleles
-from lowvaf.haplotypes.locus import SHORT, Haplotype, Locus
+from lowvaf.haplotypes.locus import NEAR, SHORT, Haplotype, Locus
 from lowvaf.inputs.alleles import Allele, Stretch
 from lowvaf.pileup.fragments import Fragments
 from lowvaf.pileup.records import SKIP, SOFT_CLIP
 
-FEWEST_FRAGMENTS, FEWEST_IF_TINY = 2, 3
-LEAST_SHORT_SHARE, LEAST_INDEL_SHARE = 0.0002, 0.001
-"""Of the depth. At great depth, errors spell many short alleles, and plain indels most of all."""
-COMMON_TINY_SHARE, MISALIGNED_SHARE = 0.02, 0.3
-"""A tiny indel is left to its CIGARs unless it is this common, or they fail to count this share of its reads."""
+MISALIGNED_SHARE = 0.3
+"""A tiny indel is left to its CIGARs unless it is common, or they fail to count this share of its reads."""
 CODON_GAP, INDEL_GAP = 1, 10
 """The most matching bases between two SNVs of one event, or between two of its parts if one is an indel."""
 APART = 6
@@ -28,36 +36,40 @@ MOST_CANDIDATES = 100
 
 
 def find_haplotypes(
-    locus: Locus, start: int, end: int, linked: Collection[int], unmapped: Callable[[], list[bytes]]
+    locus: Locus, weights: np.ndarray, window: Window, unmapped: Callable[[], list[bytes]]
 ) -> list[Allele]:
-    """The alleles, other than SNVs, that the reads show from `start` to `end`.
+    """The alleles, other than SNVs, that the reads show in a window.
 
     Each way in which reads differ from the reference is a candidate. The candidates then compete for the reads, which
     leaves nothing to an aligner's other spellings of an allele, or to its copies with an error in them.
-    `linked` are the positions of SNVs that mostly share their fragments with one just after them.
-    `unmapped` gives the reads that were placed here only by their mates.
+    Each read stands for `weights` reads. `unmapped` gives the reads that were placed here only by their mates.
     """
     found, fragments = locus.differences[locus.differences[:, KIND] != SKIP], locus.fragments
-    events, links = _events(found[found[:, KIND] != SOFT_CLIP], start, end), np.sort(list(linked))
+    _, start, end, hints = window
+    events = _events(found[found[:, KIND] != SOFT_CLIP], start, end)
+    links = np.array([hint.start for hint in hints if hint.kind == LINK])
     # Substitutions alone are an event only where the pileup has seen them go together.
     is_linked = links.searchsorted(events[:, START]) < links.searchsorted(events[:, END] - 1)
     spelt = locus.tally(events[is_linked | (events[:, KIND] != SUBSTITUTION)])
-    gapped = [(allele, len(reads)) for allele, reads in spelt.items()]
-    votes, snvs = Counter[Allele](), _snv_counts(locus)
-    for allele, reads in (*gapped, *clipped_alleles(locus, _events(found, start, end), unmapped)):
-        votes[_without_neighbours(allele, locus.stretch, snvs, INDEPENDENCE * reads)] += reads
-    starts, ends = np.sort(fragments.start), np.sort(fragments.end)
-    depth = {one: int(starts.searchsorted(one.pos) - ends.searchsorted(one.pos)) for one in votes if votes[one] > 1}
-    likely = [allele for allele in depth if votes[allele] >= _reads_needed(allele, depth[allele])]
+    voters, snvs = defaultdict[Allele, list[int]](list), _snv_counts(locus, weights)
+    for allele, reads in (*spelt.items(), *clipped_alleles(locus, _events(found, start, end), unmapped)):
+        voters[_without_neighbours(allele, locus.stretch, snvs, INDEPENDENCE * weights[reads].sum())] += reads
+    votes = {
+        allele: weights[reads].sum()
+        for allele, reads in voters.items()
+        if len(reads) >= FEWEST_FRAGMENTS and (abs(allele.growth) > SHORT or any(_is_at(allele, one) for one in hints))
+    }
+    depth = {allele: weights[(fragments.start < allele.pos) & (allele.pos <= fragments.end)].sum() for allele in votes}
+    likely = [allele for allele in votes if votes[allele] >= _reads_needed(allele, depth[allele])]
     likely.sort(key=lambda allele: (-votes[allele], allele))
     candidates = [Haplotype(allele, locus.stretch) for allele in likely[:MOST_CANDIDATES]]
-    carriers = _surviving(locus, candidates)
     return sorted(
-        allele if allele in spelt else _as_duplication(allele, locus.stretch, snvs, len(reads))
-        for allele, reads in carriers.items()
+        allele if allele in spelt else _as_duplication(allele, locus.stretch, snvs, weights[reads].sum())
+        for allele, reads in _surviving(locus, candidates).items()
         if not _is_tiny(allele)
-        or len(reads) >= COMMON_TINY_SHARE * depth[allele]
-        or _counted(fragments, allele, spelt.get(allele, [])) < (1 - MISALIGNED_SHARE) * len(reads)
+        or weights[reads].sum() >= COMMON_TINY_SHARE * depth[allele]
+        or weights[_counted(fragments, allele, spelt.get(allele, []))].sum()
+        < (1 - MISALIGNED_SHARE) * weights[reads].sum()
     )
 
 
@@ -86,12 +98,17 @@ def _is_tiny(allele: Allele) -> bool:
     return allele.is_plain_indel and abs(allele.growth) <= TINY
 
 
-def _counted(fragments: Fragments, allele: Allele, reads: list[int]) -> int:
-    """How many of the reads that spell an indel the pileup counts: those that span it, undisputed by their mates."""
+def _is_at(allele: Allele, hint: Hint) -> bool:
+    reach = NEAR if hint.kind == CLIP else APART if hint.kind == LINK or hint.end <= hint.start else 0
+    return allele.pos - 1 <= hint.end + reach and hint.start - reach < allele.end
+
+
+def _counted(fragments: Fragments, allele: Allele, reads: list[int]) -> np.ndarray:
+    """Which of the reads that spell an indel the pileup counts: those that span it, undisputed by their mates."""
     shown = np.full(len(fragments.mate), REF)
     shown[reads] = ALT
-    spans = (fragments.first < allele.pos) & (fragments.stop > allele.end)
-    return int(np.count_nonzero(spans[reads] & (fragments.agreed(shown * spans)[0][fragments.fragment[reads]] == ALT)))
+    shown *= (fragments.first < allele.pos) & (fragments.stop > allele.end)
+    return (shown == ALT) & (fragments.agreed(shown)[0][fragments.fragment] == ALT)
 
 
 def _reads_needed(allele: Allele, depth: int) -> float:
@@ -101,10 +118,11 @@ def _reads_needed(allele: Allele, depth: int) -> float:
     return depth * (LEAST_INDEL_SHARE if _is_tiny(allele) else LEAST_SHORT_SHARE) if abs(allele.growth) <= SHORT else 0
 
 
-def _snv_counts(locus: Locus) -> Counter[tuple[int, int]]:
+def _snv_counts(locus: Locus, weights: np.ndarray) -> Counter[tuple[int, int]]:
     """The reads with each mismatch, by its position and letter."""
-    mismatches = locus.differences[locus.differences[:, KIND] == SUBSTITUTION]
-    keys, counts = np.unique(mismatches[:, START] << 8 | locus.fragments.bases[mismatches[:, FROM]], return_counts=True)
+    mismatches, letters = locus.differences[locus.differences[:, KIND] == SUBSTITUTION], locus.fragments.bases
+    keys, which = np.unique(mismatches[:, START] << 8 | letters[mismatches[:, FROM]], return_inverse=True)
+    counts = np.bincount(which, weights[mismatches[:, READ]]).astype(np.int64)
     return Counter({divmod(key, 1 << 8): count for key, count in zip(keys.tolist(), counts.tolist(), strict=True)})
 
 

@@ -1,26 +1,18 @@
 """Where a sample's pileup says that its reads may hold a haplotype."""
 
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from lowvaf.counts import OBSERVATIONS
 from lowvaf.haplotypes.carriers import TINY
-from lowvaf.haplotypes.discovery import (
-    COMMON_TINY_SHARE,
-    FEWEST_FRAGMENTS,
-    FEWEST_IF_TINY,
-    LEAST_INDEL_SHARE,
-    LEAST_SHORT_SHARE,
-)
 from lowvaf.haplotypes.locus import NEAR, SHORT
-from lowvaf.inputs.intervals import united
 from lowvaf.pileup.counter import Piece
-from lowvaf.pileup.hints import SEED
+from lowvaf.pileup.decoding import draws
+from lowvaf.pileup.hints import SEED, mark_hinted
 from lowvaf.pileup.layout import (
     ANCHOR,
     CHANGE,
@@ -35,14 +27,24 @@ from lowvaf.pileup.layout import (
     UNSPANNED,
 )
 
+FEWEST_FRAGMENTS, FEWEST_IF_TINY = 2, 3
+LEAST_LONG_SHARE, LEAST_SHORT_SHARE, LEAST_INDEL_SHARE, COMMON_TINY_SHARE = 1e-5, 0.0002, 0.001, 0.02
+"""Of the depth. At great depth, errors spell many short alleles, and plain indels most of all."""
 LEAST_LINKED_SHARE = 2 / 3
 """Of the rarest part of a complex change, unless the change is common."""
 SLIPPERY = 5
 """In a repeat this long, a faint tiny indel is most often an error."""
+INHERITED_SHARE, ABOVE_ERRORS = 0.25, 3
+"""A short indel that is rarer than the first must be so many times as common as errors are."""
+FEWEST_SAMPLES, FEWEST_ERRORS, BASES_AN_ERROR = 4, 10, 1000
+"""Errors are what most samples show, of at least so many; and what one sample shows at so many places, and at one
+more for every so many bases of the targets."""
 SAMPLES_OF_A_CLIP = 3
 """The same clip in many samples is the same allele, or an adapter: only those with the most of it are read."""
-ENOUGH_FRAGMENTS = 200
-"""To spell a haplotype. A deep locus is thinned until its weakest hint has this many; it is counted in full."""
+SEARCHED_DEPTH, ENOUGH_READS = 4000, 60
+"""A deeper window is searched in a share of its fragments, and in enough of the reads that show each faint hint."""
+CLIP, LINK, COMPLEX, SHORT_INDEL = range(4)
+"""Kinds of hint. Only the last is something that the pileup counts nearly right by itself."""
 
 
 class Hint(NamedTuple):
@@ -50,10 +52,24 @@ class Hint(NamedTuple):
     chrom: str
     start: int
     end: int
-    clip: bytes
-    """Empty for any hint but a soft clip."""
+    kind: int
+    detail: bytes | int
+    """The codes of a clip's bases or of a link's; or else the change in length."""
     fragments: int
-    is_link: bool
+    depth: int
+
+    @property
+    def share(self) -> float:
+        return self.fragments / self.depth
+
+
+class Window(NamedTuple):
+    """Where a sample's reads are searched."""
+
+    chrom: str
+    start: int
+    end: int
+    hints: list[Hint]
 
 
 def hints_in(
@@ -62,26 +78,31 @@ def hints_in(
     """`chrom` and `pos` are of the region's positions, and then of the first few of the `following` region's."""
     events = piece.events[piece.events[:, COUNT:].sum(axis=1) >= FEWEST_FRAGMENTS]
     seen, reach = events[:, COUNT:].sum(axis=1), events[:, LAST] - events[:, ANCHOR]
-    depth, is_indel = piece.matches[:, events[:, OWNER]].sum(axis=0), events[:, CHANGE] != 0
+    is_indel = events[:, CHANGE] != 0
     is_link, is_clip = ~is_indel & (reach > 0), ~is_indel & np.isin(reach, [LEFT_CLIP, RIGHT_CLIP])
+    depth = np.maximum(piece.matches[:, events[:, OWNER]].sum(axis=0), seen)
 
     # The parts of a complex change mostly come together, where errors meet by chance.
     parts = np.bincount(events[:, OWNER], seen * is_indel)[events[:, OWNER]]
     if is_link.any():
         parts[is_link] = _rarer_snvs(events[is_link], piece, following, chrom, pos)
-    together = np.clip(LEAST_LINKED_SHARE * parts, LEAST_SHORT_SHARE * depth, COMMON_TINY_SHARE * depth)
-    chosen = (is_link | (reach == COMPOUND) & (seen >= FEWEST_IF_TINY)) & (seen >= together)
+    is_joint = is_link | (reach == COMPOUND) & (seen >= FEWEST_IF_TINY)
+    is_together = is_joint & (seen >= np.maximum(LEAST_LINKED_SHARE * parts, LEAST_SHORT_SHARE * depth))
+    chosen = is_together | is_joint & (seen >= COMMON_TINY_SHARE * depth)
 
     size = np.abs(events[:, CHANGE])
-    chosen |= is_clip | (size > SHORT) | (size > TINY) & (seen >= LEAST_INDEL_SHARE * depth)
+    chosen |= (is_clip | (size > SHORT)) & (seen >= LEAST_LONG_SHARE * depth)
+    chosen |= (size > TINY) & (seen >= LEAST_INDEL_SHARE * depth)
     chosen |= is_indel & (seen >= np.maximum(FEWEST_IF_TINY, COMMON_TINY_SHARE * depth))
     is_unusual = (reach == UNSPANNED) | is_indel & (reach < SLIPPERY)
     chosen |= is_unusual & (seen >= np.maximum(FEWEST_IF_TINY, 2 * LEAST_INDEL_SHARE * depth))
 
-    rows = np.column_stack([events[:, [OWNER, ANCHOR, LAST, TEXT]], is_clip, seen, is_link])[chosen].tolist()
+    kind = np.select([is_clip, is_link, is_together | (size > SHORT)], [CLIP, LINK, COMPLEX], SHORT_INDEL)
+    letters = SEED * is_clip + 2 * is_link
+    rows = np.column_stack([events[:, [OWNER, ANCHOR, LAST, CHANGE, TEXT]], letters, kind, seen, depth])[chosen]
     return [
-        Hint(sample, chrom[owner], start, end, piece.text[text : text + SEED * clip].tobytes(), count, bool(link))
-        for owner, start, end, text, clip, count, link in rows
+        Hint(sample, chrom[owner], start, end, kind, piece.text[text : text + size].tobytes() or change, *numbers)
+        for owner, start, end, change, text, size, kind, *numbers in rows.tolist()
     ]
 
 
@@ -109,26 +130,69 @@ def _snv_counts(piece: Piece, position: np.ndarray, base: np.ndarray) -> np.ndar
     return np.bincount(key, count, wanted.max() + 1)[wanted]
 
 
-def windows_by_sample(hints: list[Hint]) -> dict[str, pd.DataFrame]:
-    """Where to look for haplotypes in each sample: chrom, start, end, the `share` of the fragments that is enough,
-    and the `linked` positions."""
-    kept, samples_of = defaultdict[tuple[str, str], list[Hint]](list), defaultdict[tuple, set[str]](set)
-    for hint in sorted(hints, key=lambda hint: (-hint.fragments, hint.sample)):
+def windows_by_sample(hints: list[Hint], samples: int, target_size: int) -> dict[str, list[Window]]:
+    """The windows around the hints that are worth a search. They ascend and lie apart."""
+    windows = defaultdict[str, list[Window]](list)
+    for hint in sorted(_worth_a_search(hints, samples, target_size), key=lambda hint: hint[:5] + hint[6:]):
+        own = windows[hint.sample]
+        if not own or (own[-1].chrom, own[-1].end) < (hint.chrom, hint.start - NEAR):
+            own.append(Window(hint.chrom, max(hint.start - NEAR, 0), 0, []))
+        own[-1].hints.append(hint)
+        own[-1] = own[-1]._replace(end=max(own[-1].end, hint.end + NEAR))
+    return windows
+
+
+def _worth_a_search(hints: list[Hint], samples: int, target_size: int) -> Iterator[Hint]:
+    """Without the short indels that are no commoner than errors, which some instruments make at every repeat."""
+    alike, of_sample = defaultdict[tuple, dict[str, Hint]](dict), defaultdict[str, list[Hint]](list)
+    for hint in sorted(hints, key=lambda hint: (-hint.fragments, hint.sample, hint.depth)):
         # A clip beside two regions is noted in both.
-        samples = samples_of[hint.chrom, hint.start, hint.end, hint.clip] if hint.clip else set()
-        if hint.sample not in samples and len(samples) < SAMPLES_OF_A_CLIP:
-            samples.add(hint.sample)
-            kept[hint.sample, hint.chrom].append(hint)
-    windows = defaultdict[str, list[tuple]](list)
-    for (sample, chrom), own in sorted(kept.items()):
-        spans = united(np.array([(max(hint.start - NEAR, 0), hint.end + NEAR) for hint in own])).tolist()
-        own.sort(key=lambda hint: hint.start)
-        starts = [hint.start for hint in own]
-        for start, end in spans:
-            inside = own[bisect_left(starts, start) : bisect_left(starts, end)]
-            share = min(ENOUGH_FRAGMENTS / min(hint.fragments for hint in inside), 1)
-            windows[sample].append((chrom, start, end, share, [hint.start for hint in inside if hint.is_link]))
-    return {
-        sample: pd.DataFrame(rows, columns=["chrom", "start", "end", "share", "linked"])
-        for sample, rows in windows.items()
-    }
+        if alike[hint[1:6]].setdefault(hint.sample, hint) is hint and hint.kind == SHORT_INDEL:
+            of_sample[hint.sample].append(hint)
+    rank = FEWEST_ERRORS + target_size // BASES_AN_ERROR
+    errors = {sample: _errors_by_repeat(own, rank) for sample, own in of_sample.items()}
+    for by_sample in alike.values():
+        own = list(by_sample.values())
+        if own[0].kind != SHORT_INDEL:
+            yield from own[: SAMPLES_OF_A_CLIP if own[0].kind == CLIP else None]
+            continue
+        is_usual = 2 * len(own) > samples >= FEWEST_SAMPLES
+        usual = median([hint.share for hint in own] + [0] * (samples - len(own))) if is_usual else 0
+        for hint in own:
+            level = max(usual, errors[hint.sample][hint.end - hint.start])
+            if hint.share >= min(ABOVE_ERRORS * level, INHERITED_SHARE):
+                yield hint
+
+
+def _errors_by_repeat(hints: list[Hint], rank: int) -> dict[int, float]:
+    """For each length of repeat, the share that a sample's short indels reach in `rank` repeats that are no longer."""
+    lengths, shares = np.array([hint.end - hint.start for hint in hints]), np.array([hint.share for hint in hints])
+    ranked = {length: np.sort(shares[lengths <= length]) for length in set(lengths.tolist())}
+    return {length: own[-rank] if len(own) >= rank else 0 for length, own in ranked.items()}
+
+
+class Thinning:
+    """Chooses the reads that a window is searched in, batch by batch."""
+
+    def __init__(self, window: Window) -> None:
+        self.window, self._share = window, min(SEARCHED_DEPTH / max(hint.depth for hint in window.hints), 1)
+        faint = [_sought(hint) for hint in window.hints if hint.fragments * self._share < ENOUGH_READS]
+        self._faint, self._weights = np.array(faint, np.int64).reshape(-1, 5), [np.zeros(0)]
+
+    def __call__(self, data: np.ndarray, listed: np.ndarray) -> np.ndarray:
+        marked = chosen = np.full(len(listed), self._share == 1)
+        if self._share < 1:
+            mark_hinted(data, listed, self._faint, marked)
+            chosen = marked | (draws(data, listed) < self._share)
+        self._weights.append(np.where(marked[chosen], 1, 1 / self._share))
+        return chosen
+
+    @property
+    def weights(self) -> np.ndarray:
+        """How many reads each chosen one stands for."""
+        return np.concatenate(self._weights)
+
+
+def _sought(hint: Hint) -> tuple[int, ...]:
+    codes = hint.detail if isinstance(hint.detail, bytes) and hint.kind == LINK else (0, 0)
+    return hint.start, max(hint.start + 1, hint.end), ENOUGH_READS, *codes

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from lowvaf.haplotypes.alignment import FROM, KIND, READ, START, TO
+from lowvaf.haplotypes.alignment import FROM, KIND, READ, TO
 from lowvaf.haplotypes.locus import NEAR, Locus
 from lowvaf.inputs.alleles import Allele
 from lowvaf.pileup.hints import SEED
@@ -27,23 +27,23 @@ LEAST_RETURNING = 0.1
 
 def clipped_alleles(
     locus: Locus, events: np.ndarray, unmapped: Callable[[], list[bytes]]
-) -> Iterator[tuple[Allele, int]]:
-    """Each allele that the reads of some events are clipped at, with the number of those reads.
+) -> Iterator[tuple[Allele, list[int]]]:
+    """Each allele that the reads of some events are clipped at, with those reads.
 
     A split read is clipped too. A left clip is a right clip of the reversed sequences, which a step of -1 reads.
     """
     events, stretch = events[(events[:, KIND] == SOFT_CLIP) & (events[:, TO] - events[:, FROM] >= SEED)], locus.stretch
     begins, lengths = (locus.fragments.offset + locus.begin)[events[:, READ]], locus.length[events[:, READ]]
-    tails = defaultdict[tuple[int, int, bytes], list[bytes]](list)
-    for begin, left, right, first, stop in zip(begins.tolist(), *events[:, START:].T.tolist(), strict=True):
+    tails = defaultdict[tuple[int, int, bytes], dict[int, bytes]](dict)
+    for begin, read, _, left, right, first, stop in zip(begins.tolist(), *events.T.tolist(), strict=True):
         step, position = (1, left) if first > begin else (-1, right)
         tail = locus.text[first:stop][::step]
-        tails[step, position, tail[:SEED]].append(tail)
+        tails[step, position, tail[:SEED]][read] = tail
     common = sorted((key for key in tails if len(tails[key]) > 1), key=lambda key: -len(tails[key]))[:MOST_TAILS]
     for step, position, seed in common:
         reference, own = stretch.bases[::step], tails[step, position, seed]
         at = position - stretch.start if step > 0 else stretch.start + len(reference) - position
-        junction = _follow(reference, at, seed, b"\n".join(own))
+        junction = _follow(reference, at, seed, b"\n".join(own.values()))
         is_faced = any(way != step and -NEAR <= (place - position) * step <= FACING for way, place, _ in common)
         if junction is None and is_faced:
             # Reads clipped from both sides lie at an insertion too long for either. Other reads may bridge it.
@@ -53,7 +53,7 @@ def clipped_alleles(
             new, removed = junction[0][::step], junction[1]
             start = position if step > 0 else position - removed
             if allele := locus.allele(start, start + removed, new):
-                yield allele, len(own)
+                yield allele, list(own)
 
 
 def _follow(reference: bytes, at: int, tail: bytes, reads: bytes) -> tuple[bytes, int] | None:

@@ -1,6 +1,8 @@
 """The fragments at a site, whole, under the pileup's rules: for realignment, read-level evidence and pictures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +14,11 @@ from lowvaf.inputs.alignments import Alignment
 from lowvaf.pileup import decoding, records
 from lowvaf.pileup.panel import primers_of
 from lowvaf.pileup.reader import Batch, HeldRecords, Reader, open_reader
+from lowvaf.pileup.streams import Choice, parts_in
 
 DELETED = ord("-")
 COMPLEMENT = bytes.maketrans(b"ACGT", b"TGCA")
+MOST_UNMAPPED = 20_000
 SHARED_STRETCH, SHARED_GAP = 1024, 100
 """Windows this close together mostly hold the same reads, which are then decoded once."""
 
@@ -133,16 +137,37 @@ def fragments_at(
                     yield row, reads if inside.all() else reads.take(inside)
 
 
-def unmapped_mates(alignment: Alignment, chrom: str, start: int, end: int, scratch: Path | None = None) -> list[bytes]:
-    """The bases of the reads that lie in a range only by their mapped mates, turned to face those mates."""
-    window = pd.DataFrame({"chrom": [chrom], "start": [max(start, 0)], "end": [end]})
-    with open_reader(alignment, PileupOptions(), scratch, window) as reader:
+def parts_at(
+    alignment: Alignment,
+    windows: list[tuple],
+    options: PileupOptions,
+    primers: pd.DataFrame | None,
+    choices: Mapping[tuple, Choice] | None = None,
+) -> Iterator[tuple[tuple, Fragments]]:
+    """Each window (chrom, start, end) with its fragments, in bounded memory: a deep one comes several times.
+
+    The windows are in order and lie apart. With a choice of reads for each, they come once.
+    """
+    merge_mates = options.mates == "merge"
+    with open_reader(alignment, options) as reader:
+        for chrom, of_contig in groupby(windows, itemgetter(0)):
+            own, masks = list(of_contig), primers_of(primers, chrom)
+            spans, chosen = np.array([window[1:] for window in own]), choices and [choices[window] for window in own]
+            for number, part in parts_in(reader, chrom, spans, merge_mates, chosen or None):
+                yield own[number], _decoded(part, masks, merge_mates, alignment.is_consensus)
+
+
+def unmapped_mates(alignment: Alignment, chrom: str, start: int, end: int) -> list[bytes]:
+    """The bases of some reads that lie in a range only by their mapped mates, turned to face those mates."""
+    with open_reader(alignment, PileupOptions()) as reader:
         if not reader.may_have_unmapped(chrom):
             return []
-        held = HeldRecords()
-        for data, listed in reader.batches(chrom, *window[["start", "end"]].to_numpy(np.int64).T.copy()):
+        held, room = HeldRecords(), MOST_UNMAPPED
+        for data, listed in reader.batches(chrom, np.array([max(start, 0)]), np.array([end])):
             _, first, _, fate = listed.T
-            held.add(data, listed[(fate == records.FATES.index("unmapped")) & (start <= first) & (first < end)])
+            listed = listed[(fate == records.FATES.index("unmapped")) & (start <= first) & (first < end)][:room]
+            held.add(data, listed)
+            room -= len(listed)
     reads = _decoded(held.batch(), primers_of(None, chrom), False, False)
     letters = [reads.bases[at : at + size].tobytes() for at, size in zip(reads.offset, reads.length, strict=True)]
     faces = reads.is_reverse != (reads.flag & records.MATE_REVERSE != 0)

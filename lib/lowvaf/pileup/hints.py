@@ -1,4 +1,4 @@
-"""Soft clips, noted while counting: they say where reads must be realigned, and count for nothing themselves."""
+"""Soft clips, noted while counting, which say where reads must be realigned; and the reads behind any such hint."""
 
 import numpy as np
 
@@ -19,7 +19,19 @@ from lowvaf.pileup.layout import (
     Layout,
     Tally,
 )
-from lowvaf.pileup.records import Read, first_above, soft_clips
+from lowvaf.pileup.records import (
+    DELETION,
+    INSERTION,
+    OFFSET,
+    SOFT_CLIP,
+    USES_READ,
+    USES_REFERENCE,
+    Read,
+    first_above,
+    operation_at,
+    read_at,
+    soft_clips,
+)
 
 SEED = 12
 """The clipped bases that are noted. So many are in a locus by chance once in 10,000 times."""
@@ -76,3 +88,28 @@ def _clip_event(data: np.ndarray, read: Read, side: int, clip: int, layout: Layo
     # Any position of the contig can own it; spread out, the clips at an amplicon's end make no long chain.
     owner = interval[COLUMN] + digest % (interval[END] - interval[START])
     return find_event(owner, position, position + side, 0, SEED, tally)
+
+
+@inline_kernel
+def mark_hinted(data: np.ndarray, listed: np.ndarray, hints: np.ndarray, marked: np.ndarray) -> None:
+    """Mark the reads that show a hint, while it has room for more.
+
+    A row of `hints` is a start, an end, the room, and the codes of the two SNVs there, or 0 for a gap or a clip.
+    """
+    for row in range(len(listed)):
+        read = read_at(data, listed[row, OFFSET])
+        for hint in hints:
+            start, end, room, first, second = hint[0], hint[1], hint[2], hint[3], hint[4]
+            position, used, is_shown = read.start, 0, False
+            for entry in range(read.cigar, read.sequence if room else 0, 4):
+                kind, size = operation_at(data, entry)
+                along, taken = size * (USES_REFERENCE >> kind & 1), size * (USES_READ >> kind & 1)
+                if not first:
+                    is_break = kind in (INSERTION, DELETION) or (kind == SOFT_CLIP and size >= SEED)
+                    is_shown |= is_break and start <= position <= end + 1
+                elif taken and position <= start and end < position + along:
+                    at = used - position
+                    is_shown = code_at(data, read, at + start) == first and code_at(data, read, at + end) == second
+                position, used = position + along, used + taken
+            hint[2] -= is_shown
+            marked[row] |= is_shown

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,9 @@ import pandas as pd
 
 from lowvaf.config.parameters import PileupOptions
 from lowvaf.counts import SITE_KEY, is_snv
-from lowvaf.haplotypes.counting import count_haplotypes
+from lowvaf.haplotypes.counting import LocusCounter
 from lowvaf.haplotypes.discovery import find_haplotypes
-from lowvaf.haplotypes.hints import Hint, hints_in, windows_by_sample
+from lowvaf.haplotypes.hints import Hint, Thinning, Window, hints_in, windows_by_sample
 from lowvaf.haplotypes.locus import FLANK, NEAR, Haplotype, Locus, stretch_around
 from lowvaf.haplotypes.rows import Realigned
 from lowvaf.inputs.alignments import Alignment
@@ -19,9 +20,9 @@ from lowvaf.inputs.alleles import Allele, normalised
 from lowvaf.inputs.gather import Inputs
 from lowvaf.inputs.reference import Reference
 from lowvaf.pileup.counter import kinds_in
-from lowvaf.pileup.fragments import fragments_at, unmapped_mates
+from lowvaf.pileup.fragments import parts_at, unmapped_mates
 from lowvaf.pileup.layout import LINK_REACH
-from lowvaf.pileup.panel import load_region
+from lowvaf.pileup.panel import load_region, size_of
 from lowvaf.runner.cache import load, save
 from lowvaf.runner.workers import Workers
 
@@ -71,7 +72,7 @@ class Realigner:
         hinted = self._workers.map("Gathering hints", partial(_hints, samples), tasks)
         if not (hints := [hint for of_region in hinted for hint in of_region]):
             return None
-        by_sample = windows_by_sample(hints)
+        by_sample = windows_by_sample(hints, len(samples), sum(map(size_of, regions)))
         windows = [by_sample.get(sample) for sample in samples]
         files = self._files(("haplotypes",), each=windows)
         tasks = [task for task in zip(self._inputs.alignments, windows, files, strict=True) if task[1] is not None]
@@ -122,15 +123,15 @@ def _find(
     primers: pd.DataFrame | None,
     options: PileupOptions,
     alignment: Alignment,
-    windows: pd.DataFrame,
+    windows: list[Window],
     file: Path,
 ) -> None:
-    found, rows = [], windows.to_numpy().tolist()
-    for number, fragments in fragments_at(alignment, windows, options, primers, file.parent):
-        chrom, start, end, _, linked = rows[number]
+    found, thinnings = [], {window[:3]: Thinning(window) for window in windows}
+    for (chrom, start, end), fragments in parts_at(alignment, list(thinnings), options, primers, thinnings):
+        thinning = thinnings.pop((chrom, start, end))
         locus = Locus(fragments, stretch_around(reference, chrom, start, end), options.min_base_quality)
-        unmapped = cache(partial(unmapped_mates, alignment, chrom, start - FLANK, end + FLANK, file.parent))
-        found += [(chrom, *allele) for allele in find_haplotypes(locus, start, end, linked, unmapped)]
+        unmapped = cache(partial(unmapped_mates, alignment, chrom, start - FLANK, end + FLANK))
+        found += [(chrom, *allele) for allele in find_haplotypes(locus, thinning.weights, thinning.window, unmapped)]
     save(file, found)
 
 
@@ -142,21 +143,21 @@ def _count(
     haplotypes: pd.DataFrame,
     files: list[tuple[Alignment, Path]],
 ) -> None:
-    alleles: dict[tuple, list[Allele]] = {}
-    for chrom, *allele, start, end in haplotypes.itertuples(index=False, name=None):
-        alleles.setdefault((chrom, start, end), []).append(Allele(*allele))
-    windows, layouts = (
-        pd.DataFrame(list(alleles), columns=["chrom", "start", "end"]),
-        load_region(intervals, reference).layouts,
-    )
-    loci = []
-    for (chrom, start, end), own in alleles.items():
-        stretch = stretch_around(reference, chrom, start, end)
-        loci.append((stretch, [Haplotype(allele, stretch) for allele in own], own, layouts[chrom].intervals))
+    loci, layouts = {}, load_region(intervals, reference).layouts
+    for key, rows in groupby(haplotypes.itertuples(index=False, name=None), lambda row: (row[0], *row[-2:])):
+        stretch = stretch_around(reference, *key)
+        loci[key] = stretch, [Haplotype(Allele(*row[1:-2]), stretch) for row in rows]
+
+    def count_into(counters: dict[tuple, LocusCounter], alignment: Alignment) -> None:
+        for key, fragments in parts_at(alignment, list(counters), options, primers):
+            counters[key].add(Locus(fragments, loci[key][0], options.min_base_quality))
+
     for alignment, file in files:
+        counters = {key: LocusCounter(own, len(kinds_in(alignment))) for key, (_, own) in loci.items()}
+        count_into(counters, alignment)
+        if unsettled := {key: new for key, counter in counters.items() if (new := counter.again())}:
+            count_into(unsettled, alignment)
         realigned = Realigned({}, {})
-        for number, fragments in fragments_at(alignment, windows, options, primers, file.parent):
-            stretch, candidates, own, owners = loci[number]
-            locus = Locus(fragments, stretch, options.min_base_quality)
-            realigned.add(own, count_haplotypes(locus, candidates, len(kinds_in(alignment))), owners)
+        for key, counter in (counters | unsettled).items():
+            realigned.add([one.allele for one in loci[key][1]], counter.counts(), layouts[key[0]].intervals)
         save(file, realigned)
