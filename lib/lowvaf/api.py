@@ -38,12 +38,14 @@ def count_reads(
     samples = samples if isinstance(samples, File) else list(samples)
     given = _parameters(samples=samples, reference=reference, targets=targets and str(targets), pileup=pileup)
     with _workspace(given, workers) as run:
+        run.counts_only = True
         return stages.count(run).counts().load()
 
 
 def read_counts(table: File, reference: File | None = None) -> xr.Dataset:
     """Counts from a count table, or from a multi-sample VCF with AD."""
     with _workspace(_parameters(counts=table, reference=reference)) as run:
+        run.counts_only = True
         return stages.count(run).counts().load()
 
 

@@ -15,6 +15,9 @@ import numpy as np
 import xarray as xr
 from numcodecs import Blosc, VLenUTF8, get_codec
 
+BLOCK_BYTES = 1 << 18
+"""Blosc's own choice is smaller, and takes up to twice as long for files of the same size."""
+
 
 def write_json(path: Path, content: Mapping[Any, Any]) -> None:
     path.write_text(json.dumps(content, default=np.generic.item), "utf-8")
@@ -32,7 +35,7 @@ def create_array(folder: Path, variable: xr.Variable, chunk: list[int]) -> None:
         "fill_value": None,
         "order": "C",
         "filters": [VLenUTF8().get_config()] if values.dtype.hasobject else None,
-        "compressor": Blosc("zstd", 1).get_config(),
+        "compressor": Blosc("zstd", 1, blocksize=BLOCK_BYTES).get_config(),
     }
     folder.mkdir()
     write_json(folder / ".zarray", layout)

@@ -139,6 +139,7 @@ def call(params: Params, out: Out = None, workers: WorkerCount = None, scheduler
 def pileup(params: Params, out: Out = None, workers: WorkerCount = None, scheduler: Scheduler = None) -> None:
     """Count bases and indels only."""
     with _open(params, out, workers, scheduler).holding() as analysis:
+        analysis.counts_only = True
         analysis.counted()
         print(f"Counts: {analysis.publish() / 'counts.zarr'}")
 

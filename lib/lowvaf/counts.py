@@ -44,6 +44,8 @@ FLANKS = tuple(f"{before}_{after}" for before in BASES for after in BASES)
 SITE_KEY = ["chrom", "pos", "ref", "alt"]
 CALL_KEY = ["sample", *SITE_KEY]
 
+_BASE_CODES = np.searchsorted(list(BASES.encode()), np.arange(128))
+
 POSITION_COLUMNS: dict[str, Any] = {
     "chrom": str,
     "pos": np.int64,
@@ -176,10 +178,11 @@ def repeat_unit(bases: str) -> str:
 
 def base_codes(letters: np.ndarray) -> np.ndarray:
     """0 to 3 for an array of the letters A, C, G and T."""
-    return np.searchsorted(np.array(list(BASES)), letters)
+    points = np.asarray(letters, "U1")[..., None].view(np.uint32)[..., 0]
+    return _BASE_CODES.take(points, mode="clip")
 
 
-def sequence_features(sequence: bytes, places: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+def sequence_features(sequence: bytes | bytearray, places: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The `context` and `homopolymer` of some bases of an upper-case sequence, or of all.
 
     >>> sequence_features(b"ACCCG", np.array([0, 2]))
@@ -187,17 +190,16 @@ def sequence_features(sequence: bytes, places: np.ndarray | None = None) -> tupl
     """
     letters = np.frombuffer(sequence, np.uint8)
     places = np.arange(len(letters)) if places is None else places
-    context, run = np.full((len(places), 3), ord("N"), np.uint32), np.ones(len(places), np.int64)
-    context[:, 1] = letters[places]
-    for step in (-1, 1):
-        going = np.arange(len(places))
+    context, run = np.empty((len(places), 3), np.uint32), np.ones(len(places), np.int64)
+    context[:, 1] = own = letters[places]
+    for step, edge in ((-1, 0), (1, len(letters) - 1)):
+        beside = letters.take(places + step, mode="clip")
+        context[:, 1 + step] = np.where(places == edge, ord("N"), beside)
+        going = np.flatnonzero((beside == own) & (places != edge))
         for distance in range(1, MAX_READ_INDEL_LENGTH):
-            at = places[going] + step * distance
-            inside = (at >= 0) & (at < len(letters))
-            going, at = going[inside], at[inside]
-            if distance == 1:
-                context[going, 1 + step] = letters[at]
-            if not len(going := going[letters[at] == context[going, 1]]):
+            if not len(going):
                 break
             run[going] += 1
+            at = places[going] + step * distance
+            going = going.compress((letters.take(at + step, mode="clip") == own[going]) & (at != edge))
     return context.view("U3")[:, 0], np.minimum(run, MAX_READ_INDEL_LENGTH)

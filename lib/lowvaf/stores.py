@@ -1,9 +1,11 @@
 """The stores: Zarr of format 2, whose text and consolidated metadata are settled, laid out as xarray expects."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
+from itertools import chain
+from math import ceil
 from pathlib import Path
 from typing import Any, Protocol
 from uuid import UUID, uuid4
@@ -17,7 +19,7 @@ from lowvaf.errors import DataError
 
 FORMAT_VERSION = 2
 """Of both stores and of run.json. Every earlier version can be read."""
-SAMPLES_IN_A_CHUNK, ROWS_IN_A_CHUNK = 32, 1 << 13
+SAMPLES_IN_A_CHUNK, ROWS_IN_A_CHUNK = 16, 1 << 11
 MOST_OBSERVATIONS, FEWEST_OBSERVATIONS, FEWEST_POSITIONS, MOST_POSITIONS = 1 << 19, 1 << 15, 1 << 8, 1 << 15
 """Of a chunk. An observation is one sample at one position."""
 ROWS = ("position", "allele")
@@ -28,6 +30,11 @@ def chunk_size(positions: int, samples: int) -> int:
     """Positions in a chunk, a power of two: few enough to bound memory, and to give a small run several chunks."""
     observations = np.clip(positions * samples // 4, FEWEST_OBSERVATIONS, MOST_OBSERVATIONS)
     return 1 << int(np.log2(np.clip(observations // samples, FEWEST_POSITIONS, MOST_POSITIONS)))
+
+
+def sample_chunk_size(samples: int) -> int:
+    """The samples are shared out evenly, so that the last chunk is not mostly padding."""
+    return ceil(samples / ceil(samples / SAMPLES_IN_A_CHUNK))
 
 
 def chunks_of(positions: int, samples: int) -> list[tuple[int, int]]:
@@ -57,6 +64,25 @@ def write_region(path: Path, variables: Mapping[Any, Any], **starts: int) -> Non
     """Write arrays, by name and with the store's order of dimensions, from these rows on."""
     for name, values in variables.items():
         ChunkedArray(path / name).write(np.asarray(values), starts)
+
+
+def write_alleles(path: Path, parts: Iterable[Mapping[str, np.ndarray]], **starts: int) -> None:
+    """Write consecutive runs of alleles, from the first. Short ones are joined, lest a chunk be packed many times."""
+    start, held = 0, list[Mapping[str, np.ndarray]]()
+    for part in chain(parts, [None]):
+        held += [part] if part else []
+        if held and (part is None or sum(map(_alleles_in, held)) >= ROWS_IN_A_CHUNK):
+            stop = start + sum(map(_alleles_in, held))
+            for name in held[0]:
+                array = ChunkedArray(path / name)
+                array.grow({"allele": max(stop, array.sizes["allele"])})
+                values = np.concatenate([one[name] for one in held], array.dimensions.index("allele"))
+                array.write(values, starts | {"allele": start})
+            start, held = stop, []
+
+
+def _alleles_in(part: Mapping[str, np.ndarray]) -> int:
+    return len(part["allele_pos"]) if "allele_pos" in part else part["allele_count"].shape[1]
 
 
 def seal(path: Path) -> None:
@@ -107,7 +133,7 @@ def open_counts(path: Path | str) -> xr.Dataset:
 def create_counts(path: Path, like: xr.Dataset, positions: int) -> None:
     """A counts store to be filled, for the samples of `like`, whose `chrom` must be wide enough for every contig."""
     samples = like.sizes["sample"]
-    chunks = {"sample": min(samples, SAMPLES_IN_A_CHUNK), "position": min(chunk_size(positions, samples), positions)}
+    chunks = {"sample": sample_chunk_size(samples), "position": min(chunk_size(positions, samples), positions)}
     # Alleles point by index. This shows what was there before any selection that a user makes.
     empty = like.assign_attrs(panel_size=positions).isel(position=slice(0), allele=slice(0))
     create_store(path, empty, "counts", chunks | {"allele": ROWS_IN_A_CHUNK})
@@ -190,10 +216,11 @@ class CountsStore:
             values = self._counts.variables[name].isel(region, missing_dims="ignore").to_numpy()
         return values.astype(object) if values.dtype.kind == "T" else values
 
-    def read(self, start: int, stop: int, *, numbers: bool = True) -> xr.Dataset:
+    def read(self, start: int, stop: int, *, numbers: bool = True, without: Sequence[str] = ()) -> xr.Dataset:
         """Counts of some positions, in memory. Without `numbers`, only their labels."""
         region = {"allele": slice(*np.searchsorted(self._owners, [start, stop])), "position": slice(start, stop)}
         whole = self._counts if numbers else self._counts.drop_dims("evidence")
+        whole = whole.drop_vars(without) if without else whole
         parts = {name: (values.dims, self._part(name, region)) for name, values in whole.variables.items()}
         parts["allele_position"] = ("allele",), self._owners[region["allele"]] - start
         labels = {name: parts.pop(name) for name in whole.coords}

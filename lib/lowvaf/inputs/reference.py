@@ -3,6 +3,7 @@
 import gzip
 import os
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -37,14 +38,20 @@ class Reference:
 
     def fetch(self, chrom: str, start: int, end: int) -> bytes:
         """Bases of a 0-based, half-open range, cut to the contig: upper case, and N for any ambiguous letter."""
-        start, end = max(int(start), 0), min(int(end), self.lengths[chrom])
-        if start >= end:
-            return b""
+        return bytes(self.fetch_all([(chrom, max(int(start), 0), min(int(end), self.lengths[chrom]))], b""))
+
+    def fetch_all(self, ranges: Iterable[tuple[str, int, int]], suffix: bytes) -> bytearray:
+        """The same for ranges that lie within their contigs, end to end, each followed by the suffix."""
+        bases = bytearray()
         try:
             fasta = _handle(self.path, self.fingerprint, os.getpid(), threading.get_ident())
-            return fasta.fetch(chrom, start, end).encode().translate(_UPPER_CASE_OR_N)
+            for chrom, start, end in ranges:
+                if start < end:
+                    bases += fasta.fetch(chrom, start, end).encode().translate(_UPPER_CASE_OR_N)
+                bases += suffix
         except (OSError, ValueError, KeyError) as error:
             raise files.damaged(self.source, error) from None
+        return bases
 
     def around(self, chrom: str, pos: np.ndarray) -> tuple[bytes, np.ndarray]:
         """The stretches that hold some ascending 1-based positions, joined by N, and each position's index there."""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lowvaf.counts import ALLELE_COLUMNS, OBSERVATIONS, base_codes, repeat_unit
-from lowvaf.pileup.counter import Piece, check_room, empty_tally
+from lowvaf.pileup.counter import SPAN_CODEC, Piece, check_room, empty_tally
 from lowvaf.pileup.events import find_events
 from lowvaf.pileup.layout import ANCHOR, CHANGE, COUNT, EVENTS, LAST, LETTERS, OWNER, TEXT, TEXT_USED
 from lowvaf.pileup.panel import CODES, Region
@@ -47,10 +47,12 @@ def sparse_rows(region: Region, positions: dict[str, np.ndarray], pieces: Iterab
     for piece in pieces:
         indels = _shown_indels(piece)
         table.rows_of(indels[indels[:, COUNT::2].any(axis=1)], piece.text)
-    tally, shift, alleles = table.tally, (positions["place"] - positions["pos"] + 1).tolist(), []
+    tally, alleles = table.tally, []
+    events = tally.events[1 : tally.used[EVENTS] + 1]
+    shifts = positions["place"][events[:, OWNER]] - positions["pos"][events[:, OWNER]] + 1
     text = tally.text[: tally.used[TEXT_USED]].tobytes().translate(_DECODED).decode()
-    for owner, anchor, last, change, at in tally.events[1 : tally.used[EVENTS] + 1, OWNER : TEXT + 1].tolist():
-        ref = region.sequence[anchor + shift[owner] : anchor + shift[owner] + 1 + max(-change, 0)].decode()
+    for owner, anchor, last, change, at, shift in np.column_stack([events[:, OWNER : TEXT + 1], shifts]).tolist():
+        ref = region.sequence[anchor + shift : anchor + shift + 1 + max(-change, 0)].decode()
         inserted = text[at : at + max(change, 0)]
         copies = (last - anchor) // len(repeat_unit(inserted or ref[1:]))
         alleles.append((owner, anchor + 1, ref, ref[0] + inserted, last + 1, copies))
@@ -60,7 +62,7 @@ def sparse_rows(region: Region, positions: dict[str, np.ndarray], pieces: Iterab
 def dense_rows(
     positions: dict[str, np.ndarray], alleles: pd.DataFrame, pieces: list[Piece]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The `bases`, `allele_count` and `allele_depth` of some samples."""
+    """The `bases`, `allele_count` and `allele_depth` of some samples. `positions` needs `ref` and `origin`."""
     kinds, size = pieces[0].matches.shape
     bases = np.zeros((len(pieces), size, kinds, len(OBSERVATIONS)), np.int32)
     count = np.zeros((len(pieces), len(alleles) + 1, 2 * kinds), np.int32)
@@ -79,5 +81,5 @@ def dense_rows(
         indels = _shown_indels(piece)
         # An indel on which the mates always disagreed has no row, and lands in the spare one at the end.
         count[sample, np.minimum(table.rows_of(indels, piece.text) - 1, len(alleles))] = indels[:, COUNT:]
-        indel_depths(piece.spans, windows, depth[sample])
+        indel_depths(np.frombuffer(SPAN_CODEC.decode(piece.spans), np.int64).reshape(-1, 2), windows, depth[sample])
     return bases, count[:, :-1, ::2], depth[:, :-1] - count[:, :-1, 1::2]

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numcodecs import Blosc
 
 from lowvaf.config.parameters import PileupOptions
 from lowvaf.counts import OBSERVATIONS
@@ -19,6 +20,7 @@ from lowvaf.pileup.reserves import reserve
 
 MOST_EVENTS = 1 << 22
 NO_RECORDS = np.zeros(0, np.uint8), np.zeros((0, 4), np.int64)
+SPAN_CODEC = Blosc("lz4", 5, typesize=16)
 TALLIES = (*records.FATES, "overlong_indels")
 
 
@@ -29,8 +31,8 @@ class Piece(NamedTuple):
     """Each other observation that occurs: its flat index into (position, evidence, base), and its count."""
     events: np.ndarray
     text: np.ndarray
-    spans: np.ndarray
-    """Rows of a packed span and how often it was seen."""
+    spans: bytes
+    """Those of the tally, by SPAN_CODEC: they are most of a piece, and only one of its readers needs them."""
     tallies: np.ndarray
 
 
@@ -89,6 +91,7 @@ class _Counter:
 
     def __init__(self, size: int, kinds: int) -> None:
         self.tally, self._waiting = empty_tally(size, kinds), mates.empty_queue()
+        self.tally.spans[0] = 0  # Stands in where there are none, as Blosc cannot unpack nothing.
 
     def add(self, data: np.ndarray, listed: np.ndarray, part: layout.Layout, merge_mates: bool) -> None:
         if (
@@ -115,6 +118,6 @@ class _Counter:
             np.stack([shown.astype(np.int32), tally.bases.ravel()[shown]]),
             events,
             tally.text[: used[layout.TEXT_USED]].copy(),
-            tally.spans[: used[layout.SPANS]].copy(),
+            SPAN_CODEC.encode(tally.spans[: max(used[layout.SPANS], 1)]),
             np.append(tally.fates, used[layout.OVERLONG]),
         )

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import groupby, pairwise
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +21,7 @@ from lowvaf.inputs.reference import Reference
 from lowvaf.pileup.assemble import sparse_rows
 from lowvaf.pileup.counter import TALLIES, Piece, count_region, kinds_in
 from lowvaf.pileup.coverage import CONTIG_SHIFT, depth_steps, least_target_depth
-from lowvaf.pileup.panel import cut_regions, load_region, size_of
+from lowvaf.pileup.panel import cut_regions, load_region, origins_of, size_of
 from lowvaf.runner.cache import code_key, key_of, load, save
 from lowvaf.runner.folder import prune
 from lowvaf.runner.realigning import Realigner
@@ -122,38 +124,31 @@ class ReadCounter:
         no_positions = dict.fromkeys(POSITION_COLUMNS, np.zeros(0)) | {"chrom": no_contigs}
         like = make_counts(samples, no_positions, no_bases, evidence=self._kinds).assign_attrs(attributes)
         stores.create_counts(path, like, starts[-1])
-        tallies, rows = 0, [0]
-        find = partial(_find_alleles, self._reference)
-        found = self._workers.map("Gathering indels", find, list(zip(regions, files, realigned, strict=True)))
-        for start, (positions, alleles, tally) in zip(starts, found, strict=False):
-            labels = {name: positions[name] for name in POSITION_COLUMNS}
-            labels |= alleles.assign(position=alleles["position"] + start).add_prefix("allele_").items()
-            stores.resize(path, allele=rows[-1] + len(alleles))
-            stores.write_region(path, labels, position=start, allele=rows[-1])
-            tallies += tally
-            rows.append(rows[-1] + len(alleles))
+        tallies, rows = np.zeros((len(samples), len(TALLIES)), np.int64), [0]
+
+        def tables() -> Iterator[dict[str, np.ndarray]]:
+            tasks = list(zip(regions, starts, files, realigned, strict=False))
+            for alleles, tally in self._workers.map("Gathering indels", partial(_label, path, self._reference), tasks):
+                np.add(tallies, tally, out=tallies)
+                rows.append(rows[-1] + len(alleles["allele_pos"]))
+                yield alleles
+
+        stores.write_alleles(path, tables())
         stores.seal(path)
-        step = stores.SAMPLES_IN_A_CHUNK
+        step = stores.sample_chunk_size(len(samples))
         tasks = [
-            (
-                intervals,
-                of_region[first : first + step],
-                realigned[number][first : first + step],
-                start,
-                slice(*rows[number : number + 2]),
-                first,
-            )
-            for number, (intervals, of_region, start) in enumerate(zip(regions, files, starts, strict=False))
+            (intervals, start, slice(*ends), pieces[first : first + step], again[first : first + step], first)
             for first in range(0, len(samples), step)
+            for intervals, start, ends, pieces, again in zip(
+                regions, starts, pairwise(rows), files, realigned, strict=False
+            )
         ]
         # Regions share chunks of alleles, so those are written from here.
-        store_bases = partial(_store_bases, path, stores.CountsStore(path), self._reference)
-        stored = self._workers.map("Storing counts", store_bases, tasks)
-        for (count, depth), (*_, at, first) in zip(stored, tasks, strict=True):
-            numbers = {"allele_count": count, "allele_depth": depth}
-            stores.write_region(path, numbers, sample=first, allele=at.start)
+        store_bases = partial(_store_bases, path, stores.CountsStore(path), self._reference.lengths)
+        for first, stored in groupby(self._workers.map("Storing counts", store_bases, tasks), itemgetter(0)):
+            stores.write_alleles(path, map(itemgetter(1), stored), sample=first)
         stores.seal(path)
-        return np.asarray(tallies)
+        return tallies
 
 
 def _panel_key(regions: list[pd.DataFrame]) -> str:
@@ -180,34 +175,40 @@ def _count(
         save(file, count_region(alignment, region, options, file.parent, is_first))
 
 
-def _find_alleles(
-    reference: Reference, intervals: pd.DataFrame, files: list[Path], realigned: list[Path]
-) -> tuple[dict[str, np.ndarray], pd.DataFrame, np.ndarray]:
+def _label(
+    path: Path, reference: Reference, intervals: pd.DataFrame, start: int, files: list[Path], realigned: list[Path]
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Store the labels of a region's positions. Returns those of its alleles, and what became of its reads."""
     region, tallies = load_region(intervals, reference), []
     positions = region.positions()
+    stores.write_region(path, {name: positions[name] for name in POSITION_COLUMNS}, position=start)
 
     def pieces() -> Iterator[Piece]:
         for file in files:
             yield (piece := load(file))
             tallies.append(piece.tallies)
 
-    return positions, with_haplotypes(sparse_rows(region, positions, pieces()), map(load, realigned)), np.array(tallies)
+    alleles = with_haplotypes(sparse_rows(region, positions, pieces()), map(load, realigned))
+    labels = {f"allele_{name}": alleles[name].to_numpy(dtype) for name, dtype in ALLELE_COLUMNS.items()}
+    return labels | {"allele_position": labels["allele_position"] + start}, np.array(tallies)
 
 
 def _store_bases(
     path: Path,
     store: stores.CountsStore,
-    reference: Reference,
+    lengths: dict[str, int],
     intervals: pd.DataFrame,
-    files: list[Path],
-    realigned: list[Path],
     start: int,
     rows: slice,
+    files: list[Path],
+    realigned: list[Path],
     first: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    alleles = pd.DataFrame({name: store.column(f"allele_{name}", rows.start, rows.stop) for name in ALLELE_COLUMNS})
-    positions, pieces = load_region(intervals, reference).positions(), list(map(load, files))
-    alleles["position"] -= start
-    bases, count, depth = realigned_rows(positions, alleles, pieces, list(map(load, realigned)))
+) -> tuple[int, dict[str, np.ndarray]]:
+    """Store those of some samples, from the `first`, in a region. Returns their counts of its alleles."""
+    columns = {name: store.column(f"allele_{name}", rows.start, rows.stop) for name in ALLELE_COLUMNS}
+    alleles = pd.DataFrame(columns | {"position": columns["position"] - start})
+    origin = origins_of(intervals, lengths)
+    positions = {"origin": origin, "ref": store.column("ref", start, start + len(origin))}
+    bases, count, depth = realigned_rows(positions, alleles, list(map(load, files)), list(map(load, realigned)))
     stores.write_region(path, {"bases": bases}, sample=first, position=start)
-    return count, depth
+    return first, {"allele_count": count, "allele_depth": depth}

@@ -32,6 +32,8 @@ class Workspace:
     """Whether what a stage makes is handed on to other notebooks."""
     in_memory = False
     """Whether the run is for the in-memory functions, which need no Zarr stores."""
+    counts_only = False
+    """Whether no later stage is planned, so that nothing need be made ready for one."""
 
     def __init__(
         self,

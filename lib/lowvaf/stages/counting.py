@@ -12,12 +12,15 @@ import xarray as xr
 from lowvaf.errors import DataError
 from lowvaf.inputs.files import fingerprint
 from lowvaf.inputs.tables import TableCounts
+from lowvaf.models.batches import spread
 from lowvaf.runner.cache import code_key, key_of, load, save
 from lowvaf.runner.counting import ReadCounter
+from lowvaf.runner.progress import Progress
 from lowvaf.runner.realigning import listed_haplotypes
 from lowvaf.runner.saved import counting_setup
+from lowvaf.runner.workers import Workers
 from lowvaf.runner.workspace import Workspace
-from lowvaf.stages.survey import survey_store
+from lowvaf.stages.survey import counts_at, survey_store
 from lowvaf.stores import CountsStore, chunks_of, open_counts, write_counts
 
 STORE = "counts.zarr"
@@ -36,8 +39,11 @@ class Counted:
         """The Counts, read from disk as they are used."""
         return open_counts(self.path / STORE)
 
-    def survey(self) -> xr.Dataset:
+    def survey(self, workers: Workers | None = None) -> xr.Dataset:
         """The Counts in memory: all of a small run, and evenly spread positions of a large one."""
+        if not (self.path / "survey").exists():
+            even = spread(self.store.size, len(self.store.samples))
+            save(self.path / "survey", counts_at(self.store, even, workers or Workers(1, Progress(shown=False))))
         return load(self.path / "survey")
 
     def depth(self) -> np.ndarray:
@@ -128,7 +134,7 @@ def _store_changed(run: Workspace, counts: xr.Dataset, reads: xr.DataArray | Non
 
 def _survey(run: Workspace, store: CountsStore, reads: pd.DataFrame | None, folder: Path) -> None:
     """`reads` says what became of each sample's reads."""
-    survey = survey_store(store, len(store.samples), run.workers)
+    survey = survey_store(store, len(store.samples), run.workers, with_counts=not run.counts_only)
     totals = survey.totals
     if not totals["depth"].any():
         fates = () if reads is None else reads.sum().items()
@@ -141,6 +147,7 @@ def _survey(run: Workspace, store: CountsStore, reads: pd.DataFrame | None, fold
         totals = totals.assign(reads=(("sample", "fate"), reads.to_numpy())).assign_coords(fate=list(reads))
         if run.inputs.molecules is not None:
             totals = totals.assign(run.inputs.molecules.drop_vars(["fates", "fate", "sample"]))
-    save(folder / "survey", survey.counts)
+    if survey.counts is not None:
+        save(folder / "survey", survey.counts)
     save(folder / "depth", survey.depth)
     save(folder / "totals", totals.assign_coords(sample=store.samples))

@@ -146,7 +146,7 @@ def learn(run: Workspace, counted: Counted, **model: Any) -> Fitted:
     def from_survey(folder: Path) -> None:
         even = spread(store.size, len(roles))
         if saved is None:
-            survey, depth = counted.survey(), counted.depth()
+            survey, depth = counted.survey(run.workers), counted.depth()
         else:
             background = survey_store(saved.store, len(roles), run.workers)
             survey, depth = saved.join(counts_at(store, even, run.workers), background.counts), background.depth

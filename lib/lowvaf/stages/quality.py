@@ -5,10 +5,10 @@ import pandas as pd
 from scipy import special
 
 from lowvaf.calling.power import GENOMES_PER_NG, detection_limits
-from lowvaf.counts import BASES, SITE_KEY, SUBSTITUTIONS, base_codes, depth_of, is_snv
+from lowvaf.counts import BASES, SITE_KEY, SUBSTITUTIONS, base_codes, is_snv
 from lowvaf.inputs.gather import Inputs
 from lowvaf.inputs.sheet import status_notes
-from lowvaf.models.sites import Sites, sites_from_counts, total
+from lowvaf.models.sites import Sites, sites_from_counts
 from lowvaf.molecules.sizes import molecule_table
 from lowvaf.molecules.sources import findings
 from lowvaf.stages.counting import Counted
@@ -24,15 +24,15 @@ STEADYING_ERRORS = 5
 
 def coverage(counted: Counted, sheet: pd.DataFrame) -> pd.DataFrame:
     """Each sample's depth and, if it came as reads, what became of them. It fails if nothing of it is callable."""
-    totals, survey = counted.totals(), counted.survey()
+    totals, size = counted.totals(), counted.store.size
     table = pd.DataFrame(
         {
             "status": np.where(totals["callable"] > 0, "pass", "failed"),
-            "mean_depth": totals["depth"] / survey.attrs["panel_size"],
-            "median_depth": np.median(total(depth_of(survey)), axis=1),
-            "callable_share": totals["callable"] / survey.attrs["panel_size"],
+            "mean_depth": totals["depth"] / size,
+            "median_depth": totals["median_depth"],
+            "callable_share": totals["callable"] / size,
         },
-        pd.Index(survey["sample"].to_numpy(), dtype=str, name="sample"),
+        pd.Index(counted.store.samples, dtype=str, name="sample"),
     )
     for fate in totals["fate"].to_numpy() if "reads" in totals else ():
         name = {"counted": "reads", "overlong_indels": fate}.get(fate, f"dropped_{fate}")

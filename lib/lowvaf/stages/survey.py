@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -15,29 +16,32 @@ from lowvaf.stores import CountsStore, chunks_of
 
 CALLABLE_DEPTH = 20
 """Fragments at which a germline variant shows."""
+UNUSED_LABELS = ("chrom", "pos", "context", "homopolymer")
 WORTH_ANOTHER_PASS = 2
 """Positions chosen by depth are read only if they hold this many times the fragments of evenly spread ones."""
 
 
 @dataclass(frozen=True)
 class Survey:
-    counts: xr.Dataset
+    counts: xr.Dataset | None
     """At evenly spread positions."""
     totals: xr.Dataset
     depth: np.ndarray
     """Of each position of the store, in all samples together."""
 
 
-def survey_store(store: CountsStore, samples: int, workers: Workers) -> Survey:
+def survey_store(store: CountsStore, samples: int, workers: Workers, *, with_counts: bool = True) -> Survey:
     """`samples` is how many will be learnt from, which sets the number of positions."""
-    parts, depths, totals = [], [], None
+    parts, depths, surveyed, totals = [], [], [], dict[str, np.ndarray]()
     tasks = _tasks(store, spread(store.size, samples))
-    for part, more, depth in workers.map("Surveying", partial(_survey_chunk, store), tasks):
-        parts.append(part)
+    for part, more, depth, of_part in workers.map("Surveying", partial(_survey_chunk, store, with_counts), tasks):
+        parts += [part] if with_counts else []
         depths.append(depth)
-        totals = more if totals is None else totals + more
-    assert totals is not None
-    return Survey(join_positions(parts), totals, np.concatenate(depths))
+        surveyed.append(of_part)
+        totals = {name: totals.get(name, 0) + values for name, values in more.items()}
+    totals["median_depth"] = np.median(np.hstack(surveyed), axis=1, overwrite_input=True)
+    by_sample = xr.Dataset({name: (("sample", "ref", "base")[: one.ndim], one) for name, one in totals.items()})
+    return Survey(join_positions(parts) if with_counts else None, by_sample, np.concatenate(depths))
 
 
 def positions_to_learn_from(depth: np.ndarray, samples: int) -> np.ndarray:
@@ -74,9 +78,10 @@ def _take(store: CountsStore, start: int, stop: int, index: np.ndarray) -> xr.Da
 
 
 def _survey_chunk(
-    store: CountsStore, start: int, stop: int, index: np.ndarray
-) -> tuple[xr.Dataset, xr.Dataset, np.ndarray]:
-    counts, samples = store.read(start, stop), len(store.samples)
+    store: CountsStore, with_counts: bool, start: int, stop: int, index: np.ndarray
+) -> tuple[Any, dict[str, np.ndarray], np.ndarray, np.ndarray]:
+    """The Counts at `index`, each sample's totals, each position's depth, and each sample's depth at `index`."""
+    counts, samples = store.read(start, stop, without=() if with_counts else UNUSED_LABELS), len(store.samples)
     shown = np.zeros((samples, len(BASES), len(BASES)), np.int64)
     if "bases" in counts:
         depth = np.empty((samples, stop - start), np.int64)
@@ -84,12 +89,9 @@ def _survey_chunk(
         _add_up(bases_of(without_pieces(counts)), base_codes(counts["ref"].to_numpy()), depth, shown)
     else:
         depth = total(depth_of(counts))
-    totals = {
-        "depth": ("sample", depth.sum(axis=1)),
-        "callable": ("sample", (depth >= CALLABLE_DEPTH).sum(axis=1)),
-        "shown": (("sample", "ref", "base"), shown),
-    }
-    return take_positions(counts, index), xr.Dataset(totals), depth.sum(axis=0).astype(np.float32)
+    totals = {"depth": depth.sum(axis=1), "callable": (depth >= CALLABLE_DEPTH).sum(axis=1), "shown": shown}
+    part = take_positions(counts, index) if with_counts else None
+    return part, totals, depth.sum(axis=0).astype(np.float32), depth[:, index].astype(np.int32)
 
 
 @inline_kernel
