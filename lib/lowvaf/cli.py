@@ -203,6 +203,8 @@ def main() -> None:
     atexit.register(gc.freeze)
     # xarray imports all of Dask if it can, for arrays that lowvaf never makes. runner/cluster.py lifts this.
     sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
+    # nbformat would have this build a grammar, for most of a second, to check links that no notebook has.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     try:
         app()
     except MemoryError:

@@ -3,14 +3,15 @@
 import numpy as np
 import seaborn as sns
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, NullLocator
 
 from lowvaf.counts import FLANKS, SUBSTITUTIONS
 from lowvaf.evidence import KINDS
 from lowvaf.models.hierarchical.classes import FIRST_INDEL
 from lowvaf.models.hierarchical.run import DISPERSIONS
-from lowvaf.plots.style import BLUE, GREY, PALE, VERMILION, legend_outside, name_label, new_figure, styled
+from lowvaf.plots.style import BLUE, GREY, PALE, VERMILION, legend_outside, log_scale, name_label, new_figure, styled
 
 MOST_NAMED = 60
 FEWEST_OBSERVATIONS = 30
@@ -22,6 +23,13 @@ def _typical_rate(learned: xr.Dataset, over: str | list[str]) -> xr.DataArray:
     return learned["rate"].weighted(learned["class_depth"]).mean(over)
 
 
+def _plain_ticks(axes: Axes) -> None:
+    """Powers of ten are slow to typeset."""
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}")
+        axis.set_minor_locator(NullLocator())
+
+
 @styled
 def rates_by_change(learned: xr.Dataset) -> Figure:
     figure, axis = new_figure("The typical error rate of each substitution and kind of indel, by evidence")
@@ -31,7 +39,8 @@ def rates_by_change(learned: xr.Dataset) -> Figure:
         sns.stripplot(rates, x="change", y="rate", hue="evidence", dodge=True, jitter=False, ax=axis)
         legend_outside(axis, loc="outside upper left", ncols=4)
     axis.tick_params(axis="x", labelsize=8)
-    axis.set(yscale="log", xlabel="Change on the forward strand", ylabel="Errors per fragment, median site")
+    log_scale(axis, "y", rates["rate"])
+    axis.set(xlabel="Change on the forward strand", ylabel="Errors per fragment, median site")
     axis.grid(axis="y")
     return figure
 
@@ -54,7 +63,8 @@ def rates_by_context(learned: xr.Dataset) -> Figure:
     for change in indels:
         seen = np.flatnonzero(change.notnull())
         repeats.plot(seen, change[seen], "o-", markersize=3, label=change["change"].item())
-    repeats.set(yscale="log", xlabel="Copies of the repeat unit", ylabel="Errors per fragment, median site")
+    log_scale(repeats, "y", indels)
+    repeats.set(xlabel="Copies of the repeat unit", ylabel="Errors per fragment, median site")
     repeats.set_title("Indels" if indels.size else "Indels: none seen")
     repeats.xaxis.get_major_locator().set_params(integer=True)
     if indels.size:
@@ -101,8 +111,7 @@ def dispersion(learned: xr.Dataset) -> Figure:
     axis.set(xscale="log", yscale="log", xlabel="Mean errors in a sample at a site", ylabel="Variance over mean")
     axis.set_ylim(min(axis.get_ylim()[0], 0.7), max(axis.get_ylim()[1], 3))
     axis.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axis.yaxis.set_major_formatter("{x:g}")
-    axis.yaxis.set_minor_formatter(NullFormatter())
+    _plain_ticks(axis)
     axis.legend()
     return figure
 
@@ -121,5 +130,6 @@ def tails(learned: xr.Dataset) -> Figure:
     axis.set_ylim(0.3, 2 * max(float(learned["tail_expected"].max()), float(learned["tail_observed"].max()), 5))
     axis.set_yscale("log")
     axis.invert_xaxis()
+    _plain_ticks(axis)
     axis.legend()
     return figure

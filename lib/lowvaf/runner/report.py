@@ -7,12 +7,10 @@ import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-
-import nbformat
+from typing import Any
 
 from lowvaf.config.parameters import Parameters
 from lowvaf.errors import ParameterError
-from lowvaf.report.pages import notebook_page
 from lowvaf.runner.batch import INDEX, holds_batch
 from lowvaf.runner.notebooks import execute_in_order, parameters_cell, read_notebook
 from lowvaf.runner.run import RESULTS, Run
@@ -38,16 +36,24 @@ def report_on(run: Run, notebooks: Path | None = None) -> Path:
         with closing(execute_in_order(sources, parameters, environment, files)) as executed:
             for source, notebook in executed:
                 run.progress.say(f"Finished the notebook {source.stem}")
-                nbformat.write(notebook, staging / f"{source.stem}.ipynb")
-                title = f"{given.name}: {_label(source.stem)}"
-                page = notebook_page(notebook, title, {INDEX: "Report"} | links, code=True)
-                (staging / f"{source.stem}.html").write_text(page, "utf-8")
-                if source == standard[-1]:
-                    (staging / INDEX).write_text(notebook_page(notebook, given.name, links, code=False), "utf-8")
-                elif source == standard[0]:
+                _write_pages(notebook, staging / source.stem, given.name, links, is_report=source == standard[-1])
+                if source == standard[0]:
                     _ = run.context  # Publishing needs this, and a second core can load it while the notebooks run.
         run.take_over_from_notebooks()
         return run.publish() / INDEX
+
+
+def _write_pages(notebook: Any, stem: Path, name: str, links: dict[str, str], *, is_report: bool) -> None:
+    # These are imported only now, while the kernel is busy with the next notebook.
+    import nbformat
+
+    from lowvaf.report.pages import notebook_page
+
+    nbformat.write(notebook, f"{stem}.ipynb")
+    page = notebook_page(notebook, f"{name}: {_label(stem.name)}", {INDEX: "Report"} | links, code=True)
+    Path(f"{stem}.html").write_text(page, "utf-8")
+    if is_report:
+        stem.with_name(INDEX).write_text(notebook_page(notebook, name, links, code=False), "utf-8")
 
 
 @contextmanager
