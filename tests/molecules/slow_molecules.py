@@ -2,7 +2,9 @@
 
 import math
 import re
+import statistics
 from collections import Counter, defaultdict
+from itertools import chain
 from typing import NamedTuple
 
 import pysam
@@ -15,6 +17,7 @@ class Template(NamedTuple):
     umi: tuple
     is_bottom: bool
     reads: list
+    number: int
 
 
 def described(read):
@@ -28,13 +31,15 @@ def consensus_reads(bam, umi_of, skipped=(0, 0)):
     found = Counter()
     with pysam.AlignmentFile(str(bam)) as file:
         for chrom in file.references:
-            reads = [read for read in file.fetch(chrom) if not read.flag & 0xB04]
-            for family in families(list(templates(reads, umi_of, skipped))):
+            reads = [read for read in file.fetch(chrom) if not read.flag & 0xB00]
+            for family, is_merged_duplex in with_strands_joined(families(list(templates(reads, umi_of, skipped)))):
                 lefts, rights = ([t[side] for t in family if t[side] is not None] for side in (0, 1))
-                for is_reverse, far_end in ((False, max(rights, default=None)), (True, min(lefts, default=None))):
-                    members = [(read, t.is_bottom) for t in family for read in t.reads if read.is_reverse == is_reverse]
-                    if members:
-                        found[trimmed(*voted(members), far_end, skipped)] += 1
+                far_ends = max(rights, default=None), min(lefts, default=None)
+                reads = [(read, t.is_bottom) for t in family for read in t.reads]
+                for is_reverse in (False, True):
+                    if members := [m for m in reads if (m[0].is_reverse and not is_merged_duplex) == is_reverse]:
+                        frame, *consensus = voted(members)
+                        found[trimmed(frame, *consensus, far_ends[frame.is_reverse], skipped)] += 1
     return found
 
 
@@ -53,24 +58,41 @@ def templates(reads, umi_of, skipped):
     by_name = defaultdict(list)
     for read in reads:
         by_name[read.query_name].append(read)
-    for pair in by_name.values():
+    for number, both in enumerate(by_name.values()):
+        pair = [read for read in both if read.is_mapped]
         faces = (
             len({read.is_reverse for read in pair}) == 2 and pair[1].reference_start - pair[0].reference_start <= 1000
         )
         for mates in [pair] if faces else [[read] for read in pair]:
             ends = [None, None]
             for read in mates:
-                clips = re.search(r"(\d+[SH])*$" if read.is_reverse else r"^(\d+[SH])*", read.cigarstring)[0]
-                beyond = sum(map(int, re.findall(r"\d+", clips))) - skipped[read.is_read2]
-                ends[read.is_reverse] = (
-                    read.reference_end + beyond if read.is_reverse else read.reference_start - beyond
-                )
+                ends[read.is_reverse] = unclipped_end(read, read.is_reverse, skipped[read.is_read2])
             is_bottom = mates[0].is_reverse != mates[0].is_read2
-            halves = umi_of(*(next((read for read in mates if read.is_read2 == second), None) for second in (0, 1)))
+            near = [read for read in both if abs(read.reference_start - mates[0].reference_start) <= 1000]
+            halves = umi_of(*(next((read for read in near if read.is_read2 == second), None) for second in (0, 1)))
             counted = [read for read in mates if read.mapping_quality >= 20]
             if counted and halves and "".join(halves).count("N") <= 1:
                 bases = "".join(halves[::-1] if is_bottom else halves).replace("N", "A")
-                yield Template(*ends, (bases, is_bottom and not all(halves)), is_bottom, counted)
+                yield Template(*ends, (bases, is_bottom and not all(halves)), is_bottom, counted, number)
+
+
+def unclipped_end(read, is_right, skipped=0):
+    clips = re.search(r"(\d+[SH])*$" if is_right else r"^(\d+[SH])*", read.cigarstring)[0]
+    beyond = sum(map(int, re.findall(r"\d+", clips))) - skipped
+    return read.reference_end + beyond if is_right else read.reference_start - beyond
+
+
+def with_strands_joined(by_root):
+    """Each family, and whether it was made of two of single reads. No UMI is taken to match by chance."""
+    by_ends = defaultdict(list)
+    for (left, right, umi), family in by_root.items():
+        single = [read for template in family for read in template.reads if not read.is_paired]
+        if single and None in (left, right):
+            far_end = statistics.median_low(unclipped_end(read, not read.is_reverse) for read in single)
+            left, right = (far_end, right) if left is None else (left, far_end)
+        by_ends[left, right, umi].append(family)
+    for found in by_ends.values():
+        yield sorted(chain(*found), key=lambda template: template.number), len(found) > 1
 
 
 def families(all_templates):
@@ -113,7 +135,7 @@ def families(all_templates):
     grouped = defaultdict(list)
     for template in all_templates:
         grouped[root[template[:3]]].append(template)
-    return grouped.values()
+    return grouped
 
 
 def indels(read):

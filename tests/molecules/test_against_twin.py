@@ -22,7 +22,7 @@ def run_of(folder, bam, reference, targets=None, **pileup):
 
 def written(run):
     with pysam.AlignmentFile(str(run.inputs.alignments[0].path)) as file:
-        return Counter(map(described, file))
+        return Counter(described(read) for read in file if read.is_mapped)
 
 
 def in_tag(first, second):
@@ -90,6 +90,35 @@ def test_generated_reads(tmp_path, monkeypatch, seed, block):
     expected = consensus_reads(bam, in_tag)
     assert sum(top > 0 and bottom > 0 for *_, top, bottom in expected) > 100
     assert written(run_of(tmp_path, bam, genome.fasta, umi="RX")) == expected
+
+
+def test_generated_merged_reads(tmp_path):
+    generator = random.Random(3)
+    genome, reads = Genome(tmp_path, {"1": repetitive_sequence(generator, 3000)}), []
+    for molecule in range(300):
+        start, length = generator.choice([100, generator.randrange(2500)]), generator.choice([70, 90])
+        halves = ["".join(generator.choices("ACGT", k=7)) for _ in range(2)]
+        for number in range(generator.randrange(1, 7)):
+            is_bottom, trimmed = generator.random() < 0.5, 12 * (generator.random() < 0.15)
+            edits = {start + generator.randrange(12, 50): generator.choice("ACGT")}
+            shape = start + trimmed * is_bottom, f"{length - trimmed}M"
+            reads.append(genome.read(*shape, name=f"m{molecule}.{number}", edits=edits, flag=0x10 * is_bottom))
+            reads[-1].set_tag("RX", "-".join(halves[:: 1 - 2 * is_bottom]))
+    expected = consensus_reads(bam := genome.bam(reads), in_tag)
+    assert sum(top > 0 and bottom > 0 for *_, top, bottom in expected) > 100
+    assert written(run_of(tmp_path, bam, genome.fasta, umi="RX")) == expected
+
+
+def test_the_index_of_the_consensus_serves_htslib(tmp_path):
+    generator = random.Random(4)
+    genome = Genome(tmp_path, {"1": repetitive_sequence(generator, 100_000)})
+    starts = [start for start in generator.choices(range(17_000, 99_000), k=9000) if not 32_000 < start < 70_000]
+    reads = [genome.read(start, "50M", name="r:" + "".join(generator.choices("ACGT", k=12))) for start in starts]
+    run = run_of(tmp_path, genome.bam(reads), genome.fasta, umi="name")
+    with pysam.AlignmentFile(str(run.inputs.alignments[0].path)) as file:
+        assert file.mapped == len(reads)
+        for place in (0, 17_500, 31_990, 50_000, 81_920, 98_304):
+            assert file.count("1", place, place + 99) == sum(place - 50 < start < place + 99 for start in starts)
 
 
 def test_families_and_fractions_agree_with_fgbio(shared, tmp_path):

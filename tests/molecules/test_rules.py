@@ -112,6 +112,47 @@ def test_short_umis_do_not_vote_a_variant_away(genome, length):
     assert (run.coverage()["crowded_reads"].item() > 0) == (length < 8)
 
 
+def test_a_kit_with_a_short_list_of_umis_does_not_vote_a_variant_away(genome):
+    generator, listed = random.Random(1), umis(24, 8)
+    pairs = ["-".join(generator.choices(listed, k=2)) for _ in range(1000)]
+    run = run_of(genome, [r for n, umi in enumerate(pairs) for r in family(genome, n, 2, "GT"[n < 100], RX=umi)])
+    bases = run.counts()["bases"][0, 0].sum("evidence")
+    assert bases.sum() == pytest.approx(1000, rel=0.2)
+    assert bases.sel(base="T") / bases.sum() == pytest.approx(0.1, abs=0.02)
+
+
+def test_an_unmapped_mate_gives_its_half_of_the_umi_and_is_kept_once(genome):
+    reads = []
+    for number, umi in enumerate(umis(10, 8) * 3):
+        mates = genome.read(96, "4S50M", inserted=umi[:4]), genome.read(96, "60S", inserted=umi[4:] + "ACGT" * 14)
+        for read, flag in zip(mates, (0x49, 0x85), strict=True):
+            read.query_name, read.flag = f"r{number}", flag
+            reads.append(read)
+        mates[1].cigarstring = None
+    run = run_of(genome, reads, umi="4M+T 4M+T")
+    assert shown(run.counts()) == {("family3_fwd", "G"): 10}
+    assert pysam.view("-c", "-f", "4", str(run.inputs.alignments[0].path)).strip() == "10"
+
+
+@pytest.mark.parametrize(("setting", "depth"), [("9M31T", 10), ("9M30T+S", 0), ("9M500T", 10)])
+def test_a_template_of_a_stated_length_ends_there(genome, setting, depth):
+    reads = [genome.read(100, "9S50M", name=f"r{number}", inserted=umi) for number, umi in enumerate(umis(10, 9))]
+    counts = genome.count(reads, targets="1:130-131", umi=setting)
+    assert counts["bases"][0].sum(["evidence", "base"]).to_numpy().tolist() == [10, depth]
+
+
+@pytest.mark.parametrize("place", [lambda umi: {"RX": umi}, lambda umi: {"label": f"{{}}:{umi}"}])
+def test_umis_are_found_behind_first_reads_that_have_none(genome, place):
+    later = [read for number, umi in enumerate(umis(900, 18)) for read in family(genome, number, 2, **place(umi))]
+    first = [genome.read(90, "60M", name=f"bare{number}") for number in range(450)]
+    assert shown(genome.count(first + later, targets=TARGET)) == {("family2_fwd", "G"): 900}
+
+
+def test_the_several_barcodes_of_one_library_are_no_umis(genome):
+    reads = [read for n, code in enumerate(umis(4, 8)) for read in family(genome, n, 30, label=f"{{}}:{code}")]
+    assert shown(genome.count(reads, targets=TARGET, keep_duplicates=True)) == {("both", "G"): 120}
+
+
 def test_umis_of_mixed_lengths_or_with_n(genome):
     reads = tagged(genome, umis(20) + [umi[:9] for umi in umis(20)] + ["A" * 11, "A" * 12])
     reads += family(genome, "n", 1, RX="N" + umis(1)[0][1:]) + family(genome, "nn", 1, RX="NN" + umis(1)[0][2:])
@@ -144,7 +185,7 @@ def test_libraries_with_and_without_umis_are_not_mixed_but_an_empty_one_may_join
     ).to_numpy().tolist() == [30, 0]
 
 
-@pytest.mark.parametrize("setting", ["8M", "+T", "8M100T", "8M+T +T +T", "RXX", "8B+T"])
+@pytest.mark.parametrize("setting", ["8M", "+T", "100T8M", "8M 8M", "8M+T +T +T", "RXX", "8B+T"])
 def test_a_setting_that_means_nothing_is_refused(setting):
     with pytest.raises(ParameterError, match=r"pileup\.umi"):
         parameters_from({"name": "a", "counts": "a", "pileup": {"umi": setting}})
@@ -178,6 +219,22 @@ def test_read_structures_of_fastq_files(genome):
     assert run.inputs.raw_alignments[0].path.exists()  # Or the next run would align them again.
     with pytest.raises(DataError, match="longer than the read"):
         count_reads(sheet, genome.fasta, TARGET, 1, umi="90M+T")
+
+
+@pytest.mark.parametrize(("setting", "comment"), [("+T 8M", ""), ("+T +M", ""), ("auto", " RX:Z:{}")])
+def test_umis_in_a_fastq_file_of_their_own_or_after_the_name(genome, setting, comment):
+    pytest.importorskip("pybwa")
+    with (genome.folder / "R1.fastq").open("w") as reads, (genome.folder / "I1.fastq").open("w") as index:
+        for number, umi in enumerate(umis(20, 8) * 2):
+            reads.write(f"@r{number}{comment.format(umi)}\n{genome.contigs['1'][100:180]}\n+\n{'I' * 80}\n")
+            index.write(f"@r{number}\n{umi}\n+\n{'I' * 8}\n")
+    (sheet := genome.folder / "samples.csv").write_text(
+        f"sample,path,path2\na,R1.fastq,{'' if comment else 'I1.fastq'}"
+    )
+    assert shown(count_reads(sheet, genome.fasta, TARGET, 1, umi=setting)) == {("family2_fwd", "G"): 20}
+    sheet.write_text("sample,path\na,R1.fastq")
+    with pytest.raises(DataError, match="holds single reads"):
+        count_reads(sheet, genome.fasta, TARGET, 1, umi="4M+T 4M+T")
 
 
 @pytest.mark.parametrize("effort", [0.5, 2])

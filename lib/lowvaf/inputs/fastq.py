@@ -4,6 +4,7 @@ import importlib.util
 import itertools
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,6 +25,7 @@ Read = Any
 """A pysam.FastxRecord that has a name."""
 Structures = tuple[ReadStructure, ReadStructure] | None
 FASTQ_NAME = re.compile(r"\.f(ast)?q(\.gz)?$", re.IGNORECASE)
+TAG_IN_COMMENT = re.compile(r"\bRX:Z:(\S+)")
 LONGEST_PROPER_FRAGMENT = 1000
 BATCH_FRAGMENTS = 20_000
 """BWA estimates the insert size on each batch, so a fixed size keeps results the same on any number of cores."""
@@ -35,11 +37,16 @@ def is_fastq(path: Path) -> bool:
     return named_so or (start.startswith(b"@") and not re.fullmatch(rb"@[A-Z]{2}\t", start))
 
 
-def check_fastq(path: Path, path2: Path | None) -> None:
+def check_fastq(path: Path, path2: Path | None, structures: Structures = None) -> None:
     """What can be told before aligning."""
     if importlib.util.find_spec("pybwa") is None:
         raise DataError("FASTQ files need the aligner pybwa. Install lowvaf with its `fastq` extra, or give BAM files.")
-    next(_fragments(path, path2), None)
+    mates = next(_fragments(path, path2), ())
+    if structures and len(mates) == 1 and structures[1].umi:
+        raise DataError(
+            f"`umi` under `pileup` takes UMI bases from the second mate, but {path} holds single reads. Give the "
+            "second file as `path2` in a sample sheet, or one read structure."
+        )
 
 
 def align_fastq(
@@ -100,17 +107,23 @@ def _fragments(path: Path, path2: Path | None) -> Iterator[tuple[Read, ...]]:
         yield first, second
 
 
-def _take_umi(mates: tuple[Read, ...], structures: tuple[ReadStructure, ReadStructure]) -> str:
-    """Cut the mates down to the sample's own sequence. A fragment too short for that stays whole, with no UMI."""
+def _take_umi(mates: tuple[Read, ...], structures: Structures) -> str | None:
+    """Cut the mates down to the sample's own sequence. A fragment too short for that stays whole, with no UMI.
+
+    With no structures, the UMI is the one that `samtools fastq -T RX` writes after the name, if any.
+    """
+    if not structures:
+        return found[1] if (found := TAG_IN_COMMENT.search(mates[0].comment or "")) else None
     pairs = list(zip(mates, structures, strict=False))
-    if any(len(read.sequence) <= structure.template for read, structure in pairs):
+    if any(len(read.sequence) <= structure.template for read, structure in pairs if structure.has_template):
         return ""
     halves, is_legible, poor = [], True, chr(33 + POOR_QUALITY)
-    for read, (cycles, template) in pairs:
+    for read, (cycles, template, stop) in pairs:
         sequence, quality = read.sequence, read.quality
+        cycles = cycles[: bisect_left(cycles, len(sequence))]
         is_legible &= sum([quality[cycle] < poor for cycle in cycles]) <= MOST_POOR_BASES
         halves.append("".join([sequence[cycle] for cycle in cycles]))
-        read.set_sequence(sequence[template:], quality[template:])
+        read.set_sequence(sequence[template:stop], quality[template:stop])
     return "-".join(halves).strip("-") if is_legible else ""
 
 
@@ -143,8 +156,10 @@ def _align(
     fragments, unsorted = _fragments(path, path2), folder / "unsorted.bam"
     with pybwa.BwaMem(index=index) as aligner, pysam.AlignmentFile(str(unsorted), "wb0", header=index.header) as out:
         while batch := list(itertools.islice(fragments, BATCH_FRAGMENTS)):
+            umis = [_take_umi(mates, structures) for mates in batch]
+            if structures:
+                batch = [tuple(itertools.compress(mates, (one.has_template for one in structures))) for mates in batch]
             paired = len(batch[0]) == 2
-            umis = [_take_umi(mates, structures) for mates in batch] if structures else None
             options = pybwa.BwaMemOptions(interleaved_paired_end=paired, threads=workers)
             with _silenced_stderr():
                 aligned = aligner.align([read for mates in batch for read in mates], options)
@@ -152,8 +167,8 @@ def _align(
                 for hit in hits:
                     if paired:
                         hit.flag |= _pair_flags(hit, is_second=number % 2 == 1)
-                    if umis:
-                        hit.set_tag("RX", umis[number // len(batch[0])], "Z")
+                    if (umi := umis[number // len(batch[0])]) is not None:
+                        hit.set_tag("RX", umi, "Z")
                     out.write(hit)
     try:
         pysam.sort("-@", str(workers - 1), "--no-PG", "-o", str(folder / "reads.bam"), str(unsorted))

@@ -30,7 +30,7 @@ class Workers(Protocol):
 def check_lane(path: Path, path2: Path | None, reference: Reference | None, wanted: list[str] | None, umi: str) -> Lane:
     """The checks that are quick."""
     if is_fastq(path):
-        check_fastq(path, path2)
+        check_fastq(path, path2, read_structures(umi))
         return Lane(
             tuple(filter(None, (path, path2))),
             umi,

@@ -5,116 +5,143 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pysam
 
-from lowvaf.bgzf import bgzf
 from lowvaf.config.parameters import PileupOptions
 from lowvaf.errors import DataError
-from lowvaf.inputs.alignments import Alignment, write_index
+from lowvaf.inputs.alignments import Alignment
 from lowvaf.inputs.intervals import united
 from lowvaf.molecules.consensus import consensus_of
 from lowvaf.molecules.families import END_SLACK, group
 from lowvaf.molecules.sizes import SizeTally
 from lowvaf.molecules.sources import CONSENSUS, described
-from lowvaf.molecules.templates import FORWARD, LONGEST_FRAGMENT, UMI, UmiPlace, list_templates, umi_place
+from lowvaf.molecules.templates import (
+    FORWARD,
+    LONGEST_FRAGMENT,
+    REVERSE,
+    UMI,
+    UmiPlace,
+    drop_other_tags,
+    list_templates,
+    umi_place,
+)
+from lowvaf.molecules.writing import writing_bam
 from lowvaf.pileup import records as bam
-from lowvaf.pileup.reader import SAMTOOLS, Batch, HeldRecords, Reader, open_reader, unplaced_reads
+from lowvaf.pileup.reader import Batch, HeldRecords, open_reader, unplaced_reads
 
-READS, SUMMARY = "molecules.bam", "summary.npz"
+READS, INDEX, SUMMARY = "molecules.bam", "molecules.bam.bai", "summary.npz"
 FATES = (*bam.FATES, "no_umi")
-NO_UMI, POORLY_MAPPED = FATES.index("no_umi"), FATES.index("low_mapping_quality")
+NO_UMI = FATES.index("no_umi")
+IS_NEEDED = np.isin(FATES, ["counted", "low_mapping_quality", "unmapped"])
+"""By fate. A mate that is not counted may still hold the fragment's other end, or a half of its UMI."""
 MOST_WITHOUT_UMI = 0.25
-REACH = LONGEST_FRAGMENT + 40 * END_SLACK
+CLIPS = 40 * END_SLACK
+REACH = LONGEST_FRAGMENT + CLIPS
 """No read starts further than this from another of its family: mates, ends that differ, and clips."""
-READS_IN_A_BLOCK = 1 << 17
-READS_IN_A_WRITE = 1 << 12
-"""Few enough to be compressed while still in the processor's cache."""
+READS_IN_A_BLOCK = 1 << 16
 
 
 def collapse(alignment: Alignment, source: str, targets: pd.DataFrame, options: PileupOptions, folder: Path) -> None:
-    """Write READS, for the targets and their surroundings, and SUMMARY. Consensus reads need only the summary."""
+    """Write READS and INDEX, for the targets and around them, and SUMMARY. Consensus reads get only SUMMARY."""
     options = options.model_copy(update={"keep_duplicates": True})
+    place = None if source == CONSENSUS else umi_place(source)
     on_contig = {chrom: part[["start", "end"]].to_numpy(np.int64) for chrom, part in targets.groupby("chrom")}
-    chroms = sorted(on_contig.keys() & alignment.contigs.keys(), key=alignment.contigs.__getitem__)
-    fates, sizes, crowded = np.zeros(len(FATES), np.int64), SizeTally(), 0
+    fates, sizes, crowded, held = np.zeros(len(FATES), np.int64), SizeTally(), 0, HeldRecords()
     fates[FATES.index("unmapped")] = unplaced_reads(alignment)
+
+    def needed_reads(chrom: str) -> Iterator[Batch]:
+        around = united(np.maximum(on_contig[chrom] + np.array([-REACH, REACH]), 0))
+        for data, listed in reader.batches(chrom, *around.T.copy()):
+            fates[:] += np.bincount(listed[_touch(listed, on_contig[chrom]), bam.FATE], minlength=len(FATES))
+            if not (is_needed := _touch(listed, around) & IS_NEEDED[listed[:, bam.FATE]]).all():
+                listed = listed[is_needed]
+            if place is not None:
+                drop_other_tags(data, listed, place)
+            if len(listed):
+                yield data, listed
+
     with (
         open_reader(alignment, options, with_tags=True) as reader,
-        _new_bam(alignment, folder / READS).open("ab") as file,
+        writing_bam(alignment, folder / READS, folder / INDEX) as writer,
     ):
-        for chrom in chroms:
-            intervals = on_contig[chrom]
-            for (data, listed), start, stop in _blocks(reader, chrom, intervals):
-                out, written, is_crowded = data, listed[listed[:, bam.FATE] == bam.COUNTED], np.zeros(len(listed), bool)
-                if source != CONSENSUS:
-                    out, written = _molecules(data, listed, umi_place(source), is_crowded)
-                written = written[(start <= written[:, bam.START]) & (written[:, bam.START] < stop)]
-                if source != CONSENSUS and len(written):
-                    in_order = np.empty(len(out), np.uint8)
-                    for part in np.split(written.copy(), range(READS_IN_A_WRITE, len(written), READS_IN_A_WRITE)):
-                        file.write(bgzf(in_order[: bam.gather_records(out, part, in_order, 0)].data))
-                sizes.add(out, written[_touch(written, intervals)])
-                is_own = (start <= listed[:, bam.START]) & (listed[:, bam.START] < stop) & _touch(listed, intervals)
-                fates += np.bincount(listed[is_own, bam.FATE], minlength=len(FATES))
-                crowded += int(np.count_nonzero(is_crowded & is_own))
-        file.write(bgzf(b""))
+        for chrom in sorted(on_contig.keys() & alignment.contigs.keys(), key=alignment.contigs.__getitem__):
+            for (data, listed), start, stop in _blocks(needed_reads(chrom), held):
+                if place is not None:
+                    consensus, *set_apart = _molecules(data, listed, place)
+                    no_umi, crowd = (_touch(_own(rows, start, stop), on_contig[chrom]).sum() for rows in set_apart)
+                    fates[[bam.COUNTED, NO_UMI]] += -no_umi, no_umi
+                    crowded += crowd
+                    data, listed = consensus
+                listed = _own(listed, start, stop)
+                if place is not None:
+                    writer.add(alignment.contigs[chrom], data, listed)
+                sizes.add(data, listed[_touch(listed, on_contig[chrom]) & (listed[:, bam.FATE] == bam.COUNTED)])
     if fates[NO_UMI] > MOST_WITHOUT_UMI * (total := fates[NO_UMI] + fates[bam.COUNTED]):
         raise DataError(
             f"{alignment.source} was read for {described(source)}, but {fates[NO_UMI]:,} of its {total:,} reads on "
             "target have none that can be used: it is missing, illegible, or longer than the read. Set `umi` "
             "under `pileup` to where this library keeps its UMIs, or to `none` to count reads."
         )
-    with SAMTOOLS:
-        write_index(folder / READS, folder, alignment.contig_lengths)
     np.savez(folder / SUMMARY, fates=fates, sizes=sizes.counts, crowded=crowded)
-
-
-def _new_bam(alignment: Alignment, path: Path) -> Path:
-    """A file with the alignment's contigs, to which blocks can be added."""
-    contigs = [
-        {"SN": name, "LN": size} for name, size in zip(alignment.contig_names, alignment.contig_lengths, strict=True)
-    ]
-    pysam.AlignmentFile(str(path), "wb", header={"HD": {"VN": "1.6", "SO": "coordinate"}, "SQ": contigs}).close()
-    path.write_bytes(path.read_bytes().removesuffix(bgzf(b"")))
-    return path
 
 
 def _touch(listed: np.ndarray, intervals: np.ndarray) -> np.ndarray:
     following = intervals[:, 1].searchsorted(listed[:, bam.START], "right")
-    return np.append(intervals[:, 0], 1 << 62)[following] < listed[:, bam.END]
+    return (following < len(intervals)) & (intervals[:, 0].take(following, mode="clip") < listed[:, bam.END])
 
 
-def _blocks(reader: Reader, chrom: str, targets: np.ndarray) -> Iterator[tuple[Batch, int, int]]:
+def _own(listed: np.ndarray, start: int, stop: int) -> np.ndarray:
+    return listed[(start <= listed[:, bam.START]) & (listed[:, bam.START] < stop)]
+
+
+def _blocks(batches: Iterator[Batch], held: HeldRecords) -> Iterator[tuple[Batch, int, int]]:
     """Records, with the stretch of starts for which they hold every read of a family. The stretches tile the contig."""
-    around = united(np.maximum(targets + np.array([-REACH, REACH]), 0))
-    held, done, count = HeldRecords(), 0, 0
+    done, count = 0, 0
     reached: list[int] = []
-    for data, listed in reader.batches(chrom, *around.T.copy()):
-        whole_up_to, listed = listed[-1, bam.START] - REACH, listed[_touch(listed, around)]
+    for data, listed in batches:
+        before, last = reached[-1] if reached else 0, listed[-1, bam.START]
         held.add(data, listed)
         count += len(listed)
-        reached.append(whole_up_to)
+        reached.append(last)
+        if count < READS_IN_A_BLOCK:
+            continue
+        if gap := last - before > CLIPS and _last_gap(*held.batch(), len(listed)):
+            data, listed = held.batch()
+            stop = first_carried = listed[gap, bam.START]
+            yield (data[: listed[gap, bam.OFFSET]], listed[:gap]), done, stop
         # What is carried over is grouped again, so a block waits until most of it can be let go.
-        if count >= READS_IN_A_BLOCK and reached[len(reached) // 2] < whole_up_to - 2 * REACH:
-            yield held.batch(), done, whole_up_to
-            held.keep(is_needed := held.batch()[1][:, bam.START] >= whole_up_to - REACH)
-            done, count = whole_up_to, is_needed.sum()
-            reached = [place for place in reached if place >= whole_up_to - 2 * REACH]
+        elif reached[len(reached) // 2] < last - 2 * REACH:
+            stop, first_carried = last - REACH, last - 2 * REACH
+            yield held.batch(), done, stop
+        else:
+            continue
+        held.keep(is_carried := held.batch()[1][:, bam.START] >= first_carried)
+        done, count, reached = stop, is_carried.sum(), [place for place in reached if place >= first_carried]
     if count:
         yield held.batch(), done, 1 << 62
+        held.keep(np.zeros(count, bool))
 
 
-def _molecules(data: np.ndarray, listed: np.ndarray, place: UmiPlace, is_crowded: np.ndarray) -> Batch:
-    """The consensus of a block. Marks the reads that have no UMI in `listed`, and those too crowded to group."""
-    rows = np.flatnonzero((listed[:, bam.FATE] == bam.COUNTED) | (listed[:, bam.FATE] == POORLY_MAPPED))
-    aligned = listed[rows]
-    templates = list_templates(data, aligned, place)
+def _last_gap(data: np.ndarray, listed: np.ndarray, among: int) -> int:
+    """The last of the final rows that no earlier read, or its mate, comes near; or 0. No family spans such a gap."""
+    first = listed[:, bam.START].searchsorted(listed[-among, bam.START] - REACH)
+    offset, start, end, _ = listed[max(first - 1, 0) :].T
+    mate = np.lib.stride_tricks.sliding_window_view(data, 4)[offset + bam.MATE_POSITION].view("<i4")[:, 0]
+    reach = np.maximum.accumulate(np.maximum(end, np.where(mate <= start + LONGEST_FRAGMENT, mate, 0)))
+    from_the_end = np.flatnonzero((start[1:] > reach[:-1] + CLIPS)[::-1][:among])
+    return len(listed) - 1 - from_the_end[0] if len(from_the_end) else 0
+
+
+def _molecules(data: np.ndarray, listed: np.ndarray, place: UmiPlace) -> tuple[Batch, np.ndarray, np.ndarray]:
+    """The consensus of a block; and its reads that have no UMI, and those too crowded to group."""
+
+    def reads_of(chosen: np.ndarray) -> np.ndarray:
+        rows = chosen[:, FORWARD : REVERSE + 1]
+        return listed[rows[rows >= 0]]
+
+    templates, without = list_templates(data, listed, place), listed[:0]
     if not (has_umi := templates[:, UMI] != 0).all():
-        reads, templates = templates[~has_umi, FORWARD:], templates[has_umi]
-        listed[rows[reads[reads >= 0]], bam.FATE] = NO_UMI
+        templates, without = templates[has_umi], reads_of(templates[~has_umi])
     if not len(templates):
-        return data, listed[:0]
-    family, crowded = group(templates)
-    reads = templates[crowded, FORWARD:]
-    is_crowded[rows[reads[reads >= 0]]] = True
-    return consensus_of(data, aligned, templates, family, place)
+        return (data, listed[:0]), without, listed[:0]
+    family, is_crowded = group(templates)
+    return consensus_of(data, listed, templates, family, place), without, reads_of(templates[is_crowded])

@@ -10,8 +10,10 @@ from lowvaf.molecules.templates import (
     NAME_HASH,
     NO_END,
     RIGHT,
+    UNMAPPED,
     UmiPlace,
-    skipped_cycles,
+    mate_number,
+    put_int,
 )
 from lowvaf.molecules.voting import FOLLOWING, STRAND, Ballots, empty_ballots, vote
 from lowvaf.pileup import records as bam
@@ -34,13 +36,18 @@ ALIGNED = bam.USES_READ & bam.USES_REFERENCE
 def consensus_of(
     data: np.ndarray, listed: np.ndarray, templates: np.ndarray, family: np.ndarray, place: UmiPlace
 ) -> Batch:
-    """The consensus records of all families, listed by their start."""
+    """The consensus records of all families, listed by their start, and an unmapped mate of each that lacks one."""
     members = np.empty((len(listed), 3), np.int64)
     families = np.tile([-1, -1, np.iinfo(np.int64).max, NO_END, NO_END], (family.max() + 1, 1))
     _chain(templates, family, members, families)
     ballots = empty_ballots(int(np.diff(listed[:, bam.OFFSET], append=len(data)).max()))
     out, written = np.empty(len(data) + GROWTH * len(listed), np.uint8), np.zeros((len(listed), 4), np.int64)
-    written = written[: _write_families(data, listed, members, families, place, ballots, out, written)]
+    count, size = _write_families(data, listed, members, families, place, ballots, out, written)
+    rows = np.flatnonzero((templates[:, UNMAPPED] >= 0) & (family >= 0))
+    rows = rows[np.unique(family[rows], return_index=True)[1]]
+    unmapped = listed[templates[rows[families[family[rows], HEAD : HEAD + 2].min(axis=1) < 0], UNMAPPED]]
+    bam.gather_records(data, unmapped, out, size)
+    written = np.concatenate([written[:count], unmapped])
     return out, written[np.argsort(written[:, bam.START] << 32 | np.arange(len(written)))]
 
 
@@ -71,7 +78,7 @@ def _write_families(
     ballots: Ballots,
     out: np.ndarray,
     written: np.ndarray,
-) -> int:
+) -> tuple[int, int]:
     count = at = 0
     for family in range(len(families)):
         before, has_top = count, False
@@ -81,18 +88,18 @@ def _write_families(
                 continue
             frame, top, bottom = vote(data, listed, members, families[family, HEAD + side], ballots)
             source, record = listed[frame, bam.OFFSET], out[at:]
-            first, stop = _own_bases(data, source, side, families[family, OUTER_END + 1 - side], place)
+            first, stop = _own_bases(data, source, families[family, OUTER_END:], place)
             size, start, end = _write_read(data, source, first, stop, families[family, NAME], ballots, record)
             if start < end:
                 for tag, reads in ((TOP_SIZE, top), (BOTTOM_SIZE, bottom)):
-                    _put(record, size, 5, tag | UNSIGNED_SHORT << 16 | min(reads, 0xFFFF) << 24)
+                    put_int(record, size, 5, tag | UNSIGNED_SHORT << 16 | min(reads, 0xFFFF) << 24)
                     size += 5
-                _put(record, 0, 4, size - 4)
+                put_int(record, 0, 4, size - 4)
                 written[count, bam.OFFSET], written[count, bam.START], written[count, bam.END] = at, start, end
                 count, at, has_top = count + 1, at + size, has_top or top > 0
         if count == before + 2:
             _make_mates(out, written[before], written[before + 1], has_top)
-    return count
+    return count, at
 
 
 @inline_kernel
@@ -107,15 +114,17 @@ def _fetch_reads(data: np.ndarray, listed: np.ndarray, members: np.ndarray, fami
 
 
 @inline_kernel
-def _own_bases(data: np.ndarray, at: int, side: int, far_end: int, place: UmiPlace) -> tuple[int, int]:
+def _own_bases(data: np.ndarray, at: int, ends: np.ndarray, place: UmiPlace) -> tuple[int, int]:
     """The bases of a read that are the molecule's: after its own UMI, and not run on into its mate's."""
-    read, near = bam.read_at(data, at), skipped_cycles(data, at, place)
-    clip = bam.soft_clips(data, read)[1 - side]
+    read, number = bam.read_at(data, at), mate_number(data, at)
+    side = 1 if uint16_at(data, at + bam.FLAG) & bam.REVERSE else 0
+    near, far_end, clip = place.skipped[number], ends[1 - side], bam.soft_clips(data, read)[1 - side]
     overhang = 0 if far_end == NO_END else far_end - read.start if side else read.end - far_end
     # Where a gap lies in the overhang, it is the mate's end that is misplaced.
     step = 4 if clip else 0
     kind, size = bam.operation_at(data, read.cigar + step if side else read.sequence - 4 - step)
     far = overhang + clip if 0 < overhang < min(size, LONGEST_OVERHANG) and ALIGNED >> kind & 1 else 0
+    far = max(far, read.length - place.stops[number])
     return (far, read.length - near) if side else (near, read.length - far)
 
 
@@ -137,19 +146,19 @@ def _write_read(
         cut = max(first - used, 0) * on_read
         kept = min(size, stop - used) - cut if on_read else size * on_reference * (first < used < stop)
         if kept > 0:
-            _put(record, at, 4, kept << 4 | kind)
+            put_int(record, at, 4, kept << 4 | kind)
             at += 4
             if on_reference:
                 start, end = min(start, position + cut), position + cut + kept
         position, used = position + size * on_reference, used + size * on_read
     if start >= end:
         return 0, 0, 0
-    _put(record, bam.POSITION, 4, start)
-    _put(record, bam.OPERATIONS, 2, at - cigar >> 2)
-    _put(record, bam.FLAG, 2, uint16_at(data, source + bam.FLAG) & ~bam.DUPLICATE)
-    _put(record, bam.READ_LENGTH, 4, stop - first)
+    put_int(record, bam.POSITION, 4, start)
+    put_int(record, bam.OPERATIONS, 2, at - cigar >> 2)
+    put_int(record, bam.FLAG, 2, uint16_at(data, source + bam.FLAG) & ~bam.DUPLICATE)
+    put_int(record, bam.READ_LENGTH, 4, stop - first)
     template = int32_at(data, source + bam.TEMPLATE_LENGTH)
-    _put(record, bam.TEMPLATE_LENGTH, 4, template - (start - read.start if template > 0 else 0))
+    put_int(record, bam.TEMPLATE_LENGTH, 4, template - (start - read.start if template > 0 else 0))
     ballots.codes[0, stop] = 0
     _pack(ballots.codes[0, first:], record[at : at + (stop - first + 1 >> 1)])
     at += stop - first + 1 >> 1
@@ -164,19 +173,13 @@ def _make_mates(out: np.ndarray, forward: np.ndarray, reverse: np.ndarray, is_to
     for side in range(2):
         record = out[(reverse if side else forward)[bam.OFFSET] :]
         number = FIRST_MATE if (side == 0) == is_top else bam.SECOND_MATE
-        _put(record, bam.FLAG, 2, bam.PAIRED | PROPER | number | (bam.REVERSE if side else bam.MATE_REVERSE))
-        _put(record, bam.MATE_CONTIG, 4, int32_at(record, bam.CONTIG))
-        _put(record, bam.MATE_POSITION, 4, (forward if side else reverse)[bam.START])
-        _put(record, bam.TEMPLATE_LENGTH, 4, -length if side else length)
+        put_int(record, bam.FLAG, 2, bam.PAIRED | PROPER | number | (bam.REVERSE if side else bam.MATE_REVERSE))
+        put_int(record, bam.MATE_CONTIG, 4, int32_at(record, bam.CONTIG))
+        put_int(record, bam.MATE_POSITION, 4, (forward if side else reverse)[bam.START])
+        put_int(record, bam.TEMPLATE_LENGTH, 4, -length if side else length)
 
 
 @inline_kernel
 def _pack(codes: np.ndarray, packed: np.ndarray) -> None:
     for index in range(len(packed)):
         packed[index] = codes[np.uint64(2 * index)] << 4 | codes[np.uint64(2 * index + 1)]
-
-
-@inline_kernel
-def _put(record: np.ndarray, at: int, size: int, value: int) -> None:
-    for index in range(size):
-        record[np.uint64(at + index)] = value >> 8 * index & 255

@@ -17,19 +17,26 @@ import numpy as np
 import pandas as pd
 
 from lowvaf.compiled import inline_kernel
-from lowvaf.molecules.templates import LEFT, NAME_HASH, NO_END, RIGHT, UMI, UMI_LENGTH
+from lowvaf.molecules.templates import FAR_END, FORWARD, LEFT, NAME_HASH, NO_END, REVERSE, RIGHT, UMI, UMI_LENGTH
 
 READ_ERROR, COPY_ERROR = 1e-3, 5e-5
 """Of one particular change to a UMI or an end: in sequencing, and in one round of copying."""
 END_SLACK = 5
 MOST_OCCUPANCY = 0.2
 """Beyond this, so many families hold two molecules that their consensus would vote real variants away."""
+MOST_CHANCE_STRANDS = 0.02
+"""The strands of single reads are joined only where chance would match fewer of them than this."""
 EVEN_BASES = 8
 """Of each base, added to those seen at a place in the UMI, so that a few UMIs do not pass for a bias."""
+UNSEEN_HALVES = 16
+"""Added likewise to the halves seen, so that a few UMIs do not pass for a kit's fixed list."""
 
 
 def group(templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each template's family, numbered as they first come, or -1; and whether its UMIs were too crowded."""
+    """Each template's family, numbered as they first come, or -1; and whether its UMIs were too crowded.
+
+    The single reads of a duplex are all filed as FORWARD, so that both strands vote on one read.
+    """
     keys = np.empty(len(templates), np.int64)
     _hash_all(templates, keys)
     node, distinct = pd.factorize(keys)
@@ -54,8 +61,33 @@ def group(templates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows = np.flatnonzero(is_crowded)
         is_kept = _sampled(family[rows], templates[rows, NAME_HASH], share[rows])
         family[rows] = np.where(is_kept, len(nodes) + rows, -1)
+    if len(single := np.flatnonzero((templates[:, FAR_END] != NO_END) & ~is_crowded)):
+        _join_strands(templates, single[occupancy[family[single]] < MOST_CHANCE_STRANDS], nodes, family)
     family[family >= 0] = pd.factorize(family[family >= 0])[0]
     return family, is_crowded
+
+
+def _join_strands(templates: np.ndarray, single: np.ndarray, nodes: np.ndarray, family: np.ndarray) -> None:
+    """Join two families of single reads with one UMI, if each runs up to the other's 5' end, as merged mates do."""
+    far_end = pd.Series(templates[single, FAR_END]).groupby(family[single]).quantile(0.5, "lower")
+    roots = far_end.index.to_numpy()
+    ends = np.where(nodes[roots, :UMI] == NO_END, far_end.to_numpy()[:, None], nodes[roots, :UMI])
+    alike = pd.Series(roots).groupby([*ends.T, nodes[roots, UMI]])
+    joined = np.full(len(nodes), -1)
+    joined[roots] = np.where(alike.transform("size") > 1, alike.transform("min"), -1)
+    single = single[joined[family[single]] >= 0]
+    family[single] = joined[family[single]]
+    templates[single, FORWARD], templates[single, REVERSE] = templates[single, FORWARD : REVERSE + 1].max(axis=1), -1
+
+
+def _chances_by_halves(nodes: np.ndarray, site: np.ndarray) -> np.ndarray:
+    """The chance of each UMI if its halves come from a kit's short list, by how often the others have them."""
+    low_half = (1 << nodes[:, UMI_LENGTH] // 2 * 2) - 1
+    chance, others = (nodes[:, UMI_LENGTH] > 0).astype(float), np.bincount(site)[site] - 1
+    for half in (nodes[:, UMI] & low_half, nodes[:, UMI] & ~low_half):
+        alike = pd.factorize(pd.factorize(half)[0] * len(site) + site)[0]
+        chance *= (np.bincount(alike)[alike] - 1) / (others + UNSEEN_HALVES)
+    return chance
 
 
 def _umi_chances(nodes: np.ndarray, site: np.ndarray) -> np.ndarray:
@@ -74,7 +106,9 @@ def _molecules_where_crowded(families: np.ndarray, site: np.ndarray) -> np.ndarr
 
     f families among K UMIs are -K log(1 - f / K) molecules, where 1 / K is the chance that two draw one UMI.
     """
-    chance, count = _umi_chances(families, site), np.bincount(site)[site]
+    chance, listed = _umi_chances(families, site), _chances_by_halves(families, site)
+    is_listed = np.bincount(site, listed) > 2 * np.bincount(site, chance)
+    chance, count = np.where(is_listed[site], listed, chance), np.bincount(site)[site]
     evenly = np.where(families[:, UMI_LENGTH], 0.25 ** families[:, UMI_LENGTH], 0)
     occupancy = np.maximum(np.bincount(site, chance), np.bincount(site, evenly))[site]
     crowded = (np.minimum(occupancy, count * chance) > MOST_OCCUPANCY) & (count > 1)

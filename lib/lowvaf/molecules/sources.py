@@ -1,12 +1,16 @@
-"""Where a file keeps its UMIs, from a look at its first reads."""
+"""Where a file keeps its UMIs, from a look at its first reads and a few later ones."""
 
 import re
+import zlib
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 
 import pysam
 
+from lowvaf.bgzf import BGZF_HEADER
 from lowvaf.config.umis import read_structures
 from lowvaf.errors import DataError
 from lowvaf.inputs.alignments import Alignment, first_reads
@@ -15,9 +19,12 @@ from lowvaf.inputs.contigs import some
 NONE, NAME, CONSENSUS, UNKNOWN = "none", "name", "consensus", "auto"
 """A source is one of these, a tag, or read structures. UNKNOWN is a file with too few reads to tell."""
 NAME_UMI = re.compile(r"[:_]r?([ACGTN]{3,}(?:[-+_]r?[ACGTN]{3,})?)$")
+IN_RECORDS = {"MI": r"MIZ(\d+(?:/[AB])?)\0", "RX": r"RXZ([-+ACGTN]{3,})\0", NAME: NAME_UMI.pattern[:-1] + r"\0"}
+"""Each source as it stands in a BAM file's bytes, in the order in which they are preferred."""
 FEW_READS, SOME_READS, MANY_READS = 64, 400, 2000
-MOST_ALIKE = 0.8
-"""A sequence that more of the reads share is the library's barcode, or a filler."""
+LATER_PLACES, LATER_BYTES, FEWEST_LATER = 6, 1 << 13, 5
+MOST_ALIKE, MOST_BARCODES = 0.8, 4
+"""A sequence that more of the reads share is the library's barcode, or a filler. A library may have several."""
 
 
 def find_source(alignment: Alignment, setting: str) -> str:
@@ -27,22 +34,44 @@ def find_source(alignment: Alignment, setting: str) -> str:
         reads = list(islice(file, SOME_READS))
         if any(map(_is_consensus, reads[:FEW_READS])):
             return CONSENSUS
-        found = [tag for tag in ("MI", "RX") if any(read.has_tag(tag) for read in reads)]
+        found = {tag for tag in ("MI", "RX") if any(read.has_tag(tag) for read in reads)}
         if read_structures(setting):
             # A tool that wrote the tag has taken the UMI out of the bases.
             return "RX" if "RX" in found else setting
         if setting != UNKNOWN or not reads:
             return setting
         named = [_umi_of(read, NAME) for read in reads[:FEW_READS]]
-        found += [NAME] * (named.count(None) <= len(named) / 2)
+        if named.count(None) <= len(named) / 2:
+            found.add(NAME)
         reads += islice(file, MANY_READS if found else 0)
-    for source in found:
-        umis = Counter(filter(None, (_umi_of(read, source) for read in reads)))
+    later = "" if alignment.is_cram or len(reads) < SOME_READS else _later_records(alignment.path)
+    verdict = UNKNOWN if found and len(reads) < FEW_READS else NONE
+    for source, pattern in IN_RECORDS.items():
+        umis = Counter(re.findall(pattern, later))
+        if source not in found and umis.total() < FEWEST_LATER:
+            continue
+        umis.update(filter(None, (_umi_of(read, source) for read in reads)))
+        commonest = [count / umis.total() for _, count in umis.most_common(MOST_BARCODES)]
         # A tag says that it is a UMI, and a small file may hold little but one family.
-        is_trusted = source != NAME and len(reads) < MANY_READS
-        if is_trusted or max(umis.values(), default=1) <= MOST_ALIKE * umis.total():
+        is_trusted = source != NAME and source in found and len(reads) < MANY_READS
+        if is_trusted or sum(commonest if source == NAME else commonest[:1]) <= MOST_ALIKE:
             return source
-    return UNKNOWN if found and len(reads) < FEW_READS else NONE
+        if commonest[0] <= MOST_ALIKE:
+            verdict = UNKNOWN
+    return verdict
+
+
+def _later_records(path: Path) -> str:
+    """A little of the inflated file from each of a few places. Its first reads may all be of one lane or one family."""
+    pieces = []
+    with path.open("rb") as file:
+        for place in range(1, LATER_PLACES + 1):
+            file.seek(path.stat().st_size * place // (LATER_PLACES + 1))
+            packed = file.read(1 << 16)
+            with suppress(ValueError, zlib.error):  # Damage is for the pileup to report.
+                block = packed[packed.index(BGZF_HEADER[-6:]) - len(BGZF_HEADER) + 6 :]
+                pieces.append(zlib.decompressobj(31).decompress(block, LATER_BYTES))
+    return b"".join(pieces).decode("latin-1")
 
 
 def _is_consensus(read: pysam.AlignedSegment) -> bool:

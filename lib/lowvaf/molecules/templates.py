@@ -8,16 +8,17 @@ from lowvaf.compiled import inline_kernel
 from lowvaf.config.umis import MOST_POOR_BASES, POOR_QUALITY, ReadStructure, read_structures
 from lowvaf.molecules.sources import NAME
 from lowvaf.pileup import records as bam
-from lowvaf.pileup.decoding import find_mates
-from lowvaf.pileup.tags import TEXT, find_tag, hash_fragment, hash_text, tag_code
-from lowvaf.raw import int32_at, uint16_at
+from lowvaf.pileup.decoding import AHEAD, find_mates
+from lowvaf.pileup.tags import HEX, TEXT, find_tag, hash_fragment, hash_text, tag_code
+from lowvaf.raw import int32_at, prefetch, uint16_at
 
 LONGEST_FRAGMENT = 1000
 """Mates that start further apart are grouped each by its own end."""
 NO_END = -(1 << 30)
-LEFT, RIGHT, UMI, UMI_LENGTH, IS_BOTTOM, NAME_HASH, FORWARD, REVERSE = range(8)
-"""Columns of the templates. The ends are where the mates' 5' ends would lie unclipped. FORWARD and REVERSE are the rows
-of its counted reads, or -1. UMI has two bits a base under a leading 1, the left end's bases first; 0 if absent."""
+LEFT, RIGHT, UMI, UMI_LENGTH, IS_BOTTOM, NAME_HASH, FAR_END, FORWARD, REVERSE, UNMAPPED = range(10)
+"""Columns of the templates. The ends are where the mates' 5' ends would lie unclipped, and FAR_END is the 3' end of a
+read that has no mate. FORWARD and REVERSE are the rows of its counted reads, and UNMAPPED of such a mate, or -1.
+UMI has two bits a base under a leading 1, the left end's bases first; 0 if absent."""
 LONGEST_HALF, ONE_STRAND_BIT = 15, 1 << 61
 """A UMI that has no halves to swap cannot join two strands, so it carries its strand in this bit."""
 MOST_UNKNOWN_BASES = 1
@@ -38,6 +39,8 @@ class UmiPlace(NamedTuple):
     """For each mate, whether each cycle holds the UMI."""
     skipped: np.ndarray
     """For each mate, the cycles before the sample's own sequence."""
+    stops: np.ndarray
+    """And the cycle at which that sequence stops."""
 
 
 def umi_place(source: str) -> UmiPlace:
@@ -46,12 +49,28 @@ def umi_place(source: str) -> UmiPlace:
     cycles = np.zeros((2, max(first.template, second.template)), bool)
     cycles[0, first.umi] = cycles[1, second.umi] = True
     where = IN_BASES if structures else IN_NAME if source == NAME else IN_TAG
-    return UmiPlace(where, tag_code(source[:2]), cycles, np.array([first.template, second.template]))
+    bounds = np.array([[first.template, second.template], [first.stop, second.stop]])
+    return UmiPlace(where, tag_code(source[:2]), cycles, *bounds)
+
+
+@inline_kernel
+def drop_other_tags(data: np.ndarray, listed: np.ndarray, place: UmiPlace) -> None:
+    """Shorten the records where they lie, to hold no tag but the UMI's. The others are often half of their bytes."""
+    for row in range(len(listed)):
+        at = listed[row, bam.OFFSET]
+        start, stop = find_tag(data, at, place.tag) if place.where == IN_TAG else (0, 0)
+        read = bam.read_at(data, at)
+        end = read.quality + read.length
+        if stop:
+            tag = data[start - 3 : stop + (data[start - 1] in (TEXT, HEX))]
+            bam.copy(tag, data[end:])
+            end += len(tag)
+        put_int(data, at, 4, end - at - 4)
 
 
 def list_templates(data: np.ndarray, listed: np.ndarray, place: UmiPlace) -> np.ndarray:
     """The templates that have a counted read. A mate that is listed but not counted still gives its end and UMI."""
-    templates = np.empty((len(listed), REVERSE + 1), np.int64)
+    templates = np.empty((len(listed), UNMAPPED + 1), np.int64)
     mates, symbols = find_mates(data, listed, LONGEST_FRAGMENT), np.empty(MOST_SYMBOLS, np.uint8)
     return templates[: _list_templates(data, listed, mates, place, symbols, templates)]
 
@@ -62,16 +81,19 @@ def _list_templates(
 ) -> int:
     count = 0
     for row in range(len(listed)):
+        _fetch_template(data, listed, mates, min(row + AHEAD, len(listed) - 1))
         at, mate = listed[row, bam.OFFSET], mates[row]
         mate_at = listed[mate, bam.OFFSET] if mate >= 0 else at
-        flag = uint16_at(data, at + bam.FLAG)
-        if not (flag ^ uint16_at(data, mate_at + bam.FLAG)) & bam.REVERSE:
+        flag, mate_flag = uint16_at(data, at + bam.FLAG), uint16_at(data, mate_at + bam.FLAG)
+        unmapped = mate if mate_flag & bam.UNMAPPED else -1
+        if unmapped >= 0 or not (flag ^ mate_flag) & bam.REVERSE:
             mate = -1
-        if 0 <= mate < row:
+        if 0 <= mate < row or flag & bam.UNMAPPED:
             continue
         template = templates[count]
         template[LEFT] = template[RIGHT] = NO_END
-        template[FORWARD] = template[REVERSE] = -1
+        template[FORWARD], template[REVERSE], template[UNMAPPED] = -1, -1, unmapped
+        template[FAR_END] = NO_END if flag & bam.PAIRED else _unclipped_end(data, at, not flag & bam.REVERSE)
         for read in (row, mate):
             if read >= 0:
                 side, end = _outer_end(data, listed[read, bam.OFFSET], place)
@@ -87,21 +109,41 @@ def _list_templates(
 
 
 @inline_kernel
-def skipped_cycles(data: np.ndarray, at: int, place: UmiPlace) -> int:
-    return place.skipped[1 if uint16_at(data, at + bam.FLAG) & bam.SECOND_MATE else 0]
+def _fetch_template(data: np.ndarray, listed: np.ndarray, mates: np.ndarray, row: int) -> None:
+    """Ask ahead for a read's head and its tag, and for the head of its mate."""
+    at = listed[row, bam.OFFSET]
+    for wanted in (at, at + 64, at - 32, listed[max(mates[row], 0), bam.OFFSET] + bam.FLAG):
+        prefetch(data.ctypes.data + np.uint64(wanted))
+
+
+@inline_kernel
+def put_int(data: np.ndarray, at: int, size: int, value: int) -> None:
+    for index in range(size):
+        data[np.uint64(at + index)] = value >> 8 * index & 255
+
+
+@inline_kernel
+def mate_number(data: np.ndarray, at: int) -> int:
+    return 1 if uint16_at(data, at + bam.FLAG) & bam.SECOND_MATE else 0
 
 
 @inline_kernel
 def _outer_end(data: np.ndarray, at: int, place: UmiPlace) -> tuple[int, int]:
     """0 and the fragment's left end from a forward read; 1 and its right end from a reverse one."""
-    read, is_reverse = bam.read_at(data, at), uint16_at(data, at + bam.FLAG) & bam.REVERSE
-    beyond = -skipped_cycles(data, at, place)
-    for entry in range(read.sequence - 4, read.cigar - 4, -4) if is_reverse else range(read.cigar, read.sequence, 4):
+    is_reverse, skipped = uint16_at(data, at + bam.FLAG) & bam.REVERSE != 0, place.skipped[mate_number(data, at)]
+    end = _unclipped_end(data, at, is_reverse)
+    return (1, end - skipped) if is_reverse else (0, end + skipped)
+
+
+@inline_kernel
+def _unclipped_end(data: np.ndarray, at: int, is_right: bool) -> int:
+    read, beyond = bam.read_at(data, at), 0
+    for entry in range(read.sequence - 4, read.cigar - 4, -4) if is_right else range(read.cigar, read.sequence, 4):
         kind, size = bam.operation_at(data, entry)
         if kind not in (bam.SOFT_CLIP, HARD_CLIP):
             break
         beyond += size
-    return (1, read.end + beyond) if is_reverse else (0, read.start - beyond)
+    return read.end + beyond if is_right else read.start - beyond
 
 
 @inline_kernel
@@ -156,8 +198,9 @@ def _from_bases(data: np.ndarray, at: int, number: int, place: UmiPlace, symbols
     if size < 0 or not place.skipped[number]:
         return size
     read, flag = bam.read_at(data, at), uint16_at(data, at + bam.FLAG)
-    is_cut = int32_at(data, read.sequence - 4 if flag & bam.REVERSE else read.cigar) & 15 == HARD_CLIP
-    is_usable = bool(flag & bam.SECOND_MATE) == number and read.length > place.skipped[number] and not is_cut
+    outermost = read.sequence - 4 if flag & bam.REVERSE else read.cigar
+    is_cut = read.cigar < read.sequence and int32_at(data, outermost) & 15 == HARD_CLIP
+    is_usable = mate_number(data, at) == number and read.length >= place.skipped[number] and not is_cut
     poor = 0
     for cycle in range(place.skipped[number]):
         if place.cycles[number, cycle] and size < len(symbols):

@@ -63,5 +63,5 @@ def _of_molecules(alignment: Alignment, source: str, folder: Path) -> Alignment:
     alignment = replace(alignment, is_consensus=True, fingerprint=folder.name)
     if source == CONSENSUS:
         return alignment
-    path, index = (next(folder.absolute().glob(pattern)) for pattern in ("*.bam", "index.*"))
+    path, index = (next(folder.absolute().glob(pattern)) for pattern in ("*.bam", "*.bai"))
     return replace(alignment, path=path, index=index, is_cram=False, cram_reference=None, read_groups=())
