@@ -3,6 +3,7 @@
 import random
 import statistics
 
+import pandas as pd
 import pysam
 import pytest
 
@@ -75,6 +76,12 @@ def last_base_of_reverse_reads(scene):
         scene.read(SITE, "119M", ALT, flag=16)
 
 
+def last_base_of_all_reads_beside_seven_cs(scene):
+    """The same, where the reference reads end there too."""
+    for number in range(22):
+        scene.read(SITE, "119M", ALT if number < 8 else None, flag=16)
+
+
 def ends_of_sheared_fragments(scene):
     scene.sheared(300)
     for _ in range(12):
@@ -106,9 +113,9 @@ def poorly_mapped(scene):
     scene.sheared(12, ALT, mapping_quality=25)
 
 
-def homolog(scene):
+def another_species(scene):
     scene.sheared(300)
-    scene.sheared(20, ALT | scene.changes(-80, -45, -20, 30, 75))
+    scene.sheared(20, ALT | scene.changes(*range(-147, 150, 14)))
 
 
 def noisy_reads(scene):
@@ -134,13 +141,14 @@ def one_oxidised_base(scene):
 
 ARTEFACTS = {
     last_base_of_reverse_reads: {"read_end"},
+    last_base_of_all_reads_beside_seven_cs: {"read_end"},
     ends_of_sheared_fragments: {"read_end"},
     chimeras: {"near_clip", "read_end"},
     fold_backs: {"fold_back"},
     fold_backs_partly_unclipped: {"fold_back"},
     poor_bases: {"base_quality"},
     poorly_mapped: {"mapping_quality"},
-    homolog: {"many_mismatches"},
+    another_species: {"many_mismatches"},
     noisy_reads: {"many_mismatches"},
     copies_of_one_molecule: {"one_molecule"},
     one_oxidised_base: {"orientation_bias"},
@@ -189,8 +197,32 @@ def four_in_phase(scene):
     scene.sheared(20, ALT | scene.changes(-20, 9, 30))
 
 
-def six_in_phase_and_listed(scene):
-    homolog(scene)
+def hypermutated(scene):
+    scene.sheared(300)
+    scene.sheared(20, ALT | scene.changes(-80, -45, -20, 30, 75))
+
+
+def subclone_of_a_hypermutated_clone(scene):
+    clone = scene.changes(-60, -45, -30, -15, 15, 30, 45)
+    scene.sheared(400)
+    scene.sheared(40, clone)
+    scene.sheared(15, ALT | clone)
+
+
+def densely_hypermutated_and_listed(scene):
+    another_species(scene)
+
+
+def inside_an_amplicon_beside_seven_cs(scene):
+    for number in range(22):
+        scene.read(SITE - 3, "119M", ALT if number < 8 else None, flag=16)
+
+
+def under_one_of_two_single_primers(scene):
+    """The other end is sheared. Each primer has its own orientation, and its bases are the reference's."""
+    for number in range(200):
+        scene.pair(SITE - 12, SITE + scene.random.randint(100, 190), top=False)
+        scene.pair(SITE - scene.random.randint(20, 120), SITE + 70, ALT if number < 30 else None, top=True)
 
 
 def on_a_busy_inherited_haplotype(scene):
@@ -243,7 +275,11 @@ VARIANTS = [
     beside_a_clipped_primer,
     under_the_primer_of_another_amplicon,
     four_in_phase,
-    six_in_phase_and_listed,
+    hypermutated,
+    subclone_of_a_hypermutated_clone,
+    densely_hypermutated_and_listed,
+    inside_an_amplicon_beside_seven_cs,
+    under_one_of_two_single_primers,
     on_a_busy_inherited_haplotype,
     of_a_busy_inherited_haplotype,
     beside_a_long_deletion_on_the_same_molecules,
@@ -258,7 +294,11 @@ VARIANTS = [
 def stage(tmp_path_factory):
     folder, builders = tmp_path_factory.mktemp("scenes"), {make.__name__: make for make in [*ARTEFACTS, *VARIANTS]}
     letters = {name: "".join(random.Random(name).choices("ACGT", k=LENGTH)) for name in builders}
-    genome = Genome(folder, {name: bases[:SITE] + "G" + bases[SITE + 1 :] for name, bases in letters.items()})
+    written = {name: "GCCCCCCC" if name.endswith("seven_cs") else "G" for name in builders}
+    genome = Genome(
+        folder,
+        {name: bases[:SITE] + written[name] + bases[SITE + len(written[name]) :] for name, bases in letters.items()},
+    )
     scenes, clean = ({name: Scene(genome, name) for name in builders} for _ in range(2))
     for name, make in builders.items():
         make(scenes[name])
@@ -267,9 +307,9 @@ def stage(tmp_path_factory):
         genome.bam([read for scene in each.values() for read in scene.reads], name)
         for name, each in (("t", scenes), ("n", clean))
     ]
-    phased = scenes["six_in_phase_and_listed"]
+    phased = scenes["densely_hypermutated_and_listed"]
     listed = [
-        (phased.chrom, at + 1, phased.bases[at], alt) for at, alt in phased.changes(-80, -45, -20, 30, 75).items()
+        (phased.chrom, at + 1, phased.bases[at], alt) for at, alt in phased.changes(*range(-147, 150, 14)).items()
     ]
     listed += [(name, SITE + 1, "G", "T") for name in ("plain", "fold_backs", "one_oxidised_base")]
     known = genome.bed([("chrom", "pos", "ref", "alt"), *listed], "known").rename(folder / "known.tsv")
@@ -327,7 +367,7 @@ def test_the_measures_are_those_of_the_reads(run, stage):
         (on_a_busy_inherited_haplotype, "mismatches", 0, 0),
     ):
         assert row_of(run.candidates(), make)[[f"ref_{name}", f"alt_{name}"]].tolist() == [ref, alt]
-    assert row_of(run.candidates(), homolog)["linked_mismatches"] == 5
+    assert row_of(run.candidates(), hypermutated)[["linked_mismatches", "flags"]].tolist() == [5, "many_mismatches"]
 
 
 def test_the_vcf_holds_the_measures_and_the_filters(run, stage):
@@ -379,3 +419,35 @@ def test_one_librarys_fold_backs_tell_against_a_few_in_another(tmp_path):
     keys = {"name": "folds", "samples": bams, "reference": genome.fasta, "model": {"method": "backtrack"}}
     candidates = finished(tmp_path / "out", keys).candidates().query(f"pos == {SITE + 1}").set_index("sample")
     assert candidates["filter"].str.contains("fold_back").to_dict() == {"many": True, "few": True, "carrier": False}
+
+
+@pytest.mark.parametrize(
+    ("others", "sheet", "fails"),
+    [
+        pytest.param([[30]] * 3, {}, True, id="a homolog is in everybody"),
+        pytest.param([[]] * 3, {}, False, id="a common error is not in phase"),
+        pytest.param([[30], None, None], {}, False, id="a clone is in few"),
+        pytest.param([[30]] * 3, {"patient": ["p"] * 4}, False, id="one patient's visits"),
+        pytest.param([[30]] * 4 + [None], {"control": ["no"] * 5 + ["yes"]}, False, id="dilutions and a blank"),
+    ],
+)
+def test_other_people_tell_a_homolog_from_a_clone(tmp_path, others, sheet, fails):
+    bases = "".join(random.Random(1).choices("ACGT", k=LENGTH))
+    genome = Genome(tmp_path, {"one": bases[:SITE] + "G" + bases[SITE + 1 :]})
+    bams = []
+    for number, offsets in enumerate([[30], *others]):
+        scene = Scene(genome, "one")
+        scene.sheared(250)
+        if offsets is not None:
+            scene.sheared(5 if number else 50, ALT | scene.changes(*offsets))
+        bams.append(genome.bam(scene.reads, f"s{number}"))
+    names = [bam.stem for bam in bams]
+    pd.DataFrame({"sample": names, "path": bams, **sheet}).to_csv(tmp_path / "samples.csv", index=False)
+    keys = {"name": "homologs", "samples": tmp_path / "samples.csv", "reference": genome.fasta}
+    run = Run(
+        parameters_from(keys | {"targets": f"one:{SITE + 1}-{SITE + 40}", "model": {"method": "backtrack"}}),
+        tmp_path / "out",
+        1,
+    )
+    [row] = run.candidates().query(f"pos == {SITE + 1} and sample == 's0'").to_dict("records")
+    assert (row["linked_mismatches"], "many_mismatches" in row["filter"]) == (1, fails)

@@ -6,9 +6,9 @@ import pytest
 
 from lowvaf import Run, stages
 from lowvaf.config.loading import parameters_from
-from lowvaf.inputs.sheet import default_sheet
+from lowvaf.inputs.sheet import default_sheet, people_of
 from lowvaf.patients.contamination import contamination_table
-from lowvaf.patients.identity import identity_table, people_of
+from lowvaf.patients.identity import identity_table
 from tests.patients.cohorts import Panel, genotyped, people, workspace
 
 SEEDS = range(5)

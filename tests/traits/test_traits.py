@@ -69,6 +69,7 @@ def observation(bases, site, depth=100):
                 "ref": bases[site],
                 "alt": alt,
                 "depth": depth,
+                "alt_count": 1,
             }
         ]
     )
@@ -83,7 +84,7 @@ def test_traits_are_those_of_a_slow_twin(library, site):
         expected[int(is_alt), range(5), values] += 1
     found = source.traits(row).histograms[0, :, :5]
     # A fragment with the site deleted is among the others. It has no base, so no quality.
-    deleted = found[reads.REF, kernels.BASE_QUALITY, 0]
+    deleted = found[kernels.REF, kernels.BASE_QUALITY, 0]
     assert (found >= expected).all()
     assert (found - expected).sum() == 5 * deleted < max(expected.sum() / 4, 1)
 

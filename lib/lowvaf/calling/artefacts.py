@@ -17,11 +17,12 @@ import pandas as pd
 
 from lowvaf.calling.context import CallingContext, is_detected
 from lowvaf.calling.damage import DAMAGE_FS, Damage, damage_of, hidden_by_damage, spared_scores
+from lowvaf.calling.homologs import MANY_MISMATCHES, is_homolog
 from lowvaf.calling.observations import indices_of, observation_table
 from lowvaf.calling.strands import fisher_phred
 from lowvaf.models.base import Fit
 from lowvaf.traits import kernels
-from lowvaf.traits.reads import ALT, REF, Traits
+from lowvaf.traits.kernels import ALT, REF, Traits
 
 MARKED_SHARE, MIN_RATIO, MIN_FS = 0.75, 8, 30
 FOLDED_SHARE = 0.5
@@ -34,7 +35,8 @@ NEAR = 10
 """Bases from a read's end or a clip. Each distance up to this is tried as the mark."""
 QUALITY_DROP, GOOD_QUALITY = 10, 30
 MAPPING_DROP = 20
-MANY_MISMATCHES = 4
+SLIP = 1
+"""Bases from a read's end. Beside a homopolymer, a substitution there cannot be told from a miscount of the run."""
 LONGEST_PLAIN_ALLELE = 5
 """An aligner shows a longer change by clips and mismatches, so there they are no sign of an artefact."""
 SHEARED = 0.05
@@ -42,12 +44,12 @@ SHEARED = 0.05
 OBSERVATIONS_AT_ONCE = 2000
 
 REASONS = {
-    "read_end": f"The allele is mostly within {NEAR} bases of a read's end, and the reference is not",
+    "read_end": f"The allele is mostly within {NEAR} bases of a read's end, unlike the reference or at a homopolymer",
     "near_clip": f"The allele is mostly within {NEAR} bases of a soft clip, and the reference is not",
     "fold_back": "The allele is mostly beside clipped bases of the other strand, as where a strand copied itself",
     "base_quality": f"The allele's base quality is mostly {QUALITY_DROP} or more under the reference's",
     "mapping_quality": f"The allele's mapping quality is mostly {MAPPING_DROP} or more under the reference's",
-    "many_mismatches": f"The allele comes with {MANY_MISMATCHES} or more other rare mismatches, as a homolog would",
+    "many_mismatches": "The allele comes with other rare mismatches, as on a homolog's reads or on poor ones",
     "one_molecule": "The allele's fragments mostly have the same two ends, in a sheared library",
     "orientation_bias": "The allele looks like damage to one original strand, and the other does not bear it out",
 }
@@ -79,13 +81,16 @@ def read_evidence(fit: Fit, context: CallingContext, observations: pd.DataFrame,
             parts.append(_evidence(fit, context, rows, context.reads.traits(rows), listed))
     if not parts:
         return pd.DataFrame(dict.fromkeys(COLUMNS, np.nan) | dict.fromkeys(REASONS, False), observations.index)
-    evidence = pd.concat(parts).loc[observations.index]
+    order = observations["column"].to_numpy().argsort(kind="stable").argsort()
+    evidence = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
     # A palindrome folds in every library, so where one shows it for sure, a few clips are enough in the others.
-    folds_here = evidence["fold_back"].groupby(observations["site"]).transform("any")
-    evidence["fold_back"] = evidence["fold_back"] | (evidence.pop("is_folded") & folds_here)
-    clipped = observations[evidence["read_end"] | evidence["near_clip"]]
-    evidence.loc[_beside_long_allele(clipped, observations, context.min_qval), ["read_end", "near_clip"]] = False
-    return evidence
+    site = observations["site"].to_numpy()
+    evidence["fold_back"] |= evidence.pop("is_folded") & np.isin(site, site[evidence["fold_back"]])
+    is_sheared = evidence.pop("is_sheared")
+    for row in np.flatnonzero(evidence["read_end"] | evidence["near_clip"]):
+        if _is_beside_indel(observations, row, is_sheared[row], context.min_qval):
+            evidence["read_end"][row] = evidence["near_clip"][row] = False
+    return pd.DataFrame(evidence, observations.index)
 
 
 def with_rescued(fit: Fit, context: CallingContext) -> Fit:
@@ -93,6 +98,8 @@ def with_rescued(fit: Fit, context: CallingContext) -> Fit:
     if context.reads is None:
         return fit
     site, column = np.nonzero(hidden_by_damage(fit, context.model, context.min_qval))
+    if not len(site):
+        return fit
     observations = observation_table(fit, site, column).assign(end=fit.sites.table["end"].to_numpy()[site])
     qval, log_p = fit.qval.copy(), fit.log_p.copy()
     for start in range(0, len(site), OBSERVATIONS_AT_ONCE):
@@ -100,7 +107,7 @@ def with_rescued(fit: Fit, context: CallingContext) -> Fit:
         traits, at = context.reads.traits(rows), indices_of(rows)
         damage = damage_of(rows, traits)
         spared_qval, spared_log_p = spared_scores(fit, context.model, rows, damage)
-        better = damage.is_seen & (traits.shared_ends < SHEARED) & (spared_qval > qval[at])
+        better = damage.is_seen & _is_sheared(traits) & (spared_qval > qval[at])
         qval[at], log_p[at] = np.where(better, spared_qval, qval[at]), np.where(better, spared_log_p, log_p[at])
     # What stands out from the other samples on its spared strand is not shared with them.
     is_rescued = (qval >= context.min_qval) & (fit.qval < context.min_qval)
@@ -109,20 +116,28 @@ def with_rescued(fit: Fit, context: CallingContext) -> Fit:
 
 def _evidence(
     fit: Fit, context: CallingContext, rows: pd.DataFrame, traits: Traits, listed: np.ndarray
-) -> pd.DataFrame:
+) -> dict[str, np.ndarray]:
     up_to = traits.histograms.cumsum(axis=3, dtype=np.int32)
     medians = (2 * up_to >= up_to[..., -1:]).argmax(axis=3)
-    damage, is_sheared = damage_of(rows, traits), traits.shared_ends < SHEARED
+    damage, is_sheared = damage_of(rows, traits), _is_sheared(traits)
     qval, log_p = spared_scores(fit, context.model, rows, damage)
     is_shown = is_detected(qval, log_p, rows["alt_count"].to_numpy(), context.min_qval)
     is_borne_out = is_shown & (
         listed[rows["site"].to_numpy()] | (log_p < CONFIRMING_LOG_P) | (qval >= context.min_qval)
     )
     columns = _measures(traits, medians) | _verdicts(rows, traits, up_to, medians[:, REF])
-    columns["linked_mismatches"] = traits.linked
-    columns["undamaged_qval"] = np.where(damage.is_seen & is_sheared, qval, np.nan)
-    columns["orientation_bias"] = _is_one_sided(damage, is_sheared) & ~is_borne_out
-    return pd.DataFrame(columns, rows.index)
+    columns["many_mismatches"] |= is_homolog(fit, context, rows, traits, medians[:, ALT, kernels.MISMATCHES])
+    columns["many_mismatches"] &= _is_plain(rows)
+    return columns | {
+        "linked_mismatches": traits.linked[:, 0].astype(float),
+        "undamaged_qval": np.where(damage.is_seen & is_sheared, qval, np.nan),
+        "orientation_bias": _is_one_sided(damage, traits) & ~is_borne_out,
+        "is_sheared": is_sheared,
+    }
+
+
+def _is_sheared(traits: Traits) -> np.ndarray:
+    return traits.shared_ends[:, kernels.BOTH_ENDS] < SHEARED
 
 
 def _measures(traits: Traits, medians: np.ndarray) -> dict[str, np.ndarray]:
@@ -151,16 +166,16 @@ def _verdicts(rows: pd.DataFrame, traits: Traits, up_to: np.ndarray, usual: np.n
     def is_near(trait: int) -> np.ndarray:
         return np.any([_stands_out(up_to[..., trait, distance], totals) for distance in range(NEAR + 1)], axis=0)
 
-    folded, noisy = totals - up_to[..., kernels.FOLDED, 0], totals - up_to[..., kernels.MISMATCHES, MANY_MISMATCHES - 1]
-    ref_length, alt_length = (rows[name].str.len().to_numpy() for name in ("ref", "alt"))
+    folded, noisy = totals - up_to[..., kernels.FOLDED, 0], totals - up_to[..., kernels.STRAY, MANY_MISMATCHES - 1]
+    ref_length, alt_length = _lengths(rows)
     is_plain = _is_plain(rows)
     is_substitution, is_snv = is_plain & (ref_length == alt_length), ref_length + alt_length == 2
     is_rare = rows["vaf"].to_numpy() < kernels.INHERITED_SHARE
-    is_foreign = _stands_out(noisy, totals) | (is_rare & (traits.linked >= MANY_MISMATCHES))
+    is_last = up_to[:, ALT, kernels.END_DISTANCE, SLIP] >= MARKED_SHARE * totals[:, ALT].clip(min=1)
     # The commonest ends were picked from all that there are.
     clump_fs = MIN_FS + 10 * np.log10(traits.distinct_ends.sum(axis=1).clip(min=1))
     return {
-        "read_end": is_snv & is_near(kernels.END_DISTANCE),
+        "read_end": is_snv & (is_near(kernels.END_DISTANCE) | (is_last & traits.at_homopolymer)),
         "near_clip": is_snv & is_near(kernels.CLIP_DISTANCE),
         "fold_back": is_plain & _stands_out(folded, totals, min_share=FOLDED_SHARE),
         "is_folded": is_plain
@@ -170,29 +185,37 @@ def _verdicts(rows: pd.DataFrame, traits: Traits, up_to: np.ndarray, usual: np.n
         # A variant can lower the quality of its base, and no base that the pileup counts is misread so often.
         "base_quality": is_substitution & is_rare & is_under(kernels.BASE_QUALITY, QUALITY_DROP, GOOD_QUALITY - 1),
         "mapping_quality": is_substitution & is_under(kernels.MAPPING_QUALITY, MAPPING_DROP),
-        "many_mismatches": is_plain & is_foreign,
-        "one_molecule": (traits.shared_ends < SHEARED) & _stands_out(traits.commonest_ends, totals, min_fs=clump_fs),
+        "many_mismatches": _stands_out(noisy, totals),
+        "one_molecule": _is_sheared(traits) & _stands_out(traits.commonest_ends, totals, min_fs=clump_fs),
     }
 
 
+def _lengths(rows: pd.DataFrame) -> np.ndarray:
+    return np.array([list(map(len, rows[name].tolist())) for name in ("ref", "alt")])
+
+
 def _is_plain(rows: pd.DataFrame) -> np.ndarray:
-    return np.maximum(rows["ref"].str.len(), rows["alt"].str.len()).to_numpy() <= LONGEST_PLAIN_ALLELE
+    return _lengths(rows).max(axis=0) <= LONGEST_PLAIN_ALLELE
 
 
-def _beside_long_allele(rows: pd.DataFrame, candidates: pd.DataFrame, min_qval: float) -> pd.Index:
-    """The rows whose clips a long call of their sample explains. Realignment has already taken its pieces away."""
-    columns = ["column", "chrom", "pos", "end", "alt_count"]
-    long = candidates.loc[~_is_plain(candidates) & (candidates["qval"] >= min_qval), columns]
-    pairs = rows[columns].reset_index(names="row").merge(long, on=columns[:2], suffixes=("", "_long"))
-    is_near = pairs["pos"].between(pairs["pos_long"] - NEAR - 1, pairs["end_long"] + NEAR + 1)
-    return pd.Index(pairs.loc[is_near & (2 * pairs["alt_count_long"] >= pairs["alt_count"]), "row"].unique())
+def _is_beside_indel(candidates: pd.DataFrame, row: int, is_sheared: bool, min_qval: float) -> bool:
+    """Whether another call of the sample explains the clips beside an SNV. Realignment has taken its pieces away.
+
+    An aligner clips a long allele anywhere. It clips a short one at a read's end, which in an amplicon is always.
+    """
+    column, chrom, pos, end, count, qval = (
+        candidates[name].to_numpy() for name in ("column", "chrom", "pos", "end", "alt_count", "qval")
+    )
+    is_near = (column == column[row]) & (pos - NEAR - 1 <= pos[row]) & (pos[row] <= end + NEAR + 1)
+    near = candidates[is_near & (chrom == chrom[row]) & (qval >= min_qval) & (2 * count >= count[row])]
+    return bool((_lengths(near).max(axis=0) > (LONGEST_PLAIN_ALLELE if is_sheared else 1)).any())
 
 
-def _is_one_sided(damage: Damage, is_sheared: np.ndarray) -> np.ndarray:
-    """Amplicons each have an orientation of their own, so there only damage at other sites makes it suspect."""
+def _is_one_sided(damage: Damage, traits: Traits) -> np.ndarray:
+    """A primer at either end has an orientation of its own, so there only damage at other sites makes it suspect."""
     min_fs = np.where(damage.is_seen, DAMAGE_FS, MIN_FS)
     is_uneven = _stands_out(damage.struck, damage.struck + damage.spared, ORIENTATION_RATIO, min_fs)
-    return damage.is_possible & (is_sheared | damage.is_seen) & is_uneven
+    return damage.is_possible & ((traits.shared_ends < SHEARED).all(axis=1) | damage.is_seen) & is_uneven
 
 
 def _stands_out(
@@ -206,6 +229,8 @@ def _stands_out(
     marked, rest = marked.astype(float), (totals - marked).astype(float)
     is_large = marked[:, ALT] >= min_share * totals[:, ALT].clip(min=1)
     is_large &= marked[:, ALT] * rest.sum(axis=1) >= min_ratio * rest[:, ALT] * marked.sum(axis=1)
+    if not is_large.any():
+        return is_large
     fs = np.zeros(len(marked))
     fs[is_large] = fisher_phred(*(counts[is_large, allele] for allele in (ALT, REF) for counts in (marked, rest)))
     return fs > min_fs

@@ -19,8 +19,7 @@ from lowvaf.calling.observations import indices_of
 from lowvaf.calling.strands import fisher_phred
 from lowvaf.evidence import KINDS, kinds_along
 from lowvaf.models.base import PHRED_PER_NAT, Fit, Model
-from lowvaf.traits.kernels import F1R2, F2R1, ORIENTATION
-from lowvaf.traits.reads import ALT, Traits
+from lowvaf.traits.kernels import ALT, F1R2, F2R1, ORIENTATION, Traits
 
 LESIONS = {"GT": (2, 3), "CA": (1, 0), "CT": (1, 3), "GA": (2, 0)}
 """The changes that damage shows as, with the codes of their two bases."""

@@ -12,6 +12,7 @@ import pandas as pd
 
 from lowvaf.calling import artefacts
 from lowvaf.calling.context import CallingContext
+from lowvaf.calling.homologs import MANY_MISMATCHES
 from lowvaf.calling.inherited import is_foreign, is_unpaired_germline
 from lowvaf.calling.neighbours import NEARBY_BASES, beside_stronger_variant, misaligned_indel
 from lowvaf.calling.observations import names_where
@@ -57,7 +58,12 @@ def _is_explained_by_neighbour(rows: pd.DataFrame, run: CallingContext) -> np.nd
 
 def _of_the_reads(name: str) -> Filter:
     """`read_evidence` gives these verdicts, each as a column."""
-    return Filter(name, artefacts.REASONS[name], lambda rows, run: rows[name])
+    flag = _is_in_cluster if name == "many_mismatches" else None
+    return Filter(name, artefacts.REASONS[name], lambda rows, run: rows[name], flag)
+
+
+def _is_in_cluster(rows: pd.DataFrame, run: CallingContext) -> pd.Series:
+    return rows["linked_mismatches"] >= MANY_MISMATCHES
 
 
 FILTERS = (

@@ -171,7 +171,7 @@ def alleles_shown(
     if len(ref) == len(alt) == 1:
         index = fragments.index_at(pos - 1)
         is_good = (index >= 0) & (fragments.qualities[index] >= min_quality) & (fragments.bases[index] != ord("N"))
-        by_read = np.select([is_good & (fragments.bases[index] == ord(alt)), is_good | (index < -1)], [ALT, REF])
+        by_read = np.where(is_good & (fragments.bases[index] == ord(alt)), ALT, REF * (is_good | (index < -1)))
     else:
         allele = allele_in(reference, chrom, pos, ref, alt)
         locus = Locus(fragments, stretch_around(reference, chrom, allele.pos, allele.end), min_quality)

@@ -51,6 +51,19 @@ def default_sheet(names: Sequence[str]) -> pd.DataFrame:
     )
 
 
+def people_of(sheet: pd.DataFrame) -> np.ndarray:
+    """A number for each sample, shared by those that `patient`, `specimen` or `normal` makes one person's."""
+    person = np.arange(len(sheet))
+    partners = [sheet.index.get_indexer(sheet["normal"])]
+    for column in ("patient", "specimen"):
+        first = pd.Series(person).groupby(sheet[column].to_numpy()).transform("first")
+        partners.append(np.where(sheet[column] == "", -1, first))
+    for partner in partners:
+        for sample in np.flatnonzero(partner >= 0):
+            person[person == person[sample]] = person[partner[sample]]
+    return pd.factorize(person)[0]
+
+
 def check_count(samples: int) -> None:
     if samples > MAX_SAMPLES:
         raise DataError(f"The run has {samples:,} samples, over the limit of {MAX_SAMPLES:,}. Split it into runs.")

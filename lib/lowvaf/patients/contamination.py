@@ -18,7 +18,8 @@ import pandas as pd
 from scipy.special import gammaln, pdtr, pdtrc
 
 from lowvaf.calling.inherited import FOREIGN_RATIO, LEAST_P
-from lowvaf.patients.identity import MAX_FOREIGN_VAF, Genotypes, people_of
+from lowvaf.inputs.sheet import people_of
+from lowvaf.patients.identity import MAX_FOREIGN_VAF, Genotypes
 
 SHARES = np.r_[0, np.geomspace(1e-4, 0.5, 24)]
 HALF_CHI_SQUARED_95 = 1.92

@@ -10,6 +10,7 @@ import pandas as pd
 from lowvaf.calling.inherited import HETEROZYGOUS, MIN_DEPTH
 from lowvaf.calling.observations import fraction
 from lowvaf.counts import SITE_KEY
+from lowvaf.inputs.sheet import people_of
 from lowvaf.models.sites import Sites
 
 MAX_FOREIGN_VAF = 0.12
@@ -74,19 +75,6 @@ class Genotypes:
     @cached_property
     def differ(self) -> np.ndarray:
         return self.has_own_alleles & self.has_own_alleles.T
-
-
-def people_of(sheet: pd.DataFrame) -> np.ndarray:
-    """A number for each sample, shared by those that `patient`, `specimen` or `normal` makes one person's."""
-    person = np.arange(len(sheet))
-    partners = [sheet.index.get_indexer(sheet["normal"])]
-    for column in ("patient", "specimen"):
-        first = pd.Series(person).groupby(sheet[column].to_numpy()).transform("first")
-        partners.append(np.where(sheet[column] == "", -1, first))
-    for partner in partners:
-        for sample in np.flatnonzero(partner >= 0):
-            person[person == person[sample]] = person[partner[sample]]
-    return pd.factorize(person)[0]
 
 
 def identity_table(genotypes: Genotypes, sheet: pd.DataFrame) -> pd.DataFrame:

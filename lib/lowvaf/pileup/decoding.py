@@ -70,24 +70,54 @@ def join_mates(
     return count
 
 
+@inline_kernel
+def number_fragments(mates: np.ndarray, numbers: np.ndarray) -> None:
+    count = 0
+    for row, mate in enumerate(mates):
+        numbers[row] = numbers[mate] if 0 <= mate < row else count
+        count += not 0 <= mate < row
+
+
 def draws(data: np.ndarray, listed: np.ndarray) -> np.ndarray:
     """For each record, a number from 0 to 1 that its mate shares."""
-    hashes = np.empty(len(listed), np.int64)
-    _hash_fragments(data, listed, hashes)
-    return hashes % (1 << 32) / (1 << 32)
+    drawn = np.empty(len(listed))
+    _draw_all(data, listed, drawn)
+    return drawn
 
 
 @inline_kernel
-def _hash_fragments(data: np.ndarray, listed: np.ndarray, hashes: np.ndarray) -> None:
+def _draw_all(data: np.ndarray, listed: np.ndarray, drawn: np.ndarray) -> None:
     for row in range(len(listed)):
-        hashes[row] = hash_fragment(data, listed[row, bam.OFFSET], row)
+        drawn[row] = _draw(data, listed, row)
+
+
+@inline_kernel
+def _draw(data: np.ndarray, listed: np.ndarray, row: int) -> float:
+    return (hash_fragment(data, listed[row, bam.OFFSET], row) & 0xFFFFFFFF) / (1 << 32)
+
+
+@inline_kernel
+def keep_wanted(data: np.ndarray, listed: np.ndarray, starts: np.ndarray, reach: np.ndarray, shares: np.ndarray) -> int:
+    """Move to the front the counted records that touch a stretch and are drawn within its share. Returns how many."""
+    count = first = 0
+    for row in range(len(listed)):
+        while first < len(reach) and reach[first] <= listed[row, bam.START]:
+            first += 1
+        share, stretch = 0.0, first
+        while stretch < len(starts) and starts[stretch] < listed[row, bam.END]:
+            share, stretch = max(share, shares[stretch]), stretch + 1
+        if listed[row, bam.FATE] == bam.COUNTED and share and (share >= 1 or _draw(data, listed, row) < share):
+            for column in range(listed.shape[1]):
+                listed[count, column] = listed[row, column]
+            count += 1
+    return count
 
 
 def decode(
     data: np.ndarray, listed: np.ndarray, left: np.ndarray, right: np.ndarray, is_consensus: bool
 ) -> tuple[np.ndarray, ...]:
     """The fields of Fragments from `start` to `cigar_length` as rows of one table, then each of the others."""
-    table, family = np.empty((16, len(listed)), np.int64), np.tile([1, 0], (len(listed), 1))
+    table, family = np.empty((16, len(listed)), np.int64), np.zeros((len(listed), 2), np.int64)
     letters, operations = _describe(data, listed, left, right, table)
     # Two spare bases let an index of -1 or -2 be looked up where there are no reads.
     bases, qualities = np.zeros((2, letters + 2), np.uint8)
@@ -138,8 +168,7 @@ def _spell_out(
         copy(data[read.quality : read.quality + read.length], qualities[offset:])
         for index in range(table[15, row]):
             cigar[table[14, row] + index] = int32_at(data, read.cigar + 4 * index) & 0xFFFFFFFF
-        if is_consensus:
-            family[row, 0], family[row, 1] = family_of(data, at)
+        family[row, 0], family[row, 1] = family_of(data, at) if is_consensus else (1, 0)
 
 
 @inline_kernel

@@ -111,27 +111,31 @@ class Fragments(NamedTuple):
 
 def fragments_at(
     alignment: Alignment,
-    windows: pd.DataFrame,
+    windows: pd.DataFrame | dict[str, np.ndarray],
     options: PileupOptions,
     primers: pd.DataFrame | None = None,
     scratch: Path | None = None,
 ) -> Iterator[tuple[int, Fragments]]:
     """For each window (chrom, start, end), its row's number and the reads whose aligned part touches it.
 
-    The file is read once, so windows come by contig and start. They may overlap. A CRAM is decoded into `scratch`.
+    The file is read once, so windows come by contig and start. They may overlap.
     A column `share` bounds the memory at great depth: a window then gets that share of its fragments, chosen by name.
     """
-    chroms, (starts, ends) = windows["chrom"].to_numpy(), windows[["start", "end"]].to_numpy(np.int64).T
-    starts, shares = np.maximum(starts, 0), np.broadcast_to(windows.get("share", 1.0), len(windows))
-    with open_reader(alignment, options, scratch, windows.assign(start=starts)) as reader:
+    chroms, ends = np.asarray(windows["chrom"]), np.asarray(windows["end"], np.int64)
+    starts = np.maximum(np.asarray(windows["start"], np.int64), 0)
+    shares = np.minimum(np.asarray(windows.get("share", 1)), np.ones(len(starts)))
+    with open_reader(alignment, options) as reader:
         for chrom in dict.fromkeys(chroms):
             rows, masks = np.flatnonzero(chroms == chrom), primers_of(primers, chrom)
             groups = _nearby(rows[np.argsort(starts[rows], kind="stable")], starts, ends)
             stretches = np.array([(starts[group[0]], ends[group].max()) for group in groups])
             batches = _reads_in(reader, chrom, stretches, np.array([shares[group].max() for group in groups]))
             for group, batch in zip(groups, batches, strict=True):
-                draws = decoding.draws(*batch) if shares[group].min() < 1 else 0
                 reads = _decoded(batch, masks, options.mates == "merge", alignment.is_consensus)
+                if len(group) == 1:
+                    yield group[0], reads
+                    continue
+                draws = decoding.draws(*batch) if shares[group].min() < 1 else 0
                 for row in group:
                     inside = (reads.start < ends[row]) & (reads.end > starts[row]) & (draws < shares[row])
                     yield row, reads if inside.all() else reads.take(inside)
@@ -187,19 +191,17 @@ def _reads_in(reader: Reader, chrom: str, stretches: np.ndarray, shares: np.ndar
     """The counted records that touch each stretch. Stretches ascend by their start."""
     starts, reach = stretches[:, 0].copy(), np.maximum.accumulate(stretches[:, 1])
     batches, held, reached = reader.batches(chrom, starts, reach), HeldRecords(), -1
-    for start, end in stretches.tolist():
+    most = shares.max()
+    for (start, end), share in zip(stretches.tolist(), shares.tolist(), strict=True):
         held.keep(held.batch()[1][:, records.END] > start)
         while reached < end and (batch := next(batches, None)):
             data, listed = batch
             reached = listed[-1, records.START]
-            first = reach.searchsorted(listed[:, records.START], "right")
-            stop = starts.searchsorted(listed[:, records.END])
-            listed = listed[(first < stop) & (listed[:, records.FATE] == records.COUNTED)]
-            if (share := shares[first[0] : stop.max()].max(initial=0)) < 1:
-                listed = listed[decoding.draws(data, listed) < share]
-            held.add(data, listed)
+            held.add(data, listed[: decoding.keep_wanted(data, listed, starts, reach, shares)])
         data, listed = held.batch()
-        yield data, listed[(listed[:, records.START] < end) & (listed[:, records.END] > start)]
+        # A neighbour may have asked for a greater share.
+        own, share = listed.copy(), share if share < most else 1.0
+        yield data, own[: decoding.keep_wanted(data, own, np.array([start]), np.array([end]), np.array([share]))]
 
 
 def _decoded(batch: Batch, primers: tuple[np.ndarray, np.ndarray], merge_mates: bool, is_consensus: bool) -> Fragments:
@@ -210,6 +212,6 @@ def _decoded(batch: Batch, primers: tuple[np.ndarray, np.ndarray], merge_mates: 
 
 
 def _numbered(mate: np.ndarray) -> np.ndarray:
-    opens = (mate < 0) | (mate > np.arange(len(mate)))
-    number = np.cumsum(opens) - 1
-    return np.where(opens, number, number[mate])
+    number = np.empty(len(mate), np.int64)
+    decoding.number_fragments(mate, number)
+    return number

@@ -80,7 +80,7 @@ def _call_run(run: Workspace, fitted: Fitted, folder: Path) -> None:
     context = replace(fitted.context, overloaded=overloaded_samples(np.sum(loads, 0), run.inputs.samples))
     identity, contamination = compare_samples(run, fitted)
     context = replace(
-        context, contamination=contamination[contamination["status"] == "contaminated"], reads=_reads_of(run, folder)
+        context, contamination=contamination[contamination["status"] == "contaminated"], reads=_reads_of(run)
     )
     inputs = replace(run.inputs, counts=None, vcf_alleles=None)
     if (blocklist := context.options.blocklist) is not None:
@@ -116,14 +116,14 @@ def _parts(sizes: tuple[int, ...], most_chunks: int) -> Iterator[range]:
     yield range(first, len(sizes))
 
 
-def _reads_of(run: Workspace, scratch: Path) -> Reads | None:
+def _reads_of(run: Workspace) -> Reads | None:
     inputs = run.inputs
     if not inputs.alignments or inputs.reference is None:
         return None
     by_contig = () if inputs.listed is None else inputs.listed.groupby("chrom")["pos"]
     listed = {str(chrom): np.sort(positions) for chrom, positions in by_contig}
     alignments = dict(zip(inputs.samples.index, inputs.alignments, strict=True))
-    return Reads(alignments, inputs.reference, run.parameters.pileup, inputs.primers, listed, scratch)
+    return Reads(alignments, inputs.reference, run.parameters.pileup, inputs.primers, listed)
 
 
 def _load_of(fitted: Fitted, listed: pd.DataFrame | None, number: int) -> tuple[np.ndarray, int]:

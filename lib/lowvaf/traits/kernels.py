@@ -3,19 +3,26 @@
 A `place` is an index into the stretch of the reference around the site, which starts at the position `origin`.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lowvaf.compiled import inline_kernel
 from lowvaf.evidence import MOLECULE_KINDS
+from lowvaf.pileup.decoding import locate
 from lowvaf.pileup.fragments import Fragments
 from lowvaf.pileup.records import REVERSE, SECOND_MATE, USES_READ, USES_REFERENCE
 
-END_DISTANCE, CLIP_DISTANCE, BASE_QUALITY, MAPPING_QUALITY, MISMATCHES, FOLDED, ORIENTATION = range(7)
-TRAITS = 7
+END_DISTANCE, CLIP_DISTANCE, BASE_QUALITY, MAPPING_QUALITY, MISMATCHES, STRAY, FOLDED, ORIENTATION = range(8)
+"""STRAY mismatches are those that most of the allele's fragments lack."""
+TRAITS = 8
+REF, ALT = range(2)
+"""The axis of alleles. REF stands for any other allele too, and -1 for neither."""
 LARGEST = 255
 """Of any trait. As a distance from a clip it stands for no clip, and as a base quality for none given."""
 F1R2, F2R1, BOTH_STRANDS = range(3)
 """Orientations: a copy of the molecule's top strand, of its bottom strand, or a duplex."""
+BOTH_ENDS, LEFT_END, RIGHT_END = range(3)
 CARRIERS = 3
 """Tallies by orientation have one more row, for the fragments that carry the allele."""
 DUPLEX = MOLECULE_KINDS.index("duplex")
@@ -33,32 +40,112 @@ FOLD_REACH, FOLD_WORD, SHORTEST_FOLD = 40, 12, 4
 other strand nearby. By chance they would once in 20,000."""
 
 
+class Traits(NamedTuple):
+    """The first axis of each array is the observation."""
+
+    histograms: np.ndarray
+    """Fragments by allele, trait and value."""
+    distinct_ends: np.ndarray
+    """Distinct pairs of fragment ends, by allele."""
+    commonest_ends: np.ndarray
+    """By allele, the fragments with the pair of ends that is commonest among the alternate ones."""
+    shared_ends: np.ndarray
+    """The chance that two reference fragments share both ends, the left, and the right: near 0 if sheared."""
+    linked: np.ndarray
+    """Other rare changes that go with the allele: how many, and a word with a bit for each."""
+    at_homopolymer: np.ndarray
+    """Whether the site is in or beside a long run of one base."""
+    changes: np.ndarray
+    """Errors around the site, by orientation, reference base and base read. The diagonal holds the bases covered."""
+
+
+class Surroundings(NamedTuple):
+    """Of a site, and the same for all samples."""
+
+    first: int
+    """The allele lies from here up to `stop`."""
+    stop: int
+    origin: int
+    reference: np.ndarray
+    excused: np.ndarray
+    """Where a mismatch does not count: at the site itself, and at a listed variant."""
+
+
+class Mismatches(NamedTuple):
+    """The good bases that differ from the reference, each as `4 * place + code`."""
+
+    covered: np.ndarray
+    """Fragments by orientation and place."""
+    seen: np.ndarray
+    """Fragments by orientation and mismatch."""
+    found: np.ndarray
+    bounds: np.ndarray
+    """Each read's part of `found`."""
+
+
+def describe_site(
+    reads: Fragments,
+    by_read: np.ndarray,
+    allele: np.ndarray,
+    around: Surroundings,
+    quality: int,
+    traits: Traits,
+    row: int,
+) -> None:
+    """Fill in one row of `traits`, from the allele of each read and of each fragment."""
+    places, size = len(around.reference), len(allele)
+    mismatches = Mismatches(
+        covered=np.zeros((CARRIERS + 1, places + 1), np.int32),
+        seen=np.zeros((CARRIERS + 1, 4 * places), np.int32),
+        found=np.empty(len(reads.bases), np.int32),
+        bounds=np.zeros(len(by_read) + 1, np.int64),
+    )
+    index, described = np.empty(len(by_read), np.int64), np.zeros((size, TRAITS), np.int16)
+    slots = np.empty((2 << size.bit_length(), 3), np.int64)
+    _describe_site(reads, by_read, allele, around, quality, mismatches, index, described, slots, traits, row)
+
+
 @inline_kernel
-def orientation_of(reads: Fragments, row: int) -> int:
+def _describe_site(
+    reads: Fragments,
+    by_read: np.ndarray,
+    allele: np.ndarray,
+    around: Surroundings,
+    quality: int,
+    mismatches: Mismatches,
+    index: np.ndarray,
+    described: np.ndarray,
+    slots: np.ndarray,
+    traits: Traits,
+    row: int,
+) -> None:
+    _list_mismatches(reads, allele, around, quality, mismatches)
+    _tally_changes(around, mismatches, traits.changes[row])
+    traits.linked[row, 0], traits.linked[row, 1] = _count_linked(mismatches)
+    locate(reads.start, reads.offset, reads.cigar, reads.cigar_offset, reads.cigar_length, around.first, index)
+    _describe_fragments(reads, by_read, index, around, mismatches, described)
+    for fragment in range(len(allele)):
+        for trait in range(TRAITS if allele[fragment] >= 0 else 0):
+            traits.histograms[row, allele[fragment], trait, described[fragment, trait]] += 1
+    _tally_ends(reads, allele, slots, traits.distinct_ends[row], traits.commonest_ends[row], traits.shared_ends[row])
+
+
+@inline_kernel
+def _orientation_of(reads: Fragments, row: int) -> int:
     if reads.evidence[row] == DUPLEX:
         return BOTH_STRANDS
     return F1R2 if (reads.flag[row] & REVERSE != 0) == (reads.flag[row] & SECOND_MATE != 0) else F2R1
 
 
 @inline_kernel
-def list_mismatches(
-    reads: Fragments,
-    carries: np.ndarray,
-    reference: np.ndarray,
-    origin: int,
-    min_quality: int,
-    covered: np.ndarray,
-    seen: np.ndarray,
-    found: np.ndarray,
-    bounds: np.ndarray,
+def _list_mismatches(
+    reads: Fragments, allele: np.ndarray, around: Surroundings, min_quality: int, mismatches: Mismatches
 ) -> None:
-    """List the good bases that differ from the reference, as `4 * place + code`; a row's are between its `bounds`.
-
-    Tallies, by orientation, the fragments that have `covered` each place and those `seen` with each mismatch.
-    """
+    origin, reference = around.origin, around.reference
+    covered, seen, found, bounds = mismatches
     count = 0
     for row in range(len(reads.start)):
-        mate, orientation, is_carrier = reads.mate[row], orientation_of(reads, row), carries[reads.fragment[row]]
+        mate, orientation, is_carrier = reads.mate[row], _orientation_of(reads, row), allele[reads.fragment[row]] == ALT
         # Where mates overlap, the first speaks for both.
         first = max(reads.first[row], reads.stop[mate] if 0 <= mate < row else 0, origin) - origin
         stop = min(reads.stop[row] - origin, len(reference))
@@ -98,13 +185,12 @@ def _differ(these: np.ndarray, those: np.ndarray) -> bool:
 
 
 @inline_kernel
-def tally_changes(
-    reference: np.ndarray, excused: np.ndarray, covered: np.ndarray, seen: np.ndarray, changes: np.ndarray
-) -> None:
+def _tally_changes(around: Surroundings, mismatches: Mismatches, changes: np.ndarray) -> None:
     """Sum up `changes` by orientation, reference base and base read, where the diagonal holds the bases covered.
 
     Places that are `excused` or hold an inherited allele are left out, and their mismatches are no longer `seen`.
     """
+    reference, excused, covered, seen = around.reference, around.excused, mismatches.covered, mismatches.seen
     for place in range(len(reference)):
         base, depth = CODE[reference[place]], covered[0, place] + covered[1, place] + covered[2, place]
         for code in range(4 if depth and base != N else 0):
@@ -121,46 +207,56 @@ def tally_changes(
 
 
 @inline_kernel
-def count_linked(covered: np.ndarray, seen: np.ndarray) -> int:
-    """The rare changes that go with the allele: most of its fragments show them, and most that do are its own."""
-    linked, previous = 0, -RUN_GAP
-    for at in range(seen.shape[1]):
-        place, shown = at // 4, seen[CARRIERS, at]
-        if shown > 1 and 2 * shown > max(covered[CARRIERS, place], seen[0, at] + seen[1, at] + seen[2, at]):
-            linked, previous = linked + (place - previous >= RUN_GAP), place
-    return linked
+def _is_of_most_carriers(covered: np.ndarray, seen: np.ndarray, mismatch: int) -> bool:
+    return 2 * seen[CARRIERS, mismatch] > max(covered[CARRIERS, mismatch // 4], 2)
 
 
 @inline_kernel
-def describe_fragments(
+def _count_linked(mismatches: Mismatches) -> tuple[int, int]:
+    """The rare changes that go with the allele: most of its fragments show them, and most that do are its own.
+
+    Returns their number, and a word with a bit for each, by which two samples can be compared.
+    """
+    covered, seen = mismatches.covered, mismatches.seen
+    linked, bits, previous = 0, 0, -RUN_GAP
+    for at in range(seen.shape[1]):
+        if _is_of_most_carriers(covered, seen, at) and 2 * seen[CARRIERS, at] > seen[0, at] + seen[1, at] + seen[2, at]:
+            linked, bits, previous = linked + (at // 4 - previous >= RUN_GAP), bits | 1 << at % 61, at // 4
+    return linked, bits
+
+
+@inline_kernel
+def _describe_fragments(
     reads: Fragments,
+    by_read: np.ndarray,
     index: np.ndarray,
-    first: int,
-    stop: int,
-    reference: np.ndarray,
-    seen: np.ndarray,
-    found: np.ndarray,
-    bounds: np.ndarray,
+    around: Surroundings,
+    mismatches: Mismatches,
     traits: np.ndarray,
 ) -> None:
-    """Fill `traits`, by fragment, for an allele from `first` up to `stop`. `index` is of each read's base there.
+    """Fill `traits`, by fragment. `index` is of each read's base at the site.
 
     Of two mates, the better placed and better read one counts; but a clip on either is the fragment's.
     """
-    traits[:, CLIP_DISTANCE] = LARGEST
+    first, stop, reference = around.first, around.stop, around.reference
+    covered, seen, found, bounds = mismatches
+    for fragment in range(len(traits)):
+        traits[fragment, CLIP_DISTANCE] = LARGEST
     for row in range(len(reads.start)):
         own = traits[reads.fragment[row]]
         before, after = max(first - reads.start[row], 0), max(reads.end[row] - stop, 0)
-        if index[row] >= 0:
+        if by_read[row] >= 0 and index[row] >= 0 and reads.first[row] <= first < reads.stop[row]:
             own[END_DISTANCE] = max(own[END_DISTANCE], min(before, after, LARGEST))
             own[BASE_QUALITY] = max(own[BASE_QUALITY], reads.qualities[index[row]])
         own[MAPPING_QUALITY] = max(own[MAPPING_QUALITY], reads.mapping_quality[row])
-        own[ORIENTATION] = orientation_of(reads, row)
+        own[ORIENTATION] = _orientation_of(reads, row)
 
         previous = -RUN_GAP
         for mismatch in found[bounds[row] : bounds[row + 1]]:
             if seen[own[ORIENTATION], mismatch]:
-                own[MISMATCHES] = min(own[MISMATCHES] + (mismatch // 4 - previous >= RUN_GAP), LARGEST)
+                if mismatch // 4 - previous >= RUN_GAP and own[MISMATCHES] < LARGEST:
+                    own[MISMATCHES] += 1
+                    own[STRAY] += not _is_of_most_carriers(covered, seen, mismatch)
                 previous = mismatch // 4
 
         # An aligner may force a short fold onto the reference, with mismatches or a gap in place of a clip.
@@ -194,8 +290,33 @@ def _is_of_other_strand(word: np.ndarray, reference: np.ndarray) -> bool:
 
 
 @inline_kernel
-def tally_traits(traits: np.ndarray, allele: np.ndarray, histograms: np.ndarray) -> None:
-    """Count fragments by allele, trait and value. An allele of -1 is neither."""
-    for fragment in range(len(allele)):
-        for trait in range(TRAITS if allele[fragment] >= 0 else 0):
-            histograms[allele[fragment], trait, traits[fragment, trait]] += 1
+def _tally_ends(
+    reads: Fragments,
+    allele: np.ndarray,
+    slots: np.ndarray,
+    distinct: np.ndarray,
+    commonest: np.ndarray,
+    alike: np.ndarray,
+) -> None:
+    """Fill in the fields of `Traits` on fragment ends. `slots` is a hash table: counts by allele, then the ends."""
+    for sides in range(3):
+        for at in range(len(slots)):
+            slots[at, REF] = slots[at, ALT] = slots[at, 2] = 0
+        pairs, size, best = 0, 0, 0
+        for row in range(len(reads.start)):
+            own = allele[reads.fragment[row]]
+            if own < 0 or reads.mate[row] > row:
+                continue
+            ends = (reads.left[row] << 32) * (sides != RIGHT_END) + reads.right[row] * (sides != LEFT_END) + 1
+            at = ends * 0x2545F4914F6CDD1D >> 32 & len(slots) - 1
+            while slots[at, 2] and slots[at, 2] != ends:
+                at = at + 1 & len(slots) - 1
+            if own == REF:
+                pairs, size = pairs + slots[at, REF], size + 1
+            distinct[own] += sides == BOTH_ENDS and not slots[at, own]
+            slots[at, own] += 1
+            slots[at, 2] = ends
+            best = at if slots[at, ALT] > slots[best, ALT] else best
+        alike[sides] = 2 * pairs / (size * (size - 1)) if size > 1 else 1
+        if sides == BOTH_ENDS:
+            commonest[REF], commonest[ALT] = slots[best, REF], slots[best, ALT]

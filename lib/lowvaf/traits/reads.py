@@ -1,7 +1,8 @@
 """What the fragments at a site look like, for those that carry an allele and for those that carry the reference."""
 
+import re
+from collections import defaultdict
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +12,16 @@ from lowvaf.config.parameters import PileupOptions
 from lowvaf.haplotypes import carriers
 from lowvaf.inputs.alignments import Alignment
 from lowvaf.inputs.reference import Reference
-from lowvaf.pileup.fragments import Fragments, fragments_at
+from lowvaf.pileup.fragments import fragments_at
 from lowvaf.traits import kernels
+from lowvaf.traits.kernels import Surroundings, Traits
 
-REF, ALT, NEITHER = (allele - carriers.REF for allele in (carriers.REF, carriers.ALT, carriers.NEITHER))
-"""The first two are the axis of alleles. REF stands for any other allele too."""
 REACH = 300
 """Mismatches, and the origin of clipped bases, are looked for this far from the site."""
-MOST_FRAGMENTS = 50_000
-"""Of a deeper site, about this many are looked at, which bounds memory."""
+ENOUGH_FRAGMENTS, ENOUGH_CARRIERS, MOST_FRAGMENTS = 2000, 200, 50_000
+"""Of a deep site, only as many fragments are looked at as should hold the first two. The last bounds memory."""
+LONG_RUN = 6
+HOMOPOLYMER = re.compile(rb"([ACGT])\1{%d}" % (LONG_RUN - 1))
 
 
 class Site(NamedTuple):
@@ -28,23 +30,6 @@ class Site(NamedTuple):
     ref: str
     alt: str
     end: int
-
-
-class Traits(NamedTuple):
-    """The first axis of each array is the observation."""
-
-    histograms: np.ndarray
-    """Fragments by allele, trait and value."""
-    distinct_ends: np.ndarray
-    """Distinct pairs of fragment ends, by allele."""
-    commonest_ends: np.ndarray
-    """By allele, the fragments with the pair of ends that is commonest among the alternate ones."""
-    shared_ends: np.ndarray
-    """The chance that two reference fragments have the same ends: near 1 in an amplicon, near 0 if sheared."""
-    linked: np.ndarray
-    """Other rare changes that go with the allele."""
-    changes: np.ndarray
-    """Errors around the site, by orientation, reference base and base read. The diagonal holds the bases covered."""
 
 
 @dataclass(frozen=True)
@@ -58,60 +43,48 @@ class Reads:
     primers: pd.DataFrame | None = None
     listed: dict[str, np.ndarray] = field(default_factory=dict)
     """By contig, the ascending positions of known and tracked variants, which never count as mismatches."""
-    scratch: Path | None = None
 
     def traits(self, observations: pd.DataFrame) -> Traits:
-        """Of a table with sample, depth and the fields of Site. Each sample's file is read once."""
+        """Of a table with sample, depth, alt_count and the fields of Site. Each sample's file is read once."""
         size = len(observations)
         traits = Traits(
             histograms=np.zeros((size, 2, kernels.TRAITS, kernels.LARGEST + 1), np.int32),
             distinct_ends=np.zeros((size, 2), np.int64),
             commonest_ends=np.zeros((size, 2), np.int64),
-            shared_ends=np.zeros(size),
-            linked=np.zeros(size),
+            shared_ends=np.zeros((size, 3)),
+            linked=np.zeros((size, 2), np.int64),
+            at_homopolymer=np.zeros(size, bool),
             changes=np.zeros((size, 3, 4, 4), np.int64),
         )
         sites = list(map(Site, *(observations[name].tolist() for name in Site._fields)))
-        spans = [(site.chrom, *carriers.window_of(self.reference, *site[:4])) for site in sites]
-        windows = pd.DataFrame(spans, columns=["chrom", "start", "end"])
-        windows["share"] = MOST_FRAGMENTS / observations["depth"].to_numpy().clip(min=MOST_FRAGMENTS)
-        for sample, rows in observations.groupby("sample", sort=False).indices.items():
-            alignment = self.alignments[str(sample)]
-            for number, reads in fragments_at(alignment, windows.iloc[rows], self.options, self.primers, self.scratch):
-                self._describe(reads, sites[rows[number]], traits, rows[number])
+        surroundings = {site: self._surroundings(site) for site in sorted(set(sites))}
+        traits.at_homopolymer[:] = [_is_at_homopolymer(surroundings[site]) for site in sites]
+        window_of = {site: carriers.window_of(self.reference, *site[:4]) for site in surroundings}
+        depth, count = (observations[name].to_numpy().clip(min=1) for name in ("depth", "alt_count"))
+        share = np.maximum(ENOUGH_FRAGMENTS / depth, ENOUGH_CARRIERS / count).clip(max=MOST_FRAGMENTS / depth)
+        chroms, spans = observations["chrom"].to_numpy(), np.array([window_of[site] for site in sites])
+        by_sample = defaultdict(list)
+        for row, sample in enumerate(observations["sample"].tolist()):
+            by_sample[sample].append(row)
+        for sample, rows in by_sample.items():
+            windows = {"chrom": chroms[rows], "start": spans[rows, 0], "end": spans[rows, 1], "share": share[rows]}
+            for number, reads in fragments_at(self.alignments[sample], windows, self.options, self.primers):
+                site, quality = sites[rows[number]], self.options.min_base_quality
+                by_read, by_fragment = carriers.alleles_shown(reads, self.reference, *site[:4], quality)
+                shown = by_read - carriers.REF, by_fragment - carriers.REF
+                kernels.describe_site(reads, *shown, surroundings[site], quality, traits, rows[number])
         return traits
 
-    def _describe(self, reads: Fragments, site: Site, traits: Traits, row: int) -> None:
-        chrom, pos, ref, alt, end = site
-        quality, listed = self.options.min_base_quality, self.listed.get(chrom, np.zeros(0, int))
-        by_read, by_fragment = carriers.alleles_shown(reads, self.reference, chrom, pos, ref, alt, quality)
-        allele = by_fragment - carriers.REF
-
-        origin = max(pos - 1 - REACH, 0)
-        reference = np.frombuffer(self.reference.fetch(chrom, origin, end + REACH), np.uint8)
-        covered, seen = np.zeros((4, len(reference) + 1), np.int32), np.zeros((4, 4 * len(reference)), np.int32)
-        found, bounds = np.empty(reads.length.sum(), np.int32), np.zeros(len(reads.length) + 1, np.int64)
-        kernels.list_mismatches(reads, allele == ALT, reference, origin, quality, covered, seen, found, bounds)
-        excused = np.zeros(len(reference), bool)
-        excused[pos - 1 - origin : end - origin] = True
-        excused[listed[slice(*listed.searchsorted([origin, origin + len(reference)], "right"))] - 1 - origin] = True
-        kernels.tally_changes(reference, excused, covered, seen, traits.changes[row])
-        traits.linked[row] = kernels.count_linked(covered, seen)
-
-        described = np.zeros((len(allele), kernels.TRAITS), np.int16)
-        index = np.where(by_read == carriers.NEITHER, -1, reads.index_at(pos - 1))
-        kernels.describe_fragments(reads, index, pos - 1, end, reference, seen, found, bounds, described)
-        kernels.tally_traits(described, allele, traits.histograms[row])
-        traits.distinct_ends[row], traits.commonest_ends[row], traits.shared_ends[row] = _ends(reads, allele)
+    def _surroundings(self, site: Site) -> Surroundings:
+        origin, listed = max(site.pos - 1 - REACH, 0), self.listed.get(site.chrom)
+        bases, at = self.reference.fetch(site.chrom, origin, site.end + REACH), site.pos - 1 - origin
+        excused = np.zeros(len(bases), bool)
+        excused[at : site.end - origin] = True
+        if listed is not None:
+            excused[listed[slice(*listed.searchsorted([origin, origin + len(bases)], "right"))] - 1 - origin] = True
+        return Surroundings(site.pos - 1, site.end, origin, np.frombuffer(bases, np.uint8), excused)
 
 
-def _ends(reads: Fragments, allele: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    ends = np.empty(len(allele), np.int64)
-    ends[reads.fragment] = reads.left << 32 | reads.right
-    ends = ends[allele != NEITHER]
-    distinct = np.unique(ends)
-    which = 2 * distinct.searchsorted(ends) + allele[allele != NEITHER]
-    counts = np.bincount(which, minlength=2 * len(distinct) + 2).reshape(-1, 2)
-    of_ref, size = counts[:, REF], counts[:, REF].sum()
-    shared = of_ref @ (of_ref - 1) / (size * (size - 1)) if size > 1 else 1
-    return (counts > 0).sum(axis=0), counts[counts[:, ALT].argmax()], shared
+def _is_at_homopolymer(around: Surroundings) -> bool:
+    at = around.first - around.origin
+    return HOMOPOLYMER.search(around.reference.data, max(at - LONG_RUN, 0), at + LONG_RUN + 1) is not None
