@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from lowvaf.compiled import inline_kernel
 from lowvaf.config.parameters import PileupOptions
 from lowvaf.errors import DataError
 from lowvaf.inputs.alignments import Alignment
@@ -26,7 +27,8 @@ from lowvaf.molecules.templates import (
 )
 from lowvaf.molecules.writing import writing_bam
 from lowvaf.pileup import records as bam
-from lowvaf.pileup.reader import Batch, HeldRecords, open_reader, unplaced_reads
+from lowvaf.pileup.reader import FIRST_HELD_BYTES, Batch, HeldRecords, open_reader, unplaced_reads
+from lowvaf.raw import int32_at
 
 READS, INDEX, SUMMARY = "molecules.bam", "molecules.bam.bai", "summary.npz"
 FATES = (*bam.FATES, "no_umi")
@@ -34,10 +36,9 @@ NO_UMI = FATES.index("no_umi")
 IS_NEEDED = np.isin(FATES, ["counted", "low_mapping_quality", "unmapped"])
 """By fate. A mate that is not counted may still hold the fragment's other end, or a half of its UMI."""
 MOST_WITHOUT_UMI = 0.25
-CLIPS = 40 * END_SLACK
-REACH = LONGEST_FRAGMENT + CLIPS
+REACH = LONGEST_FRAGMENT + 40 * END_SLACK
 """No read starts further than this from another of its family: mates, ends that differ, and clips."""
-READS_IN_A_BLOCK = 1 << 16
+READS_IN_A_BLOCK = 1 << 15
 
 
 def collapse(alignment: Alignment, source: str, targets: pd.DataFrame, options: PileupOptions, folder: Path) -> None:
@@ -46,6 +47,7 @@ def collapse(alignment: Alignment, source: str, targets: pd.DataFrame, options: 
     place = None if source == CONSENSUS else umi_place(source)
     on_contig = {chrom: part[["start", "end"]].to_numpy(np.int64) for chrom, part in targets.groupby("chrom")}
     fates, sizes, crowded, held = np.zeros(len(FATES), np.int64), SizeTally(), 0, HeldRecords()
+    scratch = np.empty(FIRST_HELD_BYTES, np.uint8)
     fates[FATES.index("unmapped")] = unplaced_reads(alignment)
 
     def needed_reads(chrom: str) -> Iterator[Batch]:
@@ -66,7 +68,7 @@ def collapse(alignment: Alignment, source: str, targets: pd.DataFrame, options: 
         for chrom in sorted(on_contig.keys() & alignment.contigs.keys(), key=alignment.contigs.__getitem__):
             for (data, listed), start, stop in _blocks(needed_reads(chrom), held):
                 if place is not None:
-                    consensus, *set_apart = _molecules(data, listed, place)
+                    consensus, *set_apart = _molecules(data, listed, place, scratch)
                     no_umi, crowd = (_touch(_own(rows, start, stop), on_contig[chrom]).sum() for rows in set_apart)
                     fates[[bam.COUNTED, NO_UMI]] += -no_umi, no_umi
                     crowded += crowd
@@ -94,44 +96,48 @@ def _own(listed: np.ndarray, start: int, stop: int) -> np.ndarray:
 
 
 def _blocks(batches: Iterator[Batch], held: HeldRecords) -> Iterator[tuple[Batch, int, int]]:
-    """Records, with the stretch of starts for which they hold every read of a family. The stretches tile the contig."""
-    done, count = 0, 0
+    """Records, with the stretch of starts for which they hold every read of a family. The stretches tile the contig.
+
+    A block ends at a gap that no fragment spans. Where there is none, the reads near its end serve the next one too.
+    """
+    done = count = gap = reach = 0
     reached: list[int] = []
     for data, listed in batches:
-        before, last = reached[-1] if reached else 0, listed[-1, bam.START]
+        gap, reach = _last_gap(data, listed, gap, reach)
         held.add(data, listed)
         count += len(listed)
-        reached.append(last)
-        if count < READS_IN_A_BLOCK:
+        reached.append(listed[-1, bam.START])
+        # A block waits until most of it can be let go.
+        if count < READS_IN_A_BLOCK or reached[(len(reached) - 1) // 2] >= max(gap, reached[-1] - 2 * REACH):
             continue
-        if gap := last - before > CLIPS and _last_gap(*held.batch(), len(listed)):
-            data, listed = held.batch()
-            stop = first_carried = listed[gap, bam.START]
-            yield (data[: listed[gap, bam.OFFSET]], listed[:gap]), done, stop
-        # What is carried over is grouped again, so a block waits until most of it can be let go.
-        elif reached[len(reached) // 2] < last - 2 * REACH:
-            stop, first_carried = last - REACH, last - 2 * REACH
-            yield held.batch(), done, stop
+        data, listed = held.batch()
+        if gap >= reached[-1] - 2 * REACH:
+            stop = first_carried = gap
+            row = listed[:, bam.START].searchsorted(gap)
+            yield (data[: listed[row, bam.OFFSET]], listed[:row]), done, stop
         else:
-            continue
-        held.keep(is_carried := held.batch()[1][:, bam.START] >= first_carried)
+            stop, first_carried = reached[-1] - REACH, reached[-1] - 2 * REACH
+            yield (data, listed), done, stop
+        held.keep(is_carried := listed[:, bam.START] >= first_carried)
         done, count, reached = stop, is_carried.sum(), [place for place in reached if place >= first_carried]
     if count:
         yield held.batch(), done, 1 << 62
         held.keep(np.zeros(count, bool))
 
 
-def _last_gap(data: np.ndarray, listed: np.ndarray, among: int) -> int:
-    """The last of the final rows that no earlier read, or its mate, comes near; or 0. No family spans such a gap."""
-    first = listed[:, bam.START].searchsorted(listed[-among, bam.START] - REACH)
-    offset, start, end, _ = listed[max(first - 1, 0) :].T
-    mate = np.lib.stride_tricks.sliding_window_view(data, 4)[offset + bam.MATE_POSITION].view("<i4")[:, 0]
-    reach = np.maximum.accumulate(np.maximum(end, np.where(mate <= start + LONGEST_FRAGMENT, mate, 0)))
-    from_the_end = np.flatnonzero((start[1:] > reach[:-1] + CLIPS)[::-1][:among])
-    return len(listed) - 1 - from_the_end[0] if len(from_the_end) else 0
+@inline_kernel
+def _last_gap(data: np.ndarray, listed: np.ndarray, gap: int, reach: int) -> tuple[int, int]:
+    """The last start that lies beyond all earlier reads and their mates, and how far those reach, after this batch."""
+    for row in range(len(listed)):
+        start, mate = listed[row, bam.START], int32_at(data, listed[row, bam.OFFSET] + bam.MATE_POSITION)
+        gap = start if start > reach else gap
+        reach = max(reach, listed[row, bam.END], mate if mate <= start + LONGEST_FRAGMENT else 0)
+    return gap, reach
 
 
-def _molecules(data: np.ndarray, listed: np.ndarray, place: UmiPlace) -> tuple[Batch, np.ndarray, np.ndarray]:
+def _molecules(
+    data: np.ndarray, listed: np.ndarray, place: UmiPlace, scratch: np.ndarray
+) -> tuple[Batch, np.ndarray, np.ndarray]:
     """The consensus of a block; and its reads that have no UMI, and those too crowded to group."""
 
     def reads_of(chosen: np.ndarray) -> np.ndarray:
@@ -144,4 +150,4 @@ def _molecules(data: np.ndarray, listed: np.ndarray, place: UmiPlace) -> tuple[B
     if not len(templates):
         return (data, listed[:0]), without, listed[:0]
     family, is_crowded = group(templates)
-    return consensus_of(data, listed, templates, family, place), without, reads_of(templates[is_crowded])
+    return consensus_of(data, listed, templates, family, place, scratch), without, reads_of(templates[is_crowded])

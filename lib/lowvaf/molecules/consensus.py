@@ -34,19 +34,24 @@ ALIGNED = bam.USES_READ & bam.USES_REFERENCE
 
 
 def consensus_of(
-    data: np.ndarray, listed: np.ndarray, templates: np.ndarray, family: np.ndarray, place: UmiPlace
+    data: np.ndarray, listed: np.ndarray, templates: np.ndarray, family: np.ndarray, place: UmiPlace, out: np.ndarray
 ) -> Batch:
-    """The consensus records of all families, listed by their start, and an unmapped mate of each that lacks one."""
+    """The consensus records of all families, listed by their start, and an unmapped mate of each that lacks one.
+
+    They are written to `out` if it is surely large enough, since fresh memory takes as long to touch as to fill.
+    """
     members = np.empty((len(listed), 3), np.int64)
     families = np.tile([-1, -1, np.iinfo(np.int64).max, NO_END, NO_END], (family.max() + 1, 1))
     _chain(templates, family, members, families)
     ballots = empty_ballots(int(np.diff(listed[:, bam.OFFSET], append=len(data)).max()))
-    out, written = np.empty(len(data) + GROWTH * len(listed), np.uint8), np.zeros((len(listed), 4), np.int64)
+    if len(out) < (most := len(data) + GROWTH * len(listed)):
+        out = np.empty(most, np.uint8)
+    written = np.zeros((min(len(listed), 2 * len(families)), 4), np.int64)
     count, size = _write_families(data, listed, members, families, place, ballots, out, written)
     rows = np.flatnonzero((templates[:, UNMAPPED] >= 0) & (family >= 0))
     rows = rows[np.unique(family[rows], return_index=True)[1]]
     unmapped = listed[templates[rows[families[family[rows], HEAD : HEAD + 2].min(axis=1) < 0], UNMAPPED]]
-    bam.gather_records(data, unmapped, out, size)
+    out = out[: bam.gather_records(data, unmapped, out, size)]
     written = np.concatenate([written[:count], unmapped])
     return out, written[np.argsort(written[:, bam.START] << 32 | np.arange(len(written)))]
 
