@@ -242,6 +242,12 @@ def beside_a_long_deletion_on_the_same_molecules(scene):
     scene.clipped(20, 8, scene.bases[SITE + 209 : SITE + 249], ALT)
 
 
+def beside_a_double_change_that_holds_it(scene):
+    scene.sheared(300)
+    scene.sheared(15, ALT)
+    scene.sheared(60, ALT | scene.changes(1), quality=22)
+
+
 def with_duplicates_left_in(scene):
     for molecule in range(100):
         span, top = scene.span(), molecule % 2
@@ -283,6 +289,7 @@ VARIANTS = [
     on_a_busy_inherited_haplotype,
     of_a_busy_inherited_haplotype,
     beside_a_long_deletion_on_the_same_molecules,
+    beside_a_double_change_that_holds_it,
     with_duplicates_left_in,
     inherited_with_its_own_base_quality,
     deep_and_a_little_uneven,
@@ -336,7 +343,7 @@ def run(stage):
 
 
 def row_of(table, make):
-    [row] = table[(table["sample"] == "t") & (table["chrom"] == make.__name__) & (table["pos"] == SITE + 1)].index
+    [row] = table.query(f"sample == 't' and chrom == '{make.__name__}' and pos == {SITE + 1} and alt == 'T'").index
     return table.loc[row]
 
 
@@ -367,6 +374,8 @@ def test_the_measures_are_those_of_the_reads(run, stage):
         (on_a_busy_inherited_haplotype, "mismatches", 0, 0),
     ):
         assert row_of(run.candidates(), make)[[f"ref_{name}", f"alt_{name}"]].tolist() == [ref, alt]
+    row = row_of(run.candidates(), beside_a_double_change_that_holds_it)
+    assert row["alt_f1r2"] + row["alt_f2r1"] == row["alt_count"] < 20
     assert row_of(run.candidates(), hypermutated)[["linked_mismatches", "flags"]].tolist() == [5, "many_mismatches"]
 
 

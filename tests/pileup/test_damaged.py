@@ -78,8 +78,8 @@ class Sample:
         """None if the file is refused. With no alignment given, the file first passes the checks of a run's inputs."""
         try:
             alignment = alignment or self.prepared()
-            count_region(alignment, self.masked, PileupOptions(), self.genome.folder, True)
-            piece = count_region(alignment, self.region, PileupOptions(mates="separate"), self.genome.folder, True)
+            count_region(alignment, self.masked, PileupOptions(), True)
+            piece = count_region(alignment, self.region, PileupOptions(mates="separate"), True)
         except DataError as error:
             assert "sample.bam" in str(error)
             return None

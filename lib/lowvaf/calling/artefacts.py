@@ -75,13 +75,15 @@ def read_evidence(fit: Fit, context: CallingContext, observations: pd.DataFrame,
     """
     parts = []
     if context.reads is not None:
-        by_sample = observations.sort_values("column", kind="stable")
-        for start in range(0, len(by_sample), OBSERVATIONS_AT_ONCE):
-            rows = by_sample[start : start + OBSERVATIONS_AT_ONCE]
+        # A sample's observations stay together, since they may be pieces of one another.
+        column = observations["column"].to_numpy()
+        part = (np.bincount(column).cumsum() // OBSERVATIONS_AT_ONCE)[column]
+        for number in np.unique(part):
+            rows = observations[part == number]
             parts.append(_evidence(fit, context, rows, context.reads.traits(rows), listed))
     if not parts:
         return pd.DataFrame(dict.fromkeys(COLUMNS, np.nan) | dict.fromkeys(REASONS, False), observations.index)
-    order = observations["column"].to_numpy().argsort(kind="stable").argsort()
+    order = part.argsort(kind="stable").argsort()
     evidence = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
     # A palindrome folds in every library, so where one shows it for sure, a few clips are enough in the others.
     site = observations["site"].to_numpy()
@@ -126,7 +128,7 @@ def _evidence(
         listed[rows["site"].to_numpy()] | (log_p < CONFIRMING_LOG_P) | (qval >= context.min_qval)
     )
     columns = _measures(traits, medians) | _verdicts(rows, traits, up_to, medians[:, REF])
-    columns["many_mismatches"] |= is_homolog(fit, context, rows, traits, medians[:, ALT, kernels.MISMATCHES])
+    columns["many_mismatches"] |= is_homolog(fit, context, rows, traits)
     columns["many_mismatches"] &= _is_plain(rows)
     return columns | {
         "linked_mismatches": traits.linked[:, 0].astype(float),

@@ -15,21 +15,18 @@ from lowvaf.traits.kernels import INHERITED_SHARE, Traits
 
 MANY_MISMATCHES = 4
 """With this many linked changes, another sample must lack the allele for it to pass."""
-FOREIGN_MISMATCHES = 8
-"""On a typical fragment, which is then about 4% from the reference: another species, whatever the others show."""
+FOREIGN_CHANGES, FOREIGN_DIVERGENCE = 7, 0.04
+"""So many linked changes, at such a share of the bases, are taken for another species, whatever the others show."""
 LEAK = 0.01
 """Another sample with under this share of the allele's fraction lacks it: so much can leak from the carrier."""
 LEAST_DEPTH = 0.2
 """Of the carrier's, for another sample to have a say."""
 
 
-def is_homolog(
-    fit: Fit, context: CallingContext, rows: pd.DataFrame, traits: Traits, mismatches: np.ndarray
-) -> np.ndarray:
-    """For each observation. `mismatches` is the median of its allele's fragments."""
+def is_homolog(fit: Fit, context: CallingContext, rows: pd.DataFrame, traits: Traits) -> np.ndarray:
     linked, linked_bits = traits.linked.T
     is_suspect = (linked > 0) & (rows["vaf"].to_numpy() < INHERITED_SHARE)
-    verdict = is_suspect & (mismatches >= FOREIGN_MISMATCHES)
+    verdict = is_suspect & (linked >= FOREIGN_CHANGES) & (traits.divergence >= FOREIGN_DIVERGENCE)
     if not len(suspects := np.flatnonzero(is_suspect & ~verdict)):
         return verdict
     sheet = context.sheet_of(fit)

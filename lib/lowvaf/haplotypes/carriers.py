@@ -7,12 +7,9 @@ from itertools import permutations
 import numpy as np
 from scipy import special
 
-from lowvaf.haplotypes import locus as loci
 from lowvaf.haplotypes.alignment import END, FROM, KIND, READ, START, TO
-from lowvaf.haplotypes.locus import ONE_BASE, SHORT, Haplotype, Locus, stretch_around
-from lowvaf.inputs.alleles import allele_in, shared_start
-from lowvaf.inputs.reference import Reference
-from lowvaf.pileup.fragments import Fragments
+from lowvaf.haplotypes.locus import ONE_BASE, SHORT, Haplotype, Locus
+from lowvaf.inputs.alleles import shared_start
 from lowvaf.pileup.records import SKIP
 
 NEITHER, REF, ALT = range(3)
@@ -154,26 +151,3 @@ def _small_rivals(locus: Locus, haplotypes: list[Haplotype], known: list[Haploty
             chosen |= is_snv & (start >= haplotype.start) & (end <= haplotype.end)
     rivals = locus.tally(found[chosen], least=2).keys() - {haplotype.allele for haplotype in known}
     return [Haplotype(allele, locus.stretch) for allele in sorted(rivals)]
-
-
-def window_of(reference: Reference, chrom: str, pos: int, ref: str, alt: str) -> tuple[int, int]:
-    """The 0-based range whose fragments `alleles_shown` needs."""
-    return (pos - 1, pos) if len(ref) == len(alt) == 1 else loci.window_of(allele_in(reference, chrom, pos, ref, alt))
-
-
-def alleles_shown(
-    fragments: Fragments, reference: Reference, chrom: str, pos: int, ref: str, alt: str, min_quality: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """ALT, REF or NEITHER for each read, and then for each fragment. REF stands for any other allele too.
-
-    An SNV is read as the pileup reads it, and any other allele by realignment. Mates that disagree show NEITHER.
-    """
-    if len(ref) == len(alt) == 1:
-        index = fragments.index_at(pos - 1)
-        is_good = (index >= 0) & (fragments.qualities[index] >= min_quality) & (fragments.bases[index] != ord("N"))
-        by_read = np.where(is_good & (fragments.bases[index] == ord(alt)), ALT, REF * (is_good | (index < -1)))
-    else:
-        allele = allele_in(reference, chrom, pos, ref, alt)
-        locus = Locus(fragments, stretch_around(reference, chrom, allele.pos, allele.end), min_quality)
-        by_read = Assignment(locus, [Haplotype(allele, locus.stretch)]).verdicts(0)
-    return by_read.astype(np.int8), fragments.agreed(by_read)[0].astype(np.int8)

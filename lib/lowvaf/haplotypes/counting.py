@@ -63,7 +63,7 @@ class LocusCounter:
         pieces = np.zeros(len(locus.differences), bool)
         for number, tally in enumerate(self._tallies):
             if tally.add(assignment, number):
-                pieces |= _pieces(assignment, number)
+                pieces |= pieces_of(assignment, number)
         whole = {haplotype.allele for haplotype in self._haplotypes}
         for allele, reads in locus.tally(locus.differences[pieces]).items():
             if allele not in whole:
@@ -188,7 +188,7 @@ def _approaches(assignment: Assignment, number: int) -> tuple[np.ndarray, np.nda
     return run_up, np.where(is_reverse, end < haplotype.right_proof, start > haplotype.left_proof)
 
 
-def _pieces(assignment: Assignment, number: int) -> np.ndarray:
+def pieces_of(assignment: Assignment, number: int) -> np.ndarray:
     """Which differences are gone once their reads are placed on a haplotype."""
     locus, haplotype, fits = assignment.locus, assignment.haplotypes[number], assignment.fits[number]
     reads, placed, fragments = assignment.reads[number][fits], assignment.placed[number][fits], locus.fragments

@@ -1,6 +1,5 @@
 """One sample, counted in one region."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -40,11 +39,11 @@ def kinds_in(alignment: Alignment) -> tuple[str, ...]:
     return MOLECULE_KINDS if alignment.is_consensus else READ_KINDS
 
 
-def count_region(alignment: Alignment, region: Region, options: PileupOptions, scratch: Path, is_first: bool) -> Piece:
+def count_region(alignment: Alignment, region: Region, options: PileupOptions, is_first: bool) -> Piece:
     """The run's first region also reports the reads that have no place at all."""
     counter = _Counter(region.size, len(kinds_in(alignment)))
     if region.layouts.keys() & alignment.contigs.keys():
-        with open_reader(alignment, options, scratch, region.intervals) as reader:
+        with open_reader(alignment, options) as reader:
             for chrom, part in region.layouts.items():
                 starts, ends = part.intervals[:, [layout.START, layout.END]].T.copy()
                 for data, listed in reader.batches(chrom, starts, ends):

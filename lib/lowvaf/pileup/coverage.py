@@ -1,7 +1,6 @@
 """Where the depth is, for a run that names no targets."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 
@@ -24,12 +23,10 @@ def least_target_depth(peak: int) -> int:
     return int(np.clip(np.ceil(peak * TARGET_SHARE_OF_PEAK), 1, ALWAYS_TARGET_DEPTH))
 
 
-def depth_steps(
-    alignment: Alignment, lengths: dict[str, int], options: PileupOptions, scratch: Path
-) -> tuple[np.ndarray, int]:
+def depth_steps(alignment: Alignment, lengths: dict[str, int], options: PileupOptions) -> tuple[np.ndarray, int]:
     """Rows of start, end and depth in reads, up to ALWAYS_TARGET_DEPTH; and the greatest depth."""
     found, peak = [np.zeros((0, 3), np.int64)], 0
-    with open_reader(alignment, options, scratch, None) as reader:
+    with open_reader(alignment, options) as reader:
         for contig, (chrom, length) in enumerate(lengths.items()):
             for places, depth in _depths(reader.batches(chrom, np.array([0]), np.array([length]))):
                 peak, depth = max(peak, depth.max()), np.minimum(depth, ALWAYS_TARGET_DEPTH)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 from operator import itemgetter
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -114,7 +113,6 @@ def fragments_at(
     windows: pd.DataFrame | dict[str, np.ndarray],
     options: PileupOptions,
     primers: pd.DataFrame | None = None,
-    scratch: Path | None = None,
 ) -> Iterator[tuple[int, Fragments]]:
     """For each window (chrom, start, end), its row's number and the reads whose aligned part touches it.
 

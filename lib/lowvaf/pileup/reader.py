@@ -172,7 +172,7 @@ class CramReader(Reader):
 
 
 @contextmanager
-def open_reader(alignment: Alignment, options: PileupOptions, *_: object, with_tags: bool = False) -> Iterator[Reader]:
+def open_reader(alignment: Alignment, options: PileupOptions, *, with_tags: bool = False) -> Iterator[Reader]:
     """Unless asked for, a CRAM's records lack the tags that counting does not need."""
     with ExitStack() as stack:
         if alignment.is_cram:

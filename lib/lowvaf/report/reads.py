@@ -8,7 +8,8 @@ import pysam
 
 from lowvaf.config.parameters import PileupOptions
 from lowvaf.counts import SITE_KEY
-from lowvaf.haplotypes.carriers import ALT, NEITHER, REF, alleles_shown, window_of
+from lowvaf.haplotypes.carriers import ALT, NEITHER, REF
+from lowvaf.haplotypes.shown import alleles_shown, window_of
 from lowvaf.inputs.gather import Inputs
 from lowvaf.inputs.reference import Reference
 from lowvaf.models.base import Fit

@@ -159,7 +159,7 @@ def _panel_key(regions: list[pd.DataFrame]) -> str:
 
 
 def _cover(lengths: dict[str, int], options: PileupOptions, alignment: Alignment, file: Path) -> None:
-    save(file, depth_steps(alignment, lengths, options, file.parent))
+    save(file, depth_steps(alignment, lengths, options))
 
 
 def _count(
@@ -172,7 +172,7 @@ def _count(
 ) -> None:
     region = load_region(intervals, reference, primers, options.min_base_quality)
     for alignment, file in pieces:
-        save(file, count_region(alignment, region, options, file.parent, is_first))
+        save(file, count_region(alignment, region, options, is_first))
 
 
 def _label(

@@ -14,7 +14,8 @@ from lowvaf.calling.genotypes import facing_alt
 from lowvaf.calling.inherited import tells_people_apart
 from lowvaf.config.parameters import PileupOptions
 from lowvaf.counts import CALL_KEY, SITE_KEY, SUBSTITUTIONS, alleles_of, is_snv, site_index
-from lowvaf.haplotypes.carriers import ALT, NEITHER, alleles_shown, window_of
+from lowvaf.haplotypes.carriers import ALT, NEITHER
+from lowvaf.haplotypes.shown import alleles_shown, window_of
 from lowvaf.inputs.days import elapsed_days
 from lowvaf.inputs.gather import Inputs
 from lowvaf.inputs.known import VariantList, off_target
@@ -186,7 +187,7 @@ def _fragments(
         columns=["chrom", "start", "end"],
     )
     found = {}
-    for number, fragments in fragments_at(inputs.alignments[sample], windows, pileup, inputs.primers, scratch):
+    for number, fragments in fragments_at(inputs.alignments[sample], windows, pileup, inputs.primers):
         shown = np.column_stack(
             [
                 alleles_shown(fragments, reference, chrom, pos, ref, alt, quality)[1]

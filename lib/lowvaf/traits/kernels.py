@@ -53,6 +53,8 @@ class Traits(NamedTuple):
     """The chance that two reference fragments share both ends, the left, and the right: near 0 if sheared."""
     linked: np.ndarray
     """Other rare changes that go with the allele: how many, and a word with a bit for each."""
+    divergence: np.ndarray
+    """The share of the bases of the allele's fragments that are such changes."""
     at_homopolymer: np.ndarray
     """Whether the site is in or beside a long run of one base."""
     changes: np.ndarray
@@ -121,7 +123,7 @@ def _describe_site(
 ) -> None:
     _list_mismatches(reads, allele, around, quality, mismatches)
     _tally_changes(around, mismatches, traits.changes[row])
-    traits.linked[row, 0], traits.linked[row, 1] = _count_linked(mismatches)
+    traits.linked[row, 0], traits.linked[row, 1], traits.divergence[row] = _count_linked(mismatches)
     locate(reads.start, reads.offset, reads.cigar, reads.cigar_offset, reads.cigar_length, around.first, index)
     _describe_fragments(reads, by_read, index, around, mismatches, described)
     for fragment in range(len(allele)):
@@ -212,17 +214,19 @@ def _is_of_most_carriers(covered: np.ndarray, seen: np.ndarray, mismatch: int) -
 
 
 @inline_kernel
-def _count_linked(mismatches: Mismatches) -> tuple[int, int]:
+def _count_linked(mismatches: Mismatches) -> tuple[int, int, float]:
     """The rare changes that go with the allele: most of its fragments show them, and most that do are its own.
 
-    Returns their number, and a word with a bit for each, by which two samples can be compared.
+    Returns their number; a word with a bit for each, by which two samples can be compared; and their divergence.
     """
     covered, seen = mismatches.covered, mismatches.seen
-    linked, bits, previous = 0, 0, -RUN_GAP
+    linked, bits, previous, shown, bases = 0, 0, -RUN_GAP, 0, 0
     for at in range(seen.shape[1]):
+        bases += covered[CARRIERS, at // 4] if at % 4 == 0 else 0
         if _is_of_most_carriers(covered, seen, at) and 2 * seen[CARRIERS, at] > seen[0, at] + seen[1, at] + seen[2, at]:
             linked, bits, previous = linked + (at // 4 - previous >= RUN_GAP), bits | 1 << at % 61, at // 4
-    return linked, bits
+            shown += seen[CARRIERS, at]
+    return linked, bits, shown / max(bases, 1)
 
 
 @inline_kernel

@@ -10,6 +10,8 @@ import pandas as pd
 
 from lowvaf.config.parameters import PileupOptions
 from lowvaf.haplotypes import carriers
+from lowvaf.haplotypes.locus import NEAR
+from lowvaf.haplotypes.shown import alleles_shown, window_of
 from lowvaf.inputs.alignments import Alignment
 from lowvaf.inputs.reference import Reference
 from lowvaf.pileup.fragments import fragments_at
@@ -53,24 +55,31 @@ class Reads:
             commonest_ends=np.zeros((size, 2), np.int64),
             shared_ends=np.zeros((size, 3)),
             linked=np.zeros((size, 2), np.int64),
+            divergence=np.zeros(size),
             at_homopolymer=np.zeros(size, bool),
             changes=np.zeros((size, 3, 4, 4), np.int64),
         )
         sites = list(map(Site, *(observations[name].tolist() for name in Site._fields)))
         surroundings = {site: self._surroundings(site) for site in sorted(set(sites))}
         traits.at_homopolymer[:] = [_is_at_homopolymer(surroundings[site]) for site in sites]
-        window_of = {site: carriers.window_of(self.reference, *site[:4]) for site in surroundings}
+        window = {site: window_of(self.reference, *site[:4]) for site in surroundings}
         depth, count = (observations[name].to_numpy().clip(min=1) for name in ("depth", "alt_count"))
         share = np.maximum(ENOUGH_FRAGMENTS / depth, ENOUGH_CARRIERS / count).clip(max=MOST_FRAGMENTS / depth)
-        chroms, spans = observations["chrom"].to_numpy(), np.array([window_of[site] for site in sites])
-        by_sample = defaultdict(list)
+        chroms, spans = observations["chrom"].to_numpy(), np.array([window[site] for site in sites])
+        expected, by_sample = count * share.clip(max=1), defaultdict(list)
         for row, sample in enumerate(observations["sample"].tolist()):
             by_sample[sample].append(row)
         for sample, rows in by_sample.items():
             windows = {"chrom": chroms[rows], "start": spans[rows, 0], "end": spans[rows, 1], "share": share[rows]}
+            not_snvs = [sites[row] for row in rows if len(sites[row].ref + sites[row].alt) > 2]
             for number, reads in fragments_at(self.alignments[sample], windows, self.options, self.primers):
                 site, quality = sites[rows[number]], self.options.min_base_quality
-                by_read, by_fragment = carriers.alleles_shown(reads, self.reference, *site[:4], quality)
+                by_read, by_fragment = alleles_shown(reads, self.reference, *site[:4], quality)
+                # Realignment has taken the pieces of longer alleles out of the count.
+                if np.count_nonzero(by_fragment == carriers.ALT) > expected[rows[number]] and (
+                    longer := [other[1:4] for other in not_snvs if _is_near(other, site)]
+                ):
+                    by_read, by_fragment = alleles_shown(reads, self.reference, *site[:4], quality, longer)
                 shown = by_read - carriers.REF, by_fragment - carriers.REF
                 kernels.describe_site(reads, *shown, surroundings[site], quality, traits, rows[number])
         return traits
@@ -88,3 +97,7 @@ class Reads:
 def _is_at_homopolymer(around: Surroundings) -> bool:
     at = around.first - around.origin
     return HOMOPOLYMER.search(around.reference.data, max(at - LONG_RUN, 0), at + LONG_RUN + 1) is not None
+
+
+def _is_near(allele: Site, site: Site) -> bool:
+    return allele.chrom == site.chrom and allele.pos - NEAR <= site.pos <= allele.end + NEAR
