@@ -87,8 +87,7 @@ print(run.summary())
 # some of the reads, where a misalignment would show. `run.evidence` draws this for any sample and site.
 
 # %%
-calls = results.calls
-for call in calls.head(1).itertuples():
+for call in candidates[candidates["filter"] == "PASS"].nsmallest(1, "vaf").itertuples():
     print(f"{call.sample}: {call.alt_count:,} of {call.depth:,} fragments at {call.chrom}:{call.pos}.")
     print(f"Errors would give {call.error_rate * call.depth:.2g}. The qval is {int(call.qval)}.")
     plots.show(run.evidence(call.sample, call.chrom, call.pos, call.ref, call.alt), simulated=run.simulated)
@@ -103,7 +102,7 @@ for call in calls.head(1).itertuples():
 report.filters_table(results)
 
 # %%
-report.rejected_table(results.candidates)
+report.rejected_table(results)
 
 # %% [markdown]
 # ## The calls
@@ -113,7 +112,7 @@ report.rejected_table(results.candidates)
 # between samples looks like that.
 
 # %%
-report.calls_table(calls)
+report.calls_table(results)
 
 # %%
 report.call_warnings(results)
@@ -137,10 +136,10 @@ report.table(results.quality[["mean_depth", "error_rate", "lod", "calls", "filte
 # tests. "Not detected" comes with its limit.
 
 # %%
-if results.known is None:
+if "known" not in results.tables:
     print("This run lists no known variants.")
 else:
-    display(report.known_table(results.known))
+    display(report.known_table(results))
 
 # %% [markdown]
 # ## Replicates
@@ -150,10 +149,10 @@ else:
 # (*underpowered*). Otherwise it is *discordant*.
 
 # %%
-if results.specimen_calls is None:
+if "specimen_calls" not in results.tables:
     print("No two libraries of this run share a specimen.")
 else:
-    display(report.replicates_table(results.specimen_calls), report.table(results.specimens, "specimen"))
+    display(report.replicates_table(results), report.table(results.specimens, "specimen"))
 
 # %% [markdown]
 # ## Tumours and normals
@@ -162,11 +161,11 @@ else:
 # If it is germline in another specimen, it is `POSSIBLE_CONTAMINATION`, and that specimen is named.
 
 # %%
-if results.pairs is None:
+if "pairs" not in results.tables:
     print("No sample of this run names a normal.")
 else:
     plots.show(plots.pairs_figure(results.pairs), simulated=run.simulated)
-    display(report.pairs_table(results.pairs))
+    display(report.pairs_table(results))
 
 # %% [markdown]
 # ## Is each sample who it should be?

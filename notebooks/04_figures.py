@@ -47,7 +47,7 @@ if "residual" in results.tables:
 # ## Calls
 
 # %%
-report.calls_table(results.calls)
+report.calls_table(results)
 
 # %% [markdown] tags=["help"]
 # Faint calls come before germline ones, and known variants first. **VAF** is the alternate count over the depth; the
@@ -62,10 +62,10 @@ report.calls_table(results.calls)
 # The next sections appear only if the run has known variants, patients, replicates or pairs.
 
 # %%
-if results.known is not None:
+if "known" in results.tables:
     text = "Each is tested in each sample, with no penalty for the search. *Not detected* comes with its limit."
-    display(Markdown(f"## Known variants\n{text}"), report.known_table(results.known))
-    display(Markdown("### By variant"), report.known_summary(results.known))
+    display(Markdown(f"## Known variants\n{text}"), report.known_table(results))
+    display(Markdown("### By variant"), report.known_summary(results))
 
 # %%
 if "courses" in results.tables:
@@ -73,14 +73,14 @@ if "courses" in results.tables:
     display(Markdown(f"## Variants over time\n{text}"), report.courses_table(results.tables["courses"]))
 
 # %%
-if results.specimen_calls is not None:
+if "specimen_calls" in results.tables:
     text = "A call stands if the specimen's other libraries confirm it, or were too shallow to tell."
-    display(Markdown(f"## Replicates\n{text}"), report.replicates_table(results.specimen_calls))
+    display(Markdown(f"## Replicates\n{text}"), report.replicates_table(results))
 
 # %%
-if results.pairs is not None:
+if "pairs" in results.tables:
     text = "A variant is somatic only if the normal had the power to show it, and did not."
-    display(Markdown(f"## Tumours and normals\n{text}"), report.pairs_table(results.pairs))
+    display(Markdown(f"## Tumours and normals\n{text}"), report.pairs_table(results))
     plots.show(plots.pairs_figure(results.pairs), simulated=run.simulated)
 
 # %% [markdown]
@@ -161,7 +161,7 @@ else:
 # Candidates that a filter failed, and near misses down to qval 3. The strongest come first.
 
 # %%
-report.rejected_table(results.candidates)
+report.rejected_table(results)
 
 # %% [markdown]
 # ## Files

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -36,14 +37,20 @@ class Pieces:
         """What a function makes of each piece, joined."""
         return joined([change(piece) for piece in self])
 
-    def first(self, order: Change, count: int) -> pd.DataFrame:
-        """The first rows of `order(self.whole())`, for a function that drops rows or sorts them stably."""
+    def total(self, count: Callable[[pd.DataFrame], Any]) -> Any:
+        """The sum of what a function counts in each piece."""
+        return sum(map(count, self))
+
+    def first(self, order: Change, most: int) -> tuple[pd.DataFrame, int]:
+        """The first rows of `order(self.whole())` and its length, for a function that drops rows or sorts stably."""
         held: list[pd.DataFrame] = []
-        for piece in self:
-            if sum(map(len, held)) > 1.5 * count:
-                held = [order(joined(held)).head(count).copy()]
+        length = 0
+        for piece in map(order, self):
+            if sum(map(len, held)) > 1.25 * most:
+                held = [order(joined(held)).head(most).copy()]
             held.append(piece)
-        return order(joined(held)).head(count)
+            length += len(piece)
+        return order(joined(held)).head(most), length
 
 
 class Tables(Mapping[str, pd.DataFrame]):

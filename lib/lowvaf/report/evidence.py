@@ -24,7 +24,7 @@ from lowvaf.plots.style import mark_simulated
 from lowvaf.report.patients import courses_first
 from lowvaf.report.reads import pictures_of
 from lowvaf.report.results import Results, most_interesting
-from lowvaf.report.tables import MOST_ROWS, known_first, rejected_first
+from lowvaf.report.tables import MOST_ROWS, ORDERS, first_rows
 from lowvaf.report.templating import output, packed, rounded
 
 OBSERVATIONS_AT_ONCE, OBSERVATIONS_IN_A_BLOCK = 1_000_000, 100_000
@@ -36,11 +36,13 @@ CURVE_DEPTHS = (0.03, 0.2, 0.55, 1.05)
 """Where a sample's threshold is worked out, beside its own depth, as shares of the deepest sample's."""
 MOST_PICTURES, MOST_PICTURED_DEPTH = 300, 1_000_000
 """Reads are drawn for so many rows, and fewer if their depths add up to more than this."""
+NEEDED = [*CALL_KEY, "depth", "vaf", "status", "known", "specimen", "tumor", "normal"]
 
 
 def evidence_section(results: Results) -> HTML:
     """On a page, this draws the first call, and lets every row with a site lead to its own evidence."""
-    rows, pictured = _observations(results), _to_picture(results)
+    listed = {name: first_rows(results, name)[0].filter(NEEDED) for name in ORDERS if name in results.pieces}
+    rows, pictured = _observations(results, listed), _to_picture(results, listed)
     rows["column"] = results.inputs.samples.index.get_indexer(rows["sample"])
     rows["is_pictured"] = pd.MultiIndex.from_frame(rows[CALL_KEY]).isin(pd.MultiIndex.from_frame(pictured))
     # Several blocks are fitted at once, since reading the counts is most of the cost.
@@ -50,7 +52,7 @@ def evidence_section(results: Results) -> HTML:
     pack = partial(_blocks, results.fitted, inputs, results.parameters.pileup, site_bytes)
     blocks = [block for part in results.on_workers("Packing evidence", pack, tasks) for block in part]
     kinds = results.survey["evidence"].to_numpy().tolist() if results.survey.attrs["stranded"] else []
-    first = results.calls.head(1)
+    first = listed["calls"].head(1)
     index = {
         "blocks": [keys for keys, _ in blocks],
         "kinds": labels_of(kinds),
@@ -71,28 +73,25 @@ def figure_of(sample: str, fit: Fit, inputs: Inputs, context: CallingContext, pa
     return figure if parameters.simulate is None else mark_simulated(figure)
 
 
-def _observations(results: Results) -> pd.DataFrame:
+def _observations(results: Results, listed: dict[str, pd.DataFrame]) -> pd.DataFrame:
     """Each sample and site that some table of the report has a row for."""
-    tables = [results.calls, rejected_first(results.candidates)]
-    if results.known is not None:
-        tables.append(known_first(results.known))
+    tables = [listed[name] for name in ("calls", "candidates", "known") if name in listed]
     if "courses" in results.tables:
-        tables.append(courses_first(results.tables["courses"]))
-    tables = [table.head(MOST_ROWS) for table in tables]
-    if results.specimen_calls is not None:
+        tables.append(courses_first(results.tables["courses"]).head(MOST_ROWS))
+    if "specimen_calls" in listed:
         libraries = results.inputs.samples["specimen"].rename_axis("sample").reset_index()
-        tables.append(results.specimen_calls.merge(libraries, on="specimen"))
-    if results.pairs is not None:
-        tables += [results.pairs.assign(sample=results.pairs[role]) for role in ("tumor", "normal")]
+        tables.append(listed["specimen_calls"].merge(libraries, on="specimen"))
+    if "pairs" in listed:
+        tables += [listed["pairs"].assign(sample=listed["pairs"][role]) for role in ("tumor", "normal")]
     rows = pd.concat([table[CALL_KEY] for table in tables]).drop_duplicates(ignore_index=True)
     return rows[rows["sample"].isin(results.inputs.samples.index)]
 
 
-def _to_picture(results: Results) -> pd.DataFrame:
+def _to_picture(results: Results, listed: dict[str, pd.DataFrame]) -> pd.DataFrame:
     """Calls, then detected known variants, then the other candidates."""
-    tables = [most_interesting(results.calls, MOST_PICTURES), rejected_first(results.candidates)]
-    if results.known is not None:
-        tables.insert(1, results.known[results.known["status"] == "detected"])
+    tables = [most_interesting(listed["calls"], MOST_PICTURES), listed["candidates"]]
+    if "known" in listed:
+        tables.insert(1, listed["known"].query("status == 'detected'"))
     rows = pd.concat([table[[*CALL_KEY, "depth"]].head(MOST_PICTURES) for table in tables]).drop_duplicates(CALL_KEY)
     rows = rows[rows["depth"].cumsum() - rows["depth"] < MOST_PICTURED_DEPTH]
     return rows[CALL_KEY].head(MOST_PICTURES if results.inputs.alignments else 0)

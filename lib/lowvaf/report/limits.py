@@ -12,6 +12,7 @@ from lowvaf.counts import BASES, SITE_KEY
 from lowvaf.report.columns import changes_of, describe
 from lowvaf.report.results import Results
 from lowvaf.report.statuses import explained
+from lowvaf.report.tables import first_rows
 from lowvaf.report.templating import output, packed
 
 MOST_WHOLE, MOST_CHOSEN = 2_500_000, 300_000
@@ -75,7 +76,8 @@ def _limits_of(fitted: Any, wanted: pd.DataFrame | tuple[int, int]) -> tuple[pd.
 
 def _chosen_sites(results: Results) -> pd.DataFrame:
     """Known variants and then the faintest calls, with every substitution at their positions."""
-    wanted = pd.concat([table[SITE_KEY] for table in (results.context.known, results.calls) if table is not None])
+    tables = results.context.known, first_rows(results, "calls")[0]
+    wanted = pd.concat([table[SITE_KEY] for table in tables if table is not None])
     wanted = wanted.drop_duplicates().head(max(MOST_CHOSEN // len(results.quality) // (len(BASES) - 1), 1))
     return pd.concat([wanted, *(wanted.assign(ref=wanted["ref"].str[0], alt=base) for base in BASES)])
 

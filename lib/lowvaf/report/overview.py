@@ -43,7 +43,7 @@ FILES = {
 
 def heading(results: Results) -> HTML:
     """The name, the verdict and the warnings. A page that has them also has a view of each sample."""
-    given, calls = results.parameters, results.calls
+    given, calls = results.parameters, results.pieces["calls"]
     panel = Path(
         given.targets
         or next(iter(given.count_files()), "")
@@ -54,7 +54,9 @@ def heading(results: Results) -> HTML:
         "Panel": f"{panel}, {counted(results.positions, 'position')}",
         "Method": f"{given.model.method}, qval {given.calling.min_qval:g}{', saved model' * bool(given.model.saved)}",
     }
-    found = None if results.truth is None else against_truth(results.truth, results.candidates)["filter"] == PASS
+    found = (
+        None if results.truth is None else against_truth(results.truth, results.pieces["candidates"])["filter"] == PASS
+    )
     news, verdict = news_of(results), run_verdict(results)
     cautions = [caution for caution in of_run(results) if caution.samples]
     headlines = [f"{line.headline}." for line in news] + [verdict] + ["Simulated data."] * results.simulated
@@ -67,8 +69,8 @@ def heading(results: Results) -> HTML:
         notes=results.notes,
         cautions=cautions,
         calls=len(calls),
-        sites=len(calls.drop_duplicates(SITE_KEY)),
-        inherited=looks_inherited(calls).sum(),
+        sites=calls.total(lambda rows: (~rows.duplicated(SITE_KEY)).sum()),
+        inherited=calls.total(lambda rows: looks_inherited(rows).sum()),
         found=found,
         summary={"verdict": " ".join(headlines), "warnings": [caution.title for caution in cautions]},
         data=packed(_for_scripts(results, news, cautions), "run-data"),
@@ -95,7 +97,9 @@ def _for_scripts(results: Results, news: list[News], cautions: list[Caution]) ->
 def filters_table(results: Results) -> HTML:
     """How many candidates each filter failed, and how many it only flagged."""
     switches = {check.name: "on" if check.is_on(results.context.options) else "off" for check in FILTERS}
-    rows = pd.DataFrame({"failed": failures(results.candidates).sum(), "flagged": flagged(results.candidates).sum()})
+    rows = results.pieces["candidates"].total(
+        lambda piece: pd.DataFrame({"failed": failures(piece).sum(), "flagged": flagged(piece).sum()})
+    )
     rows = rows.fillna(0).astype(int).rename_axis("name").reset_index()
     rows = rows.assign(switch=rows["name"].map(switches), meaning=rows["name"].map(REASONS))
     return table(rows, "filter")
@@ -103,7 +107,7 @@ def filters_table(results: Results) -> HTML:
 
 def truth_table(results: Results) -> HTML:
     assert results.truth is not None
-    return table(against_truth(results.truth, results.candidates), "planted variant")
+    return table(against_truth(results.truth, results.pieces["candidates"]), "planted variant")
 
 
 def files(results: Results) -> HTML:
@@ -115,7 +119,7 @@ def files(results: Results) -> HTML:
 def methods(results: Results) -> HTML:
     """A paragraph to paste into a paper, true to this run's parameters."""
     unused = [*artefacts.REASONS] * (not results.inputs.alignments)
-    unused += ["discordant_replicates"] * (results.specimen_calls is None)
+    unused += ["discordant_replicates"] * ("specimen_calls" not in results.tables)
     filters = [name for name, is_on in results.parameters.calling.filters if is_on and name not in unused]
     return output(
         "methods",

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from lowvaf.calling.context import CallingContext
-from lowvaf.calling.filters import GERMLINE_VAF, PASS
+from lowvaf.calling.filters import GERMLINE_VAF
 from lowvaf.config.parameters import Parameters
 from lowvaf.counts import SITE_KEY
 from lowvaf.inputs.gather import Inputs
@@ -54,9 +54,12 @@ class Results:
 
     @cached_property
     def calls(self) -> pd.DataFrame:
-        """The faintest first and germline ones last, with known variants ahead of the others."""
-        calls = self.candidates[self.candidates["filter"] == PASS]
-        return calls.iloc[np.lexsort((calls["vaf"], _rank(calls)))]
+        return calls_first(self.tables["calls"])
+
+    def rows_of(self, name: str, chosen: Callable[[pd.DataFrame], pd.Series]) -> pd.DataFrame:
+        """Some rows of a table, without reading it whole. Calls are in the order of `calls`."""
+        rows = self.pieces[name].select(lambda piece: piece[chosen(piece)])
+        return calls_first(rows) if name == "calls" else rows
 
     @cached_property
     def quality(self) -> pd.DataFrame:
@@ -70,7 +73,7 @@ class Results:
     def candidates(self) -> pd.DataFrame:
         return self.tables["candidates"]
 
-    @property
+    @cached_property
     def known(self) -> pd.DataFrame | None:
         return self.tables.get("known")
 
@@ -78,13 +81,18 @@ class Results:
     def specimens(self) -> pd.DataFrame | None:
         return self.tables.get("specimens")
 
-    @property
+    @cached_property
     def specimen_calls(self) -> pd.DataFrame | None:
         return self.tables.get("specimen_calls")
 
-    @property
+    @cached_property
     def pairs(self) -> pd.DataFrame | None:
         return self.tables.get("pairs")
+
+
+def calls_first(calls: pd.DataFrame) -> pd.DataFrame:
+    """The faintest first and germline ones last, with known variants ahead of the others."""
+    return calls.iloc[np.lexsort((calls["vaf"], _rank(calls)))]
 
 
 def looks_inherited(calls: pd.DataFrame) -> pd.Series:
@@ -92,7 +100,7 @@ def looks_inherited(calls: pd.DataFrame) -> pd.Series:
 
 
 def most_interesting(calls: pd.DataFrame, count: int) -> pd.DataFrame:
-    """The first of `Results.calls`, but one call of every site before a second of any."""
+    """The first of `calls_first`, but one call of every site before a second of any."""
     rank = _rank(calls)
     turn = calls.groupby([rank, *SITE_KEY]).cumcount()
     return calls.iloc[np.sort(np.lexsort((turn, rank))[:count])]

@@ -6,6 +6,7 @@ from lowvaf.calling.context import CallingContext
 from lowvaf.calling.power import detection_limits
 from lowvaf.counts import CALL_KEY, is_snv
 from lowvaf.models.base import Fit
+from lowvaf.outputs.pieces import Pieces
 
 
 def limits_by_position(profile: Fit, context: CallingContext) -> pd.DataFrame:
@@ -16,8 +17,9 @@ def limits_by_position(profile: Fit, context: CallingContext) -> pd.DataFrame:
     return limits.groupby([profile.sites.table[name] for name in ("chrom", "pos")], sort=False).max(skipna=False).T
 
 
-def against_truth(truth: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:
+def against_truth(truth: pd.DataFrame, candidates: Pieces) -> pd.DataFrame:
     """Each planted variant, faintest first, with what became of it."""
     planted = truth[[*CALL_KEY, "vaf"]].rename(columns={"vaf": "planted_vaf"})
-    found = planted.merge(candidates[[*CALL_KEY, "vaf", "qval", "filter"]], how="left", on=CALL_KEY)
+    seen = candidates.select(lambda rows: rows[[*CALL_KEY, "vaf", "qval", "filter"]].merge(truth[CALL_KEY]))
+    found = planted.merge(seen.drop_duplicates(CALL_KEY), how="left", on=CALL_KEY)
     return found.fillna({"filter": "missed"}).sort_values("planted_vaf")

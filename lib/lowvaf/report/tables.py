@@ -8,9 +8,10 @@ from IPython.display import HTML
 
 from lowvaf.calling.filters import FAILS, FLAGS, PASS
 from lowvaf.counts import SITE_KEY
+from lowvaf.outputs.pieces import Change, Pieces
 from lowvaf.outputs.tables import added_columns
 from lowvaf.report.columns import as_text, as_users_own, describe, for_people
-from lowvaf.report.results import Results
+from lowvaf.report.results import Results, calls_first
 from lowvaf.report.statuses import explained
 from lowvaf.report.templating import counted, output, packed, rounded
 
@@ -21,6 +22,16 @@ SITE_COLUMNS = ["position", "change", "gene", "protein"]
 SHOWN_QUALITY = ["status", "calls", "mean_depth", "callable_share", "error_rate", "lod"]
 SHEET_ROLES = ["control", "specimen", "normal", "batch", "input_ng", "patient", "day", "mixture"]
 DERIVED_FROM = {"position": SITE_KEY, "vaf_interval": ["vaf_low", "vaf_high"]}
+ORDERS: dict[str, Change] = {
+    "calls": calls_first,
+    "candidates": lambda rows: rows[rows["filter"] != PASS].sort_values("qval", ascending=False, kind="stable"),
+    "known": lambda rows: rows.iloc[np.lexsort((rows["status"] == "not_detected", rows["status"] != "detected"))],
+    "specimen_calls": lambda rows: rows[rows["libraries"] > 1].sort_values(["replicates", "vaf"]),
+    "pairs": lambda rows: rows.iloc[np.lexsort((rows["status"] != "SOMATIC", rows["status"].str.startswith("GERM")))],
+}
+"""Which rows of each long table a page shows, the most pressing first."""
+Source = Results | pd.DataFrame
+"""A run's results, whose table is then read a piece at a time, or some rows of that table."""
 
 
 def table(
@@ -31,11 +42,14 @@ def table(
     meanings: Mapping[str, str] | None = None,
     file: str = "",
     role: str = "",
+    total: int | None = None,
 ) -> HTML:
     """Any table, of rows that are each a `noun`. Those of its columns that are not listed show in views only.
 
     `meanings` explain its statuses, `file` holds all its rows, and `role` tells the scripts that it is one of theirs.
+    `total` is the length of a table of which these are only the first rows.
     """
+    total = total or len(rows)
     wanted = [name for name in rows if not str(name).startswith((FAILS, FLAGS))]
     plain = for_people(rows.head(MOST_ROWS)[wanted])
     plain = plain.loc[:, (plain.notna() & (plain != "")).any()]
@@ -44,7 +58,7 @@ def table(
     about = {name: describe(name, plain[name]) for name in plain}
     texts = (text for name in plain if about[name]["format"] == "status" for text in plain[name].unique())
     statuses = explained((status for text in texts for status in text.split(";")), meanings)
-    left_out = f"This page holds the first {counted(len(plain), noun)} of {len(rows):,}." * (len(rows) > len(plain))
+    left_out = f"This page holds the first {counted(len(plain), noun)} of {total:,}." * (total > len(plain))
     data = {
         "noun": noun,
         "role": role,
@@ -63,29 +77,34 @@ def table(
         preview=as_text(plain.head(PREVIEW_ROWS))[shown].to_numpy().tolist(),
         statuses=statuses,
         noun=noun,
-        total=len(rows),
+        total=total,
     )
 
 
-def calls_table(calls: pd.DataFrame) -> HTML:
-    return _candidates_table(calls, "call", ["qval", "status", "replicates", "consequence", "error_rate"], "calls.tsv")
+def first_rows(source: Source, name: str) -> tuple[pd.DataFrame, int]:
+    """As many rows of a long table as a page holds, in its order, and how many there are in all."""
+    return _pieces_of(source, name).first(ORDERS[name], MOST_ROWS)
 
 
-def rejected_table(candidates: pd.DataFrame) -> HTML:
-    return _candidates_table(
-        rejected_first(candidates), "candidate", ["qval", "filter", "consequence"], "candidates.tsv"
-    )
+def _pieces_of(source: Source, name: str) -> Pieces:
+    return source.pieces[name] if isinstance(source, Results) else Pieces.of(source)
 
 
-def _candidates_table(rows: pd.DataFrame, noun: str, columns: list[str], file: str) -> HTML:
+def calls_table(calls: Source) -> HTML:
+    rows, total = first_rows(calls, "calls") if isinstance(calls, Results) else (calls, len(calls))
+    columns = ["qval", "status", "replicates", "consequence", "error_rate"]
+    return _candidates_table(rows, total, "call", columns, "calls.tsv")
+
+
+def rejected_table(candidates: Source) -> HTML:
+    rows, total = first_rows(candidates, "candidates")
+    return _candidates_table(rows, total, "candidate", ["qval", "filter", "consequence"], "candidates.tsv")
+
+
+def _candidates_table(rows: pd.DataFrame, total: int, noun: str, columns: list[str], file: str) -> HTML:
     rows = as_users_own(rows, added_columns(rows))
     shown = ["sample", *SITE_COLUMNS, "vaf", "alt_count", "depth", *columns, *added_columns(rows)]
-    return table(rows, noun, [*shown, "flags", "notes"], file=file, role="candidates")
-
-
-def rejected_first(candidates: pd.DataFrame) -> pd.DataFrame:
-    """The candidates that are no calls, the strongest first."""
-    return candidates[candidates["filter"] != PASS].sort_values("qval", ascending=False, kind="stable")
+    return table(rows, noun, [*shown, "flags", "notes"], file=file, role="candidates", total=total)
 
 
 def sheet_table(sheet: pd.DataFrame) -> HTML:
@@ -135,39 +154,38 @@ def reads_by_fate(coverage: pd.DataFrame) -> pd.DataFrame:
     return coverage[["reads"]].join(shares.loc[:, dropped.any()])
 
 
-def known_table(known: pd.DataFrame) -> HTML:
+def known_table(known: Source) -> HTML:
     """On a page, also the grid of variants and samples."""
-    rows = known_first(known)
+    rows, total = first_rows(known, "known")
     columns = ["sample", "name", "position", "change", "status", "vaf", "lod", "alt_count", "depth", "vaf_interval"]
-    shown = [*columns, "p_value", "filter", "note"]
-    return table(rows.assign(filter=rows["filter"].replace(PASS, "")), "test", shown, file="known.tsv", role="known")
+    shown, rows = [*columns, "p_value", "filter", "note"], rows.assign(filter=rows["filter"].replace(PASS, ""))
+    return table(rows, "test", shown, file="known.tsv", role="known", total=total)
 
 
-def known_first(known: pd.DataFrame) -> pd.DataFrame:
-    """Detected variants first, then those that were not ruled out."""
-    return known.iloc[np.lexsort((known["status"] == "not_detected", known["status"] != "detected"))]
-
-
-def known_summary(known: pd.DataFrame) -> HTML:
+def known_summary(known: Source) -> HTML:
     """For each known variant, how many samples have each status, and the range of the limits where it is absent."""
-    statuses = pd.get_dummies(known["status"].astype(str), dtype=int)
-    rows = known.filter(["name", *SITE_KEY, "gene", "protein"]).join(statuses)
-    grouped = rows.assign(lod=known["lod"].where(known["status"] == "not_detected")).groupby(
-        list(rows.columns.difference(statuses.columns, sort=False)), sort=False, dropna=False
-    )
-    limits = grouped["lod"].agg(best_lod="min", worst_lod="max")
-    return table(grouped[list(statuses)].sum().join(limits).reset_index(), "variant")
+    pieces = _pieces_of(known, "known")
+    statuses = sorted({status for rows in pieces for status in rows["status"].unique()})
+
+    def by_variant(rows: pd.DataFrame) -> pd.DataFrame:
+        variants = rows.filter(["name", *SITE_KEY, "gene", "protein"])
+        figures = {status: rows["status"] == status for status in statuses}
+        grouped = variants.assign(**figures, lod=rows["lod"].where(rows["status"] == "not_detected")).groupby(
+            list(variants), sort=False, dropna=False
+        )
+        return grouped[statuses].sum().join(grouped["lod"].agg(best_lod="min", worst_lod="max")).reset_index()
+
+    return table(pieces.select(by_variant), "variant")
 
 
-def replicates_table(specimen_calls: pd.DataFrame) -> HTML:
-    rows = specimen_calls.query("libraries > 1").sort_values(["replicates", "vaf"])
+def replicates_table(specimen_calls: Source) -> HTML:
+    rows, total = first_rows(specimen_calls, "specimen_calls")
     columns = ["replicates", "libraries", "called", "vaf", "alt_count", "depth", "qval", "filter"]
-    return table(rows, "allele", ["specimen", *SITE_COLUMNS, *columns], file="specimen_calls.tsv")
+    return table(rows, "allele", ["specimen", *SITE_COLUMNS, *columns], file="specimen_calls.tsv", total=total)
 
 
-def pairs_table(pairs: pd.DataFrame) -> HTML:
-    """Somatic alleles first, and germline ones last."""
-    rows = pairs.iloc[np.lexsort((pairs["status"] != "SOMATIC", pairs["status"].str.startswith("GERMLINE")))]
+def pairs_table(pairs: Source) -> HTML:
+    rows, total = first_rows(pairs, "pairs")
     columns = ["tumor", "normal", *SITE_COLUMNS, "status", "tumor_vaf", "tumor_depth", "normal_vaf", "normal_depth"]
     shown = [*columns, "normal_lod", "contamination_source", "filter"]
-    return table(rows.assign(filter=rows["filter"].replace(PASS, "")), "allele", shown, file="pairs.tsv")
+    return table(rows.assign(filter=rows["filter"].replace(PASS, "")), "allele", shown, file="pairs.tsv", total=total)

@@ -87,31 +87,32 @@ def _visit_in_words(row: Any) -> str:
 def _of_controls(results: Results) -> Iterator[News]:
     controls = results.inputs.samples.query("control").index
     # Every person has inherited variants, a healthy donor too.
-    found = {"call": results.calls.query("not flags_likely_germline"), "known variant": _detected(results)}
+    calls = results.rows_of("calls", lambda rows: rows["control"])
+    found = {"call": calls.query("not flags_likely_germline"), "known variant": _detected(results)}
     found = {noun: rows[rows["sample"].isin(controls)] for noun, rows in found.items() if rows is not None}
     if what := " and ".join(counted(len(rows), noun) for noun, rows in found.items() if len(rows)):
         samples = by_sample(pd.concat(found.values()).drop_duplicates(["sample", *SITE_KEY]))
         yield News(f"{what} in {counted(len(samples), 'control')}", samples, "Found in this control", is_alarm=True)
-    if len(own := results.calls.query("control and flags_likely_germline")):
+    if len(own := calls.query("flags_likely_germline")):
         headline = f"{counted(len(own), 'call')} in {counted(own['sample'].nunique(), 'control')} could be germline"
         yield News(headline, by_sample(own), "Could be this control's germline")
 
 
 def _detected(results: Results) -> pd.DataFrame | None:
     """Known variants, the rarest and then the strongest first. One that is no call is given with its p-value."""
-    if results.known is None:
+    if "known" not in results.tables:
         return None
-    rows = results.known[results.known["status"] == "detected"]
+    rows = results.rows_of("known", lambda rows: rows["status"] == "detected")
     rows = rows.iloc[np.lexsort((rows["p_value"], rows.groupby(SITE_KEY)["pos"].transform("size")))]
     p_values = " with p = " + rows["p_value"].map(FORMATS["probability"]).astype(str)
     return rows.assign(known=rows["name"], remark=p_values.where(rows["qval"] < results.context.min_qval, ""))
 
 
 def _of_known(results: Results) -> Iterator[News]:
-    known, detected = results.known, _detected(results)
-    if known is None or detected is None:
+    if (detected := _detected(results)) is None:
         return
-    tests = known["status"].isin(["detected", "not_detected"]).sum()
+    known = results.pieces["known"]
+    tests = known.total(lambda rows: rows["status"].isin(["detected", "not_detected"]).sum())
     carriers = detected["sample"].groupby(variant_names(detected), sort=False).nunique()
     parts = [f"{name} in {counted(count, 'sample')}" for name, count in carriers.items()]
     if parts:
@@ -124,7 +125,9 @@ def _of_known(results: Results) -> Iterator[News]:
     else:
         others = f"; {len(known) - tests:,} more gave no answer" * int(tests < len(known))
         yield News(f"No known variant detected, in {counted(tests, 'test')}{others}", {})
-    undetermined = known[known["status"] == "undetermined"].rename(columns={"name": "known"})
+    undetermined = results.rows_of("known", lambda rows: rows["status"] == "undetermined").rename(
+        columns={"name": "known"}
+    )
     if len(undetermined):
         names = _first_few(list(dict.fromkeys(variant_names(undetermined))), MOST_NAMED)
         comment = "It is neither detected nor ruled out: see the notes under Known variants."
@@ -132,8 +135,8 @@ def _of_known(results: Results) -> Iterator[News]:
 
 
 def _of_pairs(results: Results) -> Iterator[News]:
-    if results.pairs is not None:
-        somatic = results.pairs.query("status == 'SOMATIC' and filter == @PASS", local_dict={"PASS": PASS})
+    if "pairs" in results.tables:
+        somatic = results.rows_of("pairs", lambda rows: (rows["status"] == "SOMATIC") & (rows["filter"] == PASS))
         somatic = somatic.rename(columns={"tumor": "sample", "tumor_vaf": "vaf"}).drop_duplicates(["sample", *SITE_KEY])
         where = f"{counted(len(somatic), 'somatic call')} in {counted(somatic['sample'].nunique(), 'tumour')}"
         yield News(where if len(somatic) else "No somatic calls", by_sample(somatic), "Somatic")
@@ -144,8 +147,8 @@ def run_verdict(results: Results) -> str:
     # A passing sample that has no limit counts as the worst.
     limits = quality.loc[quality["status"] == "pass", "lod"].fillna(math.inf)
     passing, limit = len(limits), limits.median()
-    calls = counted(len(results.calls), "call") if len(results.calls) else "no calls"
-    if results.known is not None and not len(results.calls) and (results.known["status"] == "detected").any():
+    calls = counted(count, "call") if (count := len(results.pieces["calls"])) else "no calls"
+    if not count and quality["known_detected"].any():
         calls = "nothing else strong enough to call"
     verb = "passes" if passing == 1 else "pass"
     return f"{passing:,} of {counted(len(quality), 'sample')} {verb}, with {calls}; {_limit_in_words(limit)}."

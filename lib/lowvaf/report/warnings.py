@@ -146,7 +146,10 @@ def of_errors(spectrum: pd.DataFrame, batches: dict[str, xr.Dataset]) -> Iterato
 
 
 def of_calls(results: Results) -> Iterator[Caution]:
-    quality, calls = results.quality, results.calls
+    quality = results.quality
+    calls = results.rows_of(
+        "calls", lambda rows: rows["control"] | (rows["contamination_source"] != "") | (rows["leak_source"] != "")
+    )
     yield Caution(
         "Call in a control",
         by_sample(calls[calls["control"] & ~calls["flags_likely_germline"]]),
@@ -180,8 +183,8 @@ def of_calls(results: Results) -> Iterator[Caution]:
             {given.path.name: words} if words else {},
             "These are not ruled out in any sample. Give each a plain allele and `PASS` to have it tested.",
         )
-    if results.known is not None:
-        uncovered = results.known[results.known["status"] == "no_coverage"]
+    if "known" in results.tables:
+        uncovered = results.pieces["known"].select(lambda rows: rows.loc[rows["status"] == "no_coverage", ["sample"]])
         uncovered = uncovered[uncovered["sample"].map(quality["status"]) == "pass"]
         yield caution(
             "Known variant not tested",

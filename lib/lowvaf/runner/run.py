@@ -251,7 +251,7 @@ class Run(Workspace):
         lines += self.written().notes() + self.inputs.notes()
         if self.simulated:
             truth = self.truth()[CALL_KEY]
-            found = sum(len(truth.merge(rows[CALL_KEY])) for rows in calls)
+            found = calls.total(lambda rows: len(truth.merge(rows[CALL_KEY])))
             lines += [
                 f"Simulated data: found {found} of {len(truth)} planted variants, "
                 f"with {len(calls) - found} false calls."
