@@ -29,6 +29,16 @@ class Pieces:
     def whole(self) -> pd.DataFrame:
         return joined(list(self))
 
+    def equals(self, table: object) -> bool:
+        if not isinstance(table, pd.DataFrame) or len(table) != self.size:
+            return False
+        stop = 0
+        for piece in self:
+            start, stop = stop, stop + len(piece)
+            if not piece.set_axis(range(start, stop)).equals(table.iloc[start:stop]):
+                return False
+        return True
+
     def changed(self, change: Change) -> "Pieces":
         """With a function that keeps every row applied to each piece as it is read."""
         return Pieces([lambda read=read: change(read()) for read in self.readers], self.size)  # type: ignore[misc]

@@ -27,7 +27,7 @@ from lowvaf.report.results import Results, most_interesting
 from lowvaf.report.tables import MOST_ROWS, ORDERS, first_rows
 from lowvaf.report.templating import output, packed, rounded
 
-OBSERVATIONS_AT_ONCE, OBSERVATIONS_IN_A_BLOCK = 1_000_000, 100_000
+OBSERVATIONS_AT_ONCE, OBSERVATIONS_IN_A_BLOCK = 300_000, 100_000
 """The browser unpacks one block to draw any site in it."""
 MOST_BYTES = 6_500_000
 """For the counts of all samples at all the sites. Past it, each site keeps a part of the samples that have no row."""
@@ -36,6 +36,7 @@ CURVE_DEPTHS = (0.03, 0.2, 0.55, 1.05)
 """Where a sample's threshold is worked out, beside its own depth, as shares of the deepest sample's."""
 MOST_PICTURES, MOST_PICTURED_DEPTH = 300, 1_000_000
 """Reads are drawn for so many rows, and fewer if their depths add up to more than this."""
+NOT_KEPT = -1
 NEEDED = [*CALL_KEY, "depth", "vaf", "status", "known", "specimen", "tumor", "normal"]
 
 
@@ -45,8 +46,11 @@ def evidence_section(results: Results) -> HTML:
     rows, pictured = _observations(results, listed), _to_picture(results, listed)
     rows["column"] = results.inputs.samples.index.get_indexer(rows["sample"])
     rows["is_pictured"] = pd.MultiIndex.from_frame(rows[CALL_KEY]).isin(pd.MultiIndex.from_frame(pictured))
-    # Several blocks are fitted at once, since reading the counts is most of the cost.
-    by_site = rows.groupby(SITE_KEY)
+    # Most sites are among those that the second stage kept, which saves reading all the counts again.
+    kept = [results.fitted.chunk(number).sites.table[SITE_KEY] for number in range(len(results.fitted.chunks))]
+    chunks = np.append(np.repeat(np.arange(len(kept)), list(map(len, kept))), NOT_KEPT)
+    rows["chunk"] = chunks[site_index(pd.concat(kept)).get_indexer(site_index(rows))]
+    by_site = rows.groupby(["chunk", *SITE_KEY])
     tasks = [(part,) for _, part in rows.groupby(by_site.ngroup() * len(results.quality) // OBSERVATIONS_AT_ONCE)]
     inputs, site_bytes = replace(results.inputs, counts=None, vcf_alleles=None), MOST_BYTES / max(by_site.ngroups, 1)
     pack = partial(_blocks, results.fitted, inputs, results.parameters.pileup, site_bytes)
@@ -101,7 +105,11 @@ def _blocks(
     fitted: Any, inputs: Inputs, options: PileupOptions, site_bytes: float, rows: pd.DataFrame
 ) -> list[tuple[list[str], Markup]]:
     """The keys of each block's sites, and the block."""
-    whole, blocks = fitted.fit_sites(rows), []
+    fits = [
+        fitted.fit_sites(own) if chunk == NOT_KEPT else _only(fitted.chunk(chunk), own)
+        for chunk, own in rows.groupby("chunk")
+    ]
+    whole, blocks = Fit.concat(fits), []
     step = max(OBSERVATIONS_IN_A_BLOCK // len(inputs.samples), 1)
     for fit in (whole.take(slice(start, start + step)) for start in range(0, len(whole.sites), step)):
         placed = rows.assign(site=site_index(fit.sites.table).get_indexer(site_index(rows))).query("site >= 0")
@@ -110,6 +118,10 @@ def _blocks(
         block = _block(fit, placed, pictures, fitted.context, site_bytes * len(fit.sites))
         blocks.append((_keys_of(fit.sites.table), block))
     return blocks
+
+
+def _only(fit: Fit, wanted: pd.DataFrame) -> Fit:
+    return fit.take(site_index(fit.sites.table).isin(site_index(wanted)))
 
 
 def _keys_of(sites: pd.DataFrame) -> list[str]:

@@ -20,6 +20,7 @@ from lowvaf.models.base import Fit
 from lowvaf.outputs.tables import as_shown, read_table
 from lowvaf.report.results import Results
 from lowvaf.runner import publishing
+from lowvaf.runner.cache import load, save
 from lowvaf.runner.folder import RECORD, RunFolder
 from lowvaf.runner.progress import Progress
 from lowvaf.runner.variables import COMMAND, UPGRADE, is_trial, notebook_parameters, notebook_variables
@@ -174,11 +175,18 @@ class Run(Workspace):
 
     def error_spectrum(self) -> pd.DataFrame:
         """Each sample's errors by substitution, with their `fold` over the run's, and any `damage` that they show."""
-        return quality.with_damage(quality.error_spectrum(self.fitted()), quality.surveyed_errors(self.fitted()))
+        return self._errors()[0]
 
     def errors_by_site(self) -> pd.DataFrame:
         """The survey's sites with their `errors` and `depth`, summed over the samples that do not carry the allele."""
-        return quality.errors_by_site(quality.surveyed_errors(self.fitted()))
+        return self._errors()[1]
+
+    def _errors(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Kept, since three notebooks ask for them."""
+        if not (path := (fitted := self.fitted()).path / "errors").exists():
+            errors = quality.surveyed_errors(fitted)
+            save(path, (quality.with_damage(quality.error_spectrum(fitted), errors), quality.errors_by_site(errors)))
+        return load(path)
 
     def model(self) -> xr.Dataset:
         """The error rate and dispersion of each fitted site, read from disk as they are used."""
@@ -206,7 +214,7 @@ class Run(Workspace):
     def results(self) -> Results:
         """The finished tables together, as the functions of `lowvaf.report` take them."""
         written, fitted = self.written(), self.fitted()
-        errors = quality.surveyed_errors(fitted)
+        spectrum, errors_by_site = self._errors()
         names = [RECORD, *(path.name for path in written.files())]
         # Under `lowvaf run` the notebooks will lie beside the results.
         folder = Path() if self.folder.is_borrowed else Path(os.path.relpath(self._destination().out))
@@ -219,8 +227,8 @@ class Run(Workspace):
             genes=self.genes,
             positions=fitted.counted.store.size,
             learned=fitted.learned(),
-            spectrum=quality.with_damage(quality.error_spectrum(fitted), errors),
-            errors_by_site=quality.errors_by_site(errors),
+            spectrum=spectrum,
+            errors_by_site=errors_by_site,
             notes=written.notes(),
             pieces=written.pieces(),
             truth=self.truth() if self.simulated else None,

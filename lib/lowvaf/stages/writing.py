@@ -76,10 +76,10 @@ def resolved(parameters: Parameters, context: CallingContext) -> Parameters:
 
 def _edits(source: Path, candidates: pd.DataFrame | None) -> tuple[pd.DataFrame | None, list[str]]:
     """The user's table if it differs from that of `call`, and what to say of the difference."""
-    if candidates is None:
+    pieces: Pieces = load(source / "called").candidates(source)
+    if candidates is None or pieces.equals(candidates):
         return None, []
-    original = load(source / "called").candidates(source).whole()
-    table = accepted(original, candidates)
+    table = accepted(original := pieces.whole(), candidates)
     return (None, []) if table.equals(original) else (table, described(original, table))
 
 
