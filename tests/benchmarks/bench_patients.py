@@ -5,126 +5,165 @@ The parts are `residual`, `identity`, `cost` and `cost_from_reads`.
 
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
-from lowvaf.counts import site_index
-from lowvaf.patients.contamination import contamination_table
-from lowvaf.patients.identity import identity_table
+from lowvaf.patients.people import patients_of
 from lowvaf.patients.pooled import Observations, WeightedSum, least_vaf
-from lowvaf.patients.residual import Patient, residual_disease
-from lowvaf.stages.fitting import learn
-from lowvaf.stages.patients import unlisted_fit
+from lowvaf.patients.residual import residual_disease
+from lowvaf.stages.fitting import fit, learn
+from lowvaf.stages.patients import compare_samples, level_alone
 from tests.benchmarks.measure import inputs_of, lowvaf, simulated
-from tests.patients.cohorts import BASES, DISPERSION, Panel, genotyped, people, workspace
+from tests.patients.cohorts import BASES, DISPERSION, Panel, people, workspace
 
 DUPLEX = {"depth": 2000, "noise": 1e-3}
 SETTINGS = {
-    "16 variants": {"variants": 16, "lists": 42},
-    "100 variants": {"variants": 100, "lists": 42},
-    "2,000 variants": {"variants": 2000, "lists": 12},
-    "2,000 variants, duplex": {"variants": 2000, "lists": 12, **DUPLEX},
-    "16 variants, duplex": {"variants": 16, "lists": 12, **DUPLEX},
-    "100 variants, one patient alone": {"variants": 100, "lists": 12, "others": 0},
+    "16 variants": {"variants": 16, "runs": 24},
+    "100 variants": {"variants": 100, "runs": 24},
+    "2,000 variants": {"variants": 2000, "runs": 12},
+    "2,000 variants, duplex": {"variants": 2000, "runs": 12, **DUPLEX},
+    "16 variants, duplex": {"variants": 16, "runs": 12, **DUPLEX},
+    "100 variants, one patient alone": {"variants": 100, "runs": 12, "others": 0},
 }
-VISITS = ["negative"] * 6 + ["oracle x 1.25"] * 2 + ["stated limit"] * 2 + ["strong"] * 2
-SEEDS = (1, 2, 3, 4)
+VISITS = ["stated limit"] * 4 + ["oracle x 1.25"] * 4 + ["2 ppm"] * 2 + ["strong"] * 2
+NEGATIVES, DRAWS = 2016, 5000
+SHARES = np.array([0.005, 0.005, 0.005, 0.005, 0.01, 0.02, 0.04, 0.1])
 
 
-def oracle_limits(panel, pos, alt, own):
-    """The limit of the best test at p < 0.01, which knows every error rate and which variant is the blood clone."""
-    depth = panel.depth[own][:, pos].astype(float)
-    errors = depth * panel.rate[own][:, pos, :, alt].swapaxes(0, 1)
-    data = Observations(errors, errors, np.full(errors.shape, 2 * DISPERSION), depth)
-    return least_vaf(WeightedSum.of(data, data.weights(data.near_limit())).power(0.01), 0.95)
+def oracle_limits(rng, depth, rate):
+    """The 95% limit of the likelihood ratio at the true rates and 1% false positives: free, and needing two sites.
+
+    The arrays are by variant and strand. Where errors are many, the sum is near a gamma and the two limits are one.
+    """
+    errors = depth * rate
+    data = Observations(*(values[None] for values in (errors, errors, 2 * DISPERSION * errors, depth)))
+    weights = data.weights(data.near_limit())
+    guess = least_vaf(WeightedSum.of(data, weights).power(0.01), 0.95)[0]
+    if errors.sum() > 10:
+        return guess, guess
+
+    def drawn(mean):
+        """Sums of weights, and whether two sites are behind each."""
+        draw = np.arange(DRAWS).repeat(rng.poisson(mean.sum(), DRAWS))
+        place = rng.choice(mean.size, len(draw), p=mean.ravel() / mean.sum())
+        sites = np.bincount(np.unique(draw * mean.size + place // 2) // mean.size, minlength=DRAWS)
+        return np.bincount(draw, weights.ravel()[place], DRAWS), sites > 1
+
+    fractions = guess * np.geomspace(0.6, 1.8, 10)
+    sums, two_sites = np.array([drawn(errors + vaf * depth) for vaf in (0, *fractions)]).swapaxes(0, 1)
+    powers = ((tests[1:] > np.quantile(tests[0], 0.99)).mean(axis=1) for tests in (sums, sums * two_sites))
+    return tuple(np.interp(0.95, power, fractions) for power in powers)
 
 
-def trials(seed, variants, lists, others=24, **design):
-    """One run's errors are learnt once. Each list is then drawn afresh, with a blood clone of 0.2% to 2% in it."""
-    panel = Panel(seed, len(VISITS) + others, max(3 * variants, 1500), **design)
-    rng = panel.rng
-    with workspace(panel.counts()) as (run, counted):
+def learnt_run(seed, variants, others=24, **design):
+    """A run whose patient has a blood clone of 0.2% to 2% on the list, and a faint tumour at every visit."""
+    panel, own = Panel(seed, len(VISITS) + others, max(3 * variants, 1500), **design), slice(len(VISITS))
+    pos, alt = panel.pick(variants)
+    clone = (np.arange(variants) == panel.rng.integers(variants)) * np.exp(panel.rng.uniform(*np.log([2e-3, 2e-2])))
+    depth, rate = panel.depth[own][:, pos], panel.rate[own][:, pos, :, alt].swapaxes(0, 1)
+    visits = zip(1.0 * depth[:, clone == 0], rate[:, clone == 0], strict=True)
+    limits = np.array([oracle_limits(panel.rng, *visit) for visit in visits]).T
+    panel.vaf[own, pos, alt] = clone + 2 * limits[1][:, None]
+    patient = ["p"] * len(VISITS) + [""] * others
+    with workspace(panel.counts(), {"p": panel.table(pos, alt)}, patient=patient) as (run, counted):
         fitted = learn(run, counted)
-        unlisted = unlisted_fit(
-            fitted, Patient("p", *[np.arange(len(panel.names)) < len(VISITS)] * 2), panel.table(*panel.pick(0))
-        )
-        everywhere = fitted.sites(pd.concat([panel.table(np.arange(len(panel.ref)), panel.ref ^ n) for n in (1, 2, 3)]))
-    index = site_index(everywhere.table)
-    for _ in range(lists):
-        own = rng.permutation(np.arange(len(panel.names)) < len(VISITS))
-        patient, model = Patient("p", own, np.zeros_like(own)), fitted.run_model.withholding(own)
-        pos, alt = panel.pick(variants)
-        sites = everywhere.take(index.get_indexer(site_index(panel.table(pos, alt))))
-        clone = (np.arange(variants) == rng.integers(variants)) * np.exp(rng.uniform(np.log(2e-3), np.log(2e-2)))
-
-        def tested(vaf, relative=1.0, sites=sites, own=own, clone=clone, model=model, patient=patient):
-            shown = sites.alt.copy()
-            shown[:, own] += rng.binomial(sites.ref[:, own], (np.outer(relative, vaf) + clone[:, None])[..., None])
-            fit = model.fit(replace(sites, alt=shown))
-            return residual_disease(
-                fit,
-                fitted.context,
-                patient,
-                np.full(variants, np.nan),
-                np.zeros(fit.qval.T.shape, bool),
-                None,
-                unlisted,
-            )[0]
-
-        negatives = tested(np.zeros(len(VISITS))).assign(visit="negative", truth=0.0)
-        oracle = oracle_limits(panel, pos[clone == 0], alt[clone == 0], own)
-        yield negatives.assign(oracle=oracle)
-        kind = rng.permutation(VISITS)
-        strong = negatives["lod"] * 100 ** rng.random(len(kind))
-        fractions = {"oracle x 1.25": 1.25 * oracle, "stated limit": negatives["lod"], "strong": strong}
-        vaf = np.select([kind == name for name in fractions], list(fractions.values()), 2e-6 * ("noise" in design))
-        yield tested(vaf).assign(visit=np.where(kind == "negative", "2 ppm", kind), truth=vaf)
+        sites, patient = fitted.sites(panel.table(pos, alt)), patients_of(run.inputs.samples)["p"]
+        level = 1 if others else level_alone(fitted, patient, sites)
+    return panel.rng, fitted.run_model, fitted.context, patient, sites, level, depth, rate, clone, limits
 
 
-def residual():
-    for name, setting in SETTINGS.items():
-        rows = pd.concat([part for seed in SEEDS for part in trials(seed, **setting)])
-        detected = (rows["status"] == "detected").groupby(rows["visit"]).mean()
-        negatives, positives = rows[rows["visit"] == "negative"], rows[rows["truth"] >= rows["lod"] / 2]
-        covered = (positives["vaf_low"] <= positives["truth"]) & (positives["truth"] <= positives["vaf_high"])
-        print(
-            f"{name}: {detected['negative']:.2%} of {len(negatives):,} negatives detected; p < 0.01, 0.05, 0.5 in",
-            ", ".join(f"{(negatives['p_value'] < level).mean():.1%}" for level in (0.01, 0.05, 0.5)),
-            f"\n  median limit {negatives['lod'].median():.2g},",
-            f"{(negatives['lod'] / negatives['oracle']).median():.2f} times the oracle's; found at the stated limit",
-            f"{detected['stated limit']:.1%}, at 1.25 times the oracle's {detected['oracle x 1.25']:.1%}",
-            f"and at 2 ppm {detected['2 ppm']:.1%}" * (name == "2,000 variants, duplex"),
-            f"\n  intervals cover {covered.mean():.1%} of {len(covered):,}",
-            flush=True,
-        )
+def trials(draws, rng, model, context, patient, sites, level, depth, rate, clone, limits):
+    """The patient's listed counts are drawn again and again. No error was learnt from them, so nothing else changes."""
+    _, expected = model.fit_apart(sites, patient.own)
+    expected = expected._replace(mean=expected.mean * level)
+    given = np.full(len(sites), "", object), np.full(len(sites), np.nan), np.zeros(sites.alt.shape[1::-1], bool)
+
+    def tested(vaf):
+        wobble = rng.gamma(1 / DISPERSION, DISPERSION, (*rate.shape[:2], 1))
+        counts = rng.binomial(depth, np.minimum(rate * wobble + (vaf[:, None] + clone)[..., None], 1))
+        sites.alt[:, patient.own, :2] = counts.swapaxes(0, 1)
+        rows = pd.DataFrame(residual_disease(sites, expected, context, patient, *given)[0])
+        return rows.assign(truth=vaf, free=limits[0], oracle=limits[1])
+
+    for _ in range(draws):
+        yield (negatives := tested(np.zeros(len(VISITS)))).assign(visit="negative")
+        kind, lod = rng.permutation(VISITS), negatives["lod"]
+        fractions = {
+            "stated limit": lod,
+            "oracle x 1.25": 1.25 * limits[1],
+            "strong": lod * 100 ** rng.random(len(kind)),
+        }
+        yield tested(np.select([kind == name for name in fractions], list(fractions.values()), 2e-6)).assign(visit=kind)
 
 
-def identity():
-    rng, swaps, clean, mixtures = np.random.default_rng(1), [], [], []
-    for _ in range(20):
-        vaf, patient = people(rng, 12).repeat(2, axis=1), np.arange(24) // 2
-        genotypes, sheet = genotyped(rng, vaf, patient=patient.astype(str))
-        conflicts = identity_table(genotypes, sheet).query("conflict")
-        is_alarm = sheet.index.isin(conflicts[["sample", "other"]].stack())
-        clean.extend(is_alarm | (contamination_table(genotypes, sheet)["status"] == "contaminated"))
-        swapped = sheet.assign(patient=patient[[0, 2, 1, *range(3, 24)]].astype(str))
-        swaps.append(identity_table(genotypes, swapped).query("conflict")["status"].value_counts())
-        shares = np.array([0.005, 0.01, 0.02, 0.04, 0.1])
-        for where, sources in (("in the run", people(rng, 24)), ("outside", people(rng, 29))):
-            vaf = sources[:, :24].copy()
-            vaf[:, :5] += shares * (sources[:, -5:] - vaf[:, :5])
-            table = contamination_table(*genotyped(rng, vaf))
-            named = table["source"][:5] == (table.index[-5:] if where == "in the run" else "")
-            close = np.abs(table["contamination"][:5] / shares - 1) <= 0.2
-            found = table["status"] == "contaminated"
-            columns = {"found": found[:5], "right source": named & found[:5], "within a fifth": close}
-            mixtures.append(pd.DataFrame(columns).assign(source=where, share=shares))
-            clean.extend(found[5:])
-    print(f"False alarms in {sum(clean)} of {len(clean):,} clean samples. Of 40 pairs of each kind that a swap makes:")
-    print(pd.DataFrame(swaps).sum().to_string(), pd.concat(mixtures).groupby(["source", "share"]).mean(), sep="\n")
+def summary(name, rows):
+    detected = (rows["status"] == "detected").groupby(rows["visit"]).mean()
+    negatives, positives = rows[rows["visit"] == "negative"], rows[rows["truth"] >= rows["lod"] / 2]
+    covered = (positives["vaf_low"] <= positives["truth"]) & (positives["truth"] <= positives["vaf_high"])
+    print(
+        f"{name}: {detected['negative']:.2%} of {len(negatives):,} negatives detected; p < 0.01, 0.05, 0.2 in",
+        ", ".join(f"{(negatives['p_value'] < level).mean():.1%}" for level in (0.01, 0.05, 0.2)),
+        f"\n  median limit {negatives['lod'].median():.2g},",
+        "{:.2f} times the oracle's, {:.2f} times if that needs one site only;".format(
+            *((negatives["lod"] / negatives[limit]).median() for limit in ("oracle", "free"))
+        ),
+        f"\n  found at the limit {detected['stated limit']:.1%}, at 1.25 times the oracle's",
+        f"{detected['oracle x 1.25']:.1%}, at 2 ppm {detected['2 ppm']:.1%};",
+        f"intervals cover {covered.mean():.1%} of {len(covered):,}",
+        flush=True,
+    )
+
+
+def residual(first_seed=1000):
+    for number, (name, setting) in enumerate(SETTINGS.items()):
+        design = dict(setting)
+        seeds = first_seed + 100 * number + np.arange(design.pop("runs"))
+        draws = NEGATIVES // len(VISITS) // len(seeds)
+        summary(name, pd.concat(part for seed in seeds for part in trials(draws, *learnt_run(seed, **design))))
+
+
+def compared(seed, snps, **columns):
+    """The tables of identity and contamination of a run with these allele fractions, and the counts at its SNPs."""
+    panel = Panel(seed, snps.shape[1], 400, 2000)
+    pos, alt = panel.pick(len(snps))
+    panel.vaf[:, pos, alt] = snps.T
+    with workspace(panel.counts(), **columns) as (run, counted):
+        return *compare_samples(run, fit(run, counted)), panel.depth[:, pos].sum(axis=2).T
+
+
+def identity(seeds=range(2000, 2040)):
+    """`bound` is how often an unbiased estimate at the Cramer-Rao bound, with no errors at all, is within a fifth."""
+    swaps, clean, mixtures, mixed = [], [], [], slice(len(SHARES))
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        for where, count in (("in the run", 24), ("outside", 24 + len(SHARES))):
+            sources = people(rng, count)
+            vaf, gap = sources[:, :24].copy(), sources[:, -len(SHARES) :] - sources[:, mixed]
+            vaf[:, mixed] += SHARES * gap
+            _, table, depth = compared(seed, vaf)
+            found, variance = table["status"] == "contaminated", np.maximum(vaf * (1 - vaf), 1e-9)[:, mixed]
+            named = table["source"][mixed] == (table.index[-len(SHARES) :] if where == "in the run" else "")
+            columns = {
+                "found": found[mixed],
+                "right source": named & found[mixed],
+                "within a fifth": np.abs(table["contamination"][mixed] / SHARES - 1) <= 0.2,
+                "bound": 2 * ndtr(SHARES / 5 * np.sqrt((depth[:, mixed] * gap**2 / variance).sum(axis=0))) - 1,
+                "covered": (table["contamination_low"][mixed] <= SHARES)
+                & (table["contamination_high"][mixed] >= SHARES),
+            }
+            mixtures.append(pd.DataFrame(columns).assign(source=where, share=SHARES))
+            clean.extend(found[len(SHARES) :])
+        if seed % 2:
+            patient = (np.arange(24) // 2)[[0, 2, 1, *range(3, 24)]].astype(str)
+            pairs, table, _ = compared(seed, people(rng, 12).repeat(2, axis=1), patient=patient)
+            alarmed = table.index.isin(pairs.query("conflict")[["sample", "other"]].stack())
+            swaps.append(alarmed[:4].all())
+            clean.extend((alarmed | (table["status"] == "contaminated"))[4:])
+    print(f"False alarms in {sum(clean)} of {len(clean):,} clean samples. {sum(swaps)} of {len(swaps)} swaps found.")
+    print(pd.concat(mixtures).groupby(["source", "share"]).mean().round(3))
 
 
 def cost(patients=50, variants=1000, visits=4):

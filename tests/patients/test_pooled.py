@@ -17,7 +17,7 @@ def drawn(seed, samples, variants, rate, vaf=0.0, depth=5000.0):
     count = rng.poisson(
         errors * rng.gamma(1 / DISPERSION, DISPERSION, errors.shape) + np.asarray(vaf)[..., None] * depth
     )
-    return Observations(count.astype(float), errors, np.full(errors.shape, DISPERSION), exposure)
+    return Observations(count.astype(float), errors, DISPERSION * errors, exposure)
 
 
 def judged(data):
@@ -73,7 +73,7 @@ def test_three_clones_do_not_hide_each_other_and_a_subclone_is_no_clone():
 
 def test_errors_that_the_model_underrates_are_learnt_from_the_others():
     data = drawn(1, 200, 500, 1e-4)
-    low = Observations(data.count, data.errors * 0.85, data.dispersion, data.exposure)
+    low = Observations(data.count, data.errors * 0.85, data.clumping, data.exposure)
     assert judged(low)["detected"].mean() > 0.3
-    corrected, _ = calibrated(low, np.arange(200) < 24)
-    assert corrected.errors.sum() == pytest.approx(data.errors.sum(), rel=0.03)
+    bias, _ = calibrated(WeightedSum.of(low, low.weights(low.near_limit())), np.zeros(200), np.arange(200) < 24)
+    assert bias * 0.85 == pytest.approx(1, rel=0.03)

@@ -62,7 +62,7 @@ def test_each_visit_has_its_verdict_fraction_and_trend(tables):
 
 
 def test_what_is_not_the_tumours_is_left_out_and_named(tables, patient):
-    names, negative = variant_names(patient[1]), tables[0].loc["s002"]
+    names, negative = variant_names(patient[1], range(46)), tables[0].loc["s002"]
     assert negative[["inherited", "in_blood", "far_above_the_rest"]].tolist() == [
         ", ".join(names[41:43]),
         *names[43:45],

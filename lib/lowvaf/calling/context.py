@@ -29,6 +29,8 @@ class CallingContext:
     options: CallingOptions
     known: pd.DataFrame | None = None
     """Variants to report in every sample: chrom, pos, ref, alt and name."""
+    tracked: pd.DataFrame | None = None
+    """The patients' lists: chrom, pos, ref, alt and patient."""
     failed: tuple[str, ...] = ()
     """Libraries that are nowhere deep enough. They rule nothing out."""
     overloaded: tuple[str, ...] = ()

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -66,10 +68,20 @@ class Inputs:
         """The known variants that can be tested."""
         return self.known_list.variants if self.known_list else None
 
-    @property
+    @cached_property
+    def tracked_sites(self) -> pd.DataFrame | None:
+        """All the patients' lists as they are counted, with a column `patient`."""
+        if not self.tracked:
+            return None
+        tables = [listed.counted for listed in self.tracked.values()]
+        patient = np.repeat(list(self.tracked), list(map(len, tables)))
+        return pd.concat(tables, ignore_index=True).assign(patient=patient)
+
+    @cached_property
     def listed(self) -> pd.DataFrame | None:
         """The known and the tracked variants, which are counted even where no read shows them."""
-        lists = [listed.counted[SITE_KEY] for listed in filter(None, [self.known_list, *self.tracked.values()])]
+        known = self.known_list.counted if self.known_list else None
+        lists = [table[SITE_KEY] for table in (known, self.tracked_sites) if table is not None]
         return pd.concat(lists).drop_duplicates(ignore_index=True) if lists else None
 
 

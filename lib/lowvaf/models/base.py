@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -92,6 +92,16 @@ class Fit:
         return cls(sites, *(dataset[name].to_numpy() for name in cls.ARRAYS))
 
 
+class Expected(NamedTuple):
+    """What errors alone should give, for sums over many counts. The first two are by site, sample and evidence."""
+
+    mean: np.ndarray
+    clumping: np.ndarray
+    """The variance over the mean, less 1. A spread that moves both strands at once counts twice."""
+    doubt: np.ndarray
+    """By sample, the relative standard error that all its means share."""
+
+
 class Model(ABC):
     """A method. It keeps no state, so that any worker can fit any chunk."""
 
@@ -101,6 +111,8 @@ class Model(ABC):
     """The fewest samples that it can learn from."""
     min_alt_count: ClassVar[int]
     """A site where no sample has this many alternate fragments has qval 0, so a run need not fit it."""
+    withholds_by_site: ClassVar[bool] = False
+    """Whether `fit` heeds `Sites.withheld`."""
 
     def __init__(self, options: ModelOptions) -> None:
         self.options = options
@@ -127,15 +139,17 @@ class Model(ABC):
     ) -> np.ndarray:
         """log P(counts | errors and a variant at `vaf`), with rows as in `score`. A null of NaN gives 0."""
 
-    def expected_errors(self, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
-        """By site, sample and evidence: the mean of the errors, and sigma in variance = mean + sigma * mean^2.
+    def fit_apart(self, sites: Sites, learned: xr.Dataset, own: np.ndarray) -> tuple[Fit, Expected]:
+        """The fit of the `own` samples, by index, and the errors of all. A method may spare itself the others' fit."""
+        fit = self.fit(sites, learned)
+        return fit.of_samples(own), self.expected_errors(fit)
 
-        They are for sums over many counts. A spread that moves both strands at once therefore counts twice in sigma.
-        """
-        depth = fit.sites.depth
+    def expected_errors(self, fit: Fit) -> Expected:
+        """NaN where nothing was fitted."""
+        depth, rate = fit.sites.depth, np.where(fit.inverted, np.nan, fit.error_rate)
         shares = self.error_shares(fit.null.reshape(-1, fit.null.shape[-1]), depth.reshape(-1, depth.shape[-1]))
-        mean = shares.reshape(depth.shape) * (fit.error_rate * fit.sites.depth_total)[..., None]
-        return mean, np.broadcast_to(2 * fit.dispersion[..., None], depth.shape)
+        mean = shares.reshape(depth.shape) * (rate * fit.sites.depth_total)[..., None]
+        return Expected(mean, 2 * fit.dispersion[..., None] * mean, np.zeros(depth.shape[1]))
 
     def undamaged(self, null: np.ndarray, site: np.ndarray, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Some observations' rows of a whole `Fit.null`, were their libraries clean, and which of them that changes.

@@ -1,5 +1,6 @@
 """A method applied to a run: what is run-wide is learnt from a survey, and each batch is fitted apart."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self, get_args
 
@@ -10,7 +11,7 @@ import xarray as xr
 from lowvaf.config.model import MethodName, ModelOptions
 from lowvaf.errors import DataError
 from lowvaf.models import make_model
-from lowvaf.models.base import Fit, Model
+from lowvaf.models.base import Expected, Fit, Model
 from lowvaf.models.sites import Sites
 
 SURVEY_OBSERVATIONS = 1_000_000
@@ -38,8 +39,6 @@ class RunModel:
     sample that faces a saved model. The saved model's own samples then follow the others, and are left out of
     every Fit."""
     batches: dict[str, Batch]
-    withheld: np.ndarray | None = None
-    """Samples that are tested as ever, but from which no site's error is learnt."""
 
     @classmethod
     def learn(cls, model: Model, survey: Sites, roles: pd.DataFrame) -> Self:
@@ -51,29 +50,61 @@ class RunModel:
             batches[name] = Batch(columns, model.learn(_columns_of(survey, columns)))
         return cls(model, roles, batches)
 
-    def withholding(self, samples: np.ndarray) -> Self:
-        """The same model, learning no site's error from these of the run's samples, where the method can spare them."""
-        withheld = np.pad(samples, (0, len(self.roles) - len(samples)))
-        for batch in self.batches.values():
-            left = (self._learnt_from & ~withheld)[batch.columns].sum()
-            withheld[batch.columns] &= self.model.min_samples == 1 or left >= self.model.min_samples
-        return replace(self, withheld=withheld)
-
-    @property
-    def _learnt_from(self) -> np.ndarray:
-        background = np.array(self.roles["background"], bool)
-        return background if self.withheld is None else background & ~self.withheld
-
     def fit(self, sites: Sites) -> Fit:
-        sites, tested = _with_roles(sites, self.roles), np.flatnonzero(_tested(self.roles))
-        sites = replace(sites, background=self._learnt_from)
+        """Counts that are `withheld` are tested as ever, but teach nothing where the method can spare them."""
+        sites = _with_roles(sites, self.roles)
+        if sites.withheld is None or self.model.withholds_by_site:
+            return self._fit(sites)
+        patterns, group = np.unique(sites.withheld, axis=0, return_inverse=True)
+        fits = [self._fit(self._without(sites.take(group == number), own)) for number, own in enumerate(patterns)]
+        return Fit.concat(fits).take(np.argsort(np.argsort(group, kind="stable")))
+
+    def _fit(self, sites: Sites) -> Fit:
         fits = [self.model.fit(_columns_of(sites, batch.columns), batch.learned) for batch in self.batches.values()]
-        if len(fits) == 1 and len(tested) == len(self.roles):
-            return fits[0]
-        columns = np.concatenate([batch.columns for batch in self.batches.values()])
-        order = np.unique(columns, return_index=True)[1][: len(tested)]
-        arrays = (np.concatenate([getattr(fit, name) for fit in fits], axis=1)[:, order] for name in Fit.ARRAYS)
-        return Fit(sites.of_samples(tested), *arrays)
+        return _joined(
+            sites, np.flatnonzero(_tested(self.roles)), [batch.columns for batch in self.batches.values()], fits
+        )
+
+    def fit_apart(self, sites: Sites, own: np.ndarray) -> tuple[Fit, Expected]:
+        """With one patient's samples withheld: the fit of those, and the errors of all the run's samples."""
+        own = np.pad(own, (0, len(self.roles) - len(own)))
+        sites, batches = self._without(_with_roles(sites, self.roles), own), self.batches.values()
+        fits, parts, columns = [], [], []
+        for batch in batches:
+            # In a batch with none of them, any sample serves.
+            theirs = np.flatnonzero(own[batch.columns]) if own[batch.columns].any() else np.zeros(1, int)
+            fit, expected = self.model.fit_apart(_columns_of(sites, batch.columns), batch.learned, theirs)
+            fits.append(fit)
+            parts.append(expected)
+            columns.append(batch.columns[theirs])
+        fit = _joined(sites, np.flatnonzero(own), columns, fits)
+        if len(parts) == 1 and _tested(self.roles).all():
+            return fit, parts[0]
+        order = _order([batch.columns for batch in batches], np.flatnonzero(_tested(self.roles)))
+        mean, clumping, doubt = zip(*parts, strict=True)
+        by_site = (np.concatenate(values, axis=1)[:, order] for values in (mean, clumping))
+        return fit, Expected(*by_site, np.concatenate(doubt)[order])
+
+    def _without(self, sites: Sites, withheld: np.ndarray) -> Sites:
+        background = sites.background & ~withheld
+        for batch in self.batches.values():
+            if background[batch.columns].sum() < self.model.min_samples > 1:
+                background[batch.columns] = sites.background[batch.columns]
+        return replace(sites, background=background, withheld=None)
+
+
+def _order(parts: Sequence[np.ndarray], wanted: np.ndarray) -> np.ndarray:
+    """Where the `wanted` samples stand among those of some batches, side by side."""
+    samples, first = np.unique(np.concatenate(parts), return_index=True)
+    return first[np.searchsorted(samples, wanted)]
+
+
+def _joined(sites: Sites, wanted: np.ndarray, parts: Sequence[np.ndarray], fits: Sequence[Fit]) -> Fit:
+    if len(fits) == 1 and len(wanted) == len(parts[0]):
+        return fits[0]
+    order = _order(parts, wanted)
+    arrays = (np.concatenate([getattr(fit, name) for fit in fits], axis=1)[:, order] for name in Fit.ARRAYS)
+    return Fit(sites.of_samples(wanted), *arrays)
 
 
 def _tested(roles: pd.DataFrame) -> np.ndarray:

@@ -45,6 +45,8 @@ class Sites:
     """False if the input does not tell the strands apart; all its evidence is then `fwd`."""
     complete: bool = True
     """False if the input lists chosen alleles only, as a VCF does: its sites are then no fair sample of errors."""
+    withheld: np.ndarray | None = None
+    """By site and sample, counts that may be a patient's tumour, and from which no error is to be learnt."""
 
     def __len__(self) -> int:
         return len(self.table)
@@ -61,12 +63,16 @@ class Sites:
     def take(self, rows: np.ndarray | slice) -> Self:
         """Some of the sites, by index or mask."""
         table = self.table.iloc[rows].reset_index(drop=True)
-        return replace(self, table=table, alt=self.alt[rows], depth=self.depth[rows], ref=self.ref[rows])
+        return replace(self, table=table, **{name: values[rows] for name, values in self._observations.items()})
+
+    @property
+    def _observations(self) -> dict[str, Any]:
+        return {name: values for name in (*COUNT_ARRAYS, "withheld") if (values := getattr(self, name)) is not None}
 
     def of_samples(self, columns: np.ndarray) -> Self:
         """Some of the samples, by index or mask."""
         observations: dict[str, Any] = {
-            name: np.ascontiguousarray(getattr(self, name)[:, columns]) for name in COUNT_ARRAYS
+            name: np.ascontiguousarray(values[:, columns]) for name, values in self._observations.items()
         }
         labels = {name: getattr(self, name)[columns] for name in ("samples", *ROLES)}
         return replace(self, **observations, **labels)

@@ -73,13 +73,13 @@ def find_groups(
     ]
 
 
-def superseded(fit: Fit, own: np.ndarray, is_joined: np.ndarray) -> np.ndarray:
+def superseded(fit: Fit, is_joined: np.ndarray) -> np.ndarray:
     """The sites to drop, so that adjacent SNVs are tracked either as the change that they spell or apart.
 
     They are joined if the patient's fragments show that change at least half as often as they show its SNVs alone.
     """
-    table, sites = fit.sites.table, fit.sites.of_samples(own)
-    excess = (sites.alt_total - np.nan_to_num(fit.error_rate[:, own]) * sites.depth_total).sum(axis=1)
+    table, sites = fit.sites.table, fit.sites
+    excess = (sites.alt_total - np.nan_to_num(fit.error_rate) * sites.depth_total).sum(axis=1)
     dropped = np.zeros(len(table), bool)
     for row in np.flatnonzero(is_joined):
         chrom, pos, ref = table.loc[row, ["chrom", "pos", "ref"]]
@@ -148,7 +148,7 @@ def _group(rows: np.ndarray, own: dict, others: dict, error_rate: np.ndarray) ->
 
 def with_groups(data: Observations, depth: np.ndarray, own: np.ndarray, groups: list[Group]) -> Observations:
     """The observations with one more variant for each group, whose fragments are filed under the first kind."""
-    count, errors, dispersion, exposure = (
+    count, errors, clumping, exposure = (
         np.pad(values, ((0, 0), (0, len(groups)), (0, 0))) for values in vars(data).values()
     )
     for column, group in enumerate(groups, data.count.shape[1]):
@@ -163,6 +163,6 @@ def with_groups(data: Observations, depth: np.ndarray, own: np.ndarray, groups: 
         seen, looked_at = (values[~own].sum() - values * ~own for values in (group.doubles, spanning))
         count[:, column, 0] = group.doubles
         errors[:, column, 0] = spanning * (by_chance + LEAST_DOUBLE_RATE + seen / np.maximum(looked_at, 1))
-        dispersion[:, column, 0] = 1
+        clumping[:, column, 0] = errors[:, column, 0]
         exposure[:, column, 0] = data.exposure[:, rows].sum(axis=2) @ group.share / group.mean_size
-    return Observations(count, errors, dispersion, exposure)
+    return Observations(count, errors, clumping, exposure)

@@ -22,7 +22,7 @@ import numpy as np
 from scipy.special import gammaincc, gammainccinv
 
 LEAST_VAF = 1e-10
-BISECTIONS = 20
+BISECTIONS = 16
 HETEROGENEITY, HETEROGENEITY_PRECISION = 0.25, 4.0
 """The squared relative spread of the variants' fractions around what the list predicts: its prior mean and weight."""
 TINY = 1e-30
@@ -35,8 +35,8 @@ class Observations:
     count: np.ndarray
     errors: np.ndarray
     """m."""
-    dispersion: np.ndarray
-    """1 / k."""
+    clumping: np.ndarray
+    """m / k, which is the errors' variance over their mean, less 1."""
     exposure: np.ndarray
     """s."""
 
@@ -50,13 +50,13 @@ class Observations:
     def weights(self, vaf: np.ndarray) -> np.ndarray:
         """w, at a fraction for each sample."""
         added = vaf[:, None, None].astype(self.errors.dtype) * self.exposure
-        return np.log1p(added / (self.errors * (1 + self.dispersion * (self.errors + added)) + TINY))
+        return np.log1p(added / (self.errors + self.clumping * (self.errors + added) + TINY))
 
     def near_limit(self) -> np.ndarray:
         """Roughly each sample's detection limit: four fragments, plus four standard errors."""
         vaf = 4 / (_sum(self.exposure) + TINY)
-        variance = self.errors * (1 + self.dispersion * self.errors) + vaf[:, None, None] * self.exposure
-        return np.minimum(vaf + 4 / np.sqrt(_sum(self.exposure**2 / (variance + TINY)) + TINY), 1)
+        variance = self.errors * (1 + self.clumping) + vaf[:, None, None].astype(self.errors.dtype) * self.exposure
+        return np.minimum(vaf + 4 / np.sqrt(_sum(self.exposure / (variance + TINY), self.exposure) + TINY), 1)
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ class Shared:
 
     inflation: float = 1.0
     """Multiplies the variance of the errors."""
-    uncertainty: float = 0.0
-    """The relative standard error of the expected errors."""
+    uncertainty: np.ndarray | float = 0.0
+    """The relative standard error of each sample's expected errors."""
 
 
 @dataclass(frozen=True)
@@ -84,15 +84,17 @@ class WeightedSum:
     def of(cls, data: Observations, weights: np.ndarray) -> Self:
         """A negative binomial's cumulants are m, m(1 + m/k) and m(1 + m/k)(1 + 2m/k). A Poisson's are all its mean."""
         powers = weights, weights**2, weights**2 * weights
-        excess = data.errors * data.dispersion
-        variance = data.errors * (1 + excess)
-        cumulants = data.errors, variance, variance * (1 + 2 * excess)
+        variance = data.errors * (1 + data.clumping)
+        cumulants = data.errors, variance, variance * (1 + 2 * data.clumping)
         return cls(
             _sum(weights, data.count),
             np.array([_sum(power, cumulant) for power, cumulant in zip(powers, cumulants, strict=True)]),
             np.array([_sum(power, data.exposure) for power in powers]),
             _sum(powers[2], data.errors) / (_sum(powers[1], data.errors) + TINY),
         )
+
+    def with_more_errors(self, factor: float) -> Self:
+        return replace(self, errors=self.errors * factor)
 
     def widened(self, shared: Shared, copies: np.ndarray | float = 0.0) -> Self:
         """`copies` is the mean number of fragments that each molecule of the input gives, as a Poisson count."""
@@ -103,7 +105,7 @@ class WeightedSum:
 
     def tail(self, value: np.ndarray, vaf: np.ndarray | float = 0.0, spread: np.ndarray | float = 0.0) -> np.ndarray:
         """P(T > value) at a fraction. `spread` is a further squared relative error of the tumour's part."""
-        mean, variance, third = self.errors + vaf * self.tumor + TINY
+        mean, variance, third = (own + vaf * more + TINY for own, more in zip(self.errors, self.tumor, strict=True))
         variance = variance + spread * (vaf * self.tumor[0]) ** 2
         scale = third / variance / 2
         shape = variance / scale**2
@@ -120,23 +122,27 @@ class WeightedSum:
         return lambda vaf: self.tail(threshold, vaf)
 
 
+def best_vaf(data: Observations) -> tuple[np.ndarray, np.ndarray]:
+    """Where T meets its mean, and T's weights: each count's exposure over its variance."""
+    of_variant = data.exposure.sum(axis=2, keepdims=True)
+    error_variance = data.errors * (1 + data.clumping) + TINY
+    vaf, least = data.near_limit(), 1 / (_sum(data.exposure) + 1)
+    for _ in range(3):
+        at = np.maximum(vaf, least)[:, None, None]
+        weights = data.exposure / (error_variance + at * data.exposure * (1 + HETEROGENEITY * at * of_variant))
+        vaf = np.clip(_sum(weights, data.count - data.errors) / (_sum(weights, data.exposure) + TINY), 0, 1)
+    return vaf, weights
+
+
 def estimate_vaf(data: Observations, relative: np.ndarray, shared: Shared, copies: np.ndarray) -> np.ndarray:
     """The mean fraction of the variants and its 95% interval, as three rows.
 
-    Each count is weighed by its exposure over its variance, and f is where T meets its mean. The interval holds
-    every f whose two tails are both over 2.5%. Variants differ from their `relative` fractions by a squared relative
-    spread phi. Weights that are unequal therefore miss the plain mean, by a variance of phi * f^2 * sum(excess^2),
-    where a variant's excess is its share of the weight less its share of that mean.
+    The interval holds every f whose two tails are both over 2.5%. Variants differ from their `relative` fractions by a
+    squared relative spread phi. Weights that are unequal therefore miss the plain mean, by a variance of
+    phi * f^2 * sum(excess^2), where a variant's excess is its share of the weight less its share of that mean.
     """
-    of_variant = data.exposure.sum(axis=2, keepdims=True)
-    error_variance = data.errors * (1 + data.dispersion * data.errors) + TINY
-    vaf = data.near_limit()
-    for _ in range(3):
-        at = np.maximum(vaf, 1 / (_sum(data.exposure) + 1))[:, None, None]
-        weights = data.exposure / (error_variance + at * data.exposure * (1 + HETEROGENEITY * at * of_variant))
-        total = WeightedSum.of(data, weights).widened(shared, copies)
-        vaf = np.clip((total.observed - total.errors[0]) / (total.tumor[0] + TINY), 0, 1)
-
+    vaf, weights = best_vaf(data)
+    total, error_variance = WeightedSum.of(data, weights).widened(shared, copies), data.errors * (1 + data.clumping)
     tumor = vaf[:, None, None] * data.exposure
     residual, mean = ((weights * values).sum(axis=2) for values in (data.count - data.errors - tumor, tumor))
     variance = (weights**2 * (error_variance + tumor)).sum(axis=2) + TINY
@@ -145,16 +151,17 @@ def estimate_vaf(data: Observations, relative: np.ndarray, shared: Shared, copie
     precision = leverage / (2 * (1 + HETEROGENEITY * leverage) ** 2)
     phi = (precision * (residual**2 / variance - 1)).sum(axis=1) + HETEROGENEITY_PRECISION * HETEROGENEITY
     phi = np.maximum(phi / ((precision * leverage).sum(axis=1) + HETEROGENEITY_PRECISION), 0)
-    excess = _shares((weights * data.exposure).sum(axis=2)) - _shares(relative * (of_variant[..., 0] > 0))
+    excess = _shares((weights * data.exposure).sum(axis=2)) - _shares(relative * data.exposure.any(axis=2))
     spread = phi * (excess**2).sum(axis=1)
 
-    low, high = (least_vaf(lambda at: total.tail(total.observed, at, spread), level) for level in (0.025, 0.975))
-    # Fewer fragments than errors alone should give are no proof of a fraction of 0.
-    high = np.fmax(np.nan_to_num(high, nan=1), least_vaf(lambda at: total.tail(total.errors[0], at), 0.75))
+    # Fewer fragments than errors alone should give are no proof of a fraction of 0, so the third sets a floor.
+    values, spreads = np.array([total.observed, total.observed, total.errors[0]]), spread * np.array([[1], [1], [0]])
+    low, high, floor = least_vaf(lambda at: total.tail(values, at, spreads), np.array([[0.025], [0.975], [0.75]]))
+    high = np.fmax(np.nan_to_num(high, nan=1), floor)
     return np.array([vaf, np.minimum(np.nan_to_num(low, nan=1), vaf), np.maximum(high, vaf)])
 
 
-def least_vaf(chance: Callable[[np.ndarray], np.ndarray], level: float) -> np.ndarray:
+def least_vaf(chance: Callable[[np.ndarray], np.ndarray], level: np.ndarray | float) -> np.ndarray:
     """For each sample, the least fraction at which a rising chance reaches a level; NaN if not even 1 does."""
     low, high = np.array([LEAST_VAF]), np.array([1.0])
     is_reached = chance(high) >= level

@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtri
 
 from lowvaf.calling.power import DETECTION_RATE
-from lowvaf.patients.pooled import TINY, Observations, Shared, WeightedSum, estimate_vaf, least_vaf
+from lowvaf.patients.pooled import TINY, Observations, Shared, WeightedSum, best_vaf, estimate_vaf, least_vaf
 
 ALPHA = 0.0075
 """Most of the 1% of negatives that may be detected. The rest is left for clones too faint to stand out."""
@@ -31,26 +30,31 @@ def far_above_the_rest(data: Observations) -> np.ndarray:
     More such variants than blood could explain are a subclone of the tumour, and then none is marked.
     """
     count, errors, exposure = (values.sum(axis=2) for values in (data.count, data.errors, data.exposure))
-    overdispersion = np.einsum("sve,sve,sve->sv", data.errors, data.errors, data.dispersion)
-    variants = np.maximum((exposure > 0).sum(axis=1, keepdims=True), 1)
+    overdispersion = np.einsum("sve,sve->sv", data.errors, data.clumping)
+    variants = np.maximum(np.count_nonzero(exposure, axis=1), 1)[:, None]
     z = -ndtri(OUTLIER_P / variants).astype(errors.dtype)
+    most = _quantile(errors, overdispersion, 0.0, z)
+    above = (count > most) & (exposure > 0)
+    rows = np.flatnonzero(above.any(axis=1))
+    count, errors, exposure, overdispersion, z, most = (
+        values[rows] for values in (count, errors, exposure, overdispersion, z, most)
+    )
     weights = exposure / (errors + overdispersion + exposure / (exposure.mean(axis=1, keepdims=True) + TINY) + TINY)
     information = weights * exposure
     information = information.sum(axis=1, keepdims=True) - information + TINY
-
-    def bound(tumor: np.ndarray | float) -> np.ndarray:
-        """Cornish and Fisher's quantile."""
-        mean = errors + tumor
-        return mean + z * np.sqrt(mean + overdispersion) + (z**2 - 1) / 6 * (1 + 2 * overdispersion / (errors + TINY))
-
-    most = bound(0.0)
-    for _ in range(OUTLIER_ROUNDS if ((count > most) & (exposure > 0)).any() else 0):
+    for _ in range(OUTLIER_ROUNDS):
         excess = weights * (np.minimum(count, most) - errors)
         rest = np.maximum(excess.sum(axis=1, keepdims=True) - excess, 0) / information
-        most = bound(OUTLIER_RATIO * np.minimum(rest, 1) * exposure)
-    above = (count > most) & (exposure > 0)
+        most = _quantile(errors, overdispersion, OUTLIER_RATIO * np.minimum(rest, 1) * exposure, z)
+    above[rows] &= count > most
     allowed = np.minimum(3 + variants // 200, np.maximum(variants // 5, variants > 2))
     return above & (above.sum(axis=1, keepdims=True) <= allowed)
+
+
+def _quantile(errors: np.ndarray, overdispersion: np.ndarray, tumor: np.ndarray | float, z: np.ndarray) -> np.ndarray:
+    """Cornish and Fisher's, of a count."""
+    mean = errors + tumor
+    return mean + z * np.sqrt(mean + overdispersion) + (z**2 - 1) / 6 * (1 + 2 * overdispersion / (errors + TINY))
 
 
 def with_clumping_seen(data: Observations, others: np.ndarray) -> Observations:
@@ -60,34 +64,39 @@ def with_clumping_seen(data: Observations, others: np.ndarray) -> Observations:
     samples show less than the model allows, that is used.
     """
     is_rare = (data.errors < RARE) & (data.exposure > 0)
-    count, errors = (values * (is_rare & others[:, None, None]) for values in (data.count, data.errors))
-    allowed = (errors * errors * data.dispersion).sum() / (errors.sum() + TINY) + TINY
-    seen = ((count * (count - 1)).sum() + CLUMPING_PRIOR_ERRORS * allowed) / (count.sum() + CLUMPING_PRIOR_ERRORS)
-    return replace(data, dispersion=np.where(is_rare, data.dispersion * min(float(seen / allowed), 1), data.dispersion))
+    counted = is_rare & others[:, None, None]
+    count, errors = data.count * counted, data.errors * counted
+    allowed = (errors * data.clumping).sum() / (errors.sum() + TINY) + TINY
+    seen = ((count * count).sum() - count.sum() + CLUMPING_PRIOR_ERRORS * allowed) / (
+        count.sum() + CLUMPING_PRIOR_ERRORS
+    )
+    return replace(data, clumping=data.clumping * (1 - is_rare * (1 - seen / allowed))) if seen < allowed else data
 
 
 def error_level(data: Observations) -> float:
     """Errors seen over errors expected, at sites that are on no list. Counts that may be variants stay out."""
     data = data.without((data.count > PLAIN_ERROR_RATIO * (data.errors + 0.5)).any(axis=2))
-    weights = data.exposure.astype(bool) / (1 + data.errors * data.dispersion)
+    weights = data.exposure.astype(bool) / (1 + data.clumping)
     return float(((weights * data.count).sum() + 1) / ((weights * data.errors).sum() + 1))
 
 
-def calibrated(data: Observations, others: np.ndarray) -> tuple[Observations, Shared]:
-    """Correct the expected errors by what the `others` show over the whole list, and measure how those scatter."""
-    data_of_others = data.of_samples(others)
-    total = WeightedSum.of(data_of_others, data_of_others.weights(data_of_others.near_limit()))
-    mean, variance = total.errors[:2] + TINY
+def calibrated(total: WeightedSum, doubt: np.ndarray, others: np.ndarray) -> tuple[float, Shared]:
+    """What the `others` show over the whole list: a factor on the expected errors, and how those scatter.
+
+    `doubt` is the relative standard error of each library's own level, as far as the model knows it.
+    """
+    observed, (mean, variance) = total.observed[others], total.errors[:2, others] + TINY
+    variance = variance + (doubt[others] * mean) ** 2
     precision = (mean**2 / variance).sum() + BIAS_SD**-2
     bias = 1.0
     for _ in range(3):
-        z = np.clip((total.observed - bias * mean) / np.sqrt(variance), -MAX_Z, MAX_Z)
+        z = np.clip((observed - bias * mean) / np.sqrt(variance), -MAX_Z, MAX_Z)
         bias += ((z * mean / np.sqrt(variance)).sum() + (1 - bias) * BIAS_SD**-2) / precision
-    inflation = ((z**2).sum() + INFLATION_PRIOR_SAMPLES) / (len(z) + INFLATION_PRIOR_SAMPLES)
-    return replace(data, errors=data.errors * float(bias)), Shared(max(float(inflation), 1), precision**-0.5)
+    inflation = max(float((z**2).sum() + INFLATION_PRIOR_SAMPLES) / (len(z) + INFLATION_PRIOR_SAMPLES), 1)
+    return float(bias), Shared(inflation, np.sqrt(1 / precision + inflation * doubt**2))
 
 
-def verdicts(data: Observations, shared: Shared, in_phase: np.ndarray) -> pd.DataFrame:
+def verdicts(data: Observations, shared: Shared, in_phase: np.ndarray) -> dict[str, np.ndarray]:
     """By sample: `p_value`, the `strongest` variant, the p-value without it, and whether the list is `detected`.
 
     A variant that is `in_phase` stands for two or more sites on one fragment, and so is never the one to take away.
@@ -99,14 +108,12 @@ def verdicts(data: Observations, shared: Shared, in_phase: np.ndarray) -> pd.Dat
     is_strongest = (np.arange(len(in_phase)) == strongest[:, None]) & (shown > 0) & ~in_phase
     p_value = WeightedSum.of(data, weights).widened(shared).p_value()
     rest = WeightedSum.of(data, weights * ~is_strongest[..., None]).widened(shared).p_value()
-    return pd.DataFrame(
-        {
-            "p_value": p_value,
-            "strongest": np.where(is_strongest.any(axis=1), strongest, -1),
-            "p_without_strongest": rest,
-            "detected": (p_value < ALPHA) & (rest < _alpha_of_rest(data)) & (shown.sum(axis=1) > 1),
-        }
-    )
+    return {
+        "p_value": p_value,
+        "strongest": np.where(is_strongest.any(axis=1), strongest, -1),
+        "p_without_strongest": rest,
+        "detected": (p_value < ALPHA) & (rest < _alpha_of_rest(data)) & (shown.sum(axis=1) > 1),
+    }
 
 
 def _alpha_of_rest(data: Observations) -> np.ndarray:
@@ -140,9 +147,9 @@ def measurements(
     relative: np.ndarray,
     copies: np.ndarray,
     strongest: np.ndarray,
-) -> pd.DataFrame:
+) -> dict[str, np.ndarray]:
     """By sample: the fraction with its interval, the fraction without the `strongest` variant, and the limit."""
     vaf, low, high = estimate_vaf(data, relative, shared, copies)
     rest = data.without(np.arange(len(in_phase)) == strongest[:, None])
     columns = {"vaf": vaf, "vaf_low": low, "vaf_high": high, "lod": detection_limits(data, shared, in_phase, copies)}
-    return pd.DataFrame(columns | {"vaf_without_strongest": estimate_vaf(rest, relative, shared, copies)[0]})
+    return columns | {"vaf_without_strongest": best_vaf(rest)[0]}

@@ -1,5 +1,7 @@
 """A patient's visits share their variants, which a fit of the whole run can take for the errors of a bad site."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
@@ -9,17 +11,31 @@ from lowvaf.counts import site_index
 from lowvaf.models.base import Fit
 from lowvaf.models.batches import RunModel
 from lowvaf.models.sites import Sites
-from lowvaf.patients.residual import Patient
+from lowvaf.patients.people import patients_of
 
 LEAST_LIFT = 1.2
 """A site is fitted again only if a patient's uncalled fragments raise its pooled fraction by this factor."""
+FEWEST_SITES = 50
+"""With fewer left to learn from, a patient's own counts are better than none."""
+
+
+def with_tracked_withheld(survey: Sites, context: CallingContext) -> Sites:
+    """A patient's listed sites say nothing of its libraries' errors."""
+    if context.tracked is None:
+        return survey
+    withheld, row = (
+        np.zeros(survey.alt.shape[:2], bool),
+        site_index(survey.table).get_indexer(site_index(context.tracked)),
+    )
+    patients = patients_of(context.samples)
+    for name, rows in context.tracked.assign(row=row)[row >= 0].groupby("patient")["row"]:
+        withheld[np.ix_(rows, np.flatnonzero(patients[str(name)].own))] = True
+    return replace(survey, withheld=withheld) if (~withheld).any(axis=1).sum() >= FEWEST_SITES else survey
 
 
 def repeat_visits(sheet: pd.DataFrame) -> list[np.ndarray]:
     """For each patient with two or more specimens beside the normal, which samples those are."""
-    names = sheet["patient"][sheet["patient"].duplicated() & (sheet["patient"] != "")].unique()
-    visits = (Patient.of(name, sheet).visits for name in names)
-    return [own for own in visits if sheet["specimen"].array[own].unique().size > 1]
+    return [patient.visits for patient in patients_of(sheet).values() if patient.specimens > 1]
 
 
 def fit_visits_apart(run_model: RunModel, sites: Sites, context: CallingContext) -> Fit:
@@ -29,39 +45,45 @@ def fit_visits_apart(run_model: RunModel, sites: Sites, context: CallingContext)
     if not run_model.roles["background"].all() or not (patients := repeat_visits(context.samples)):
         return fit
     as_errors = (fit.qval < context.min_qval) | fit.shared_by_all
-    alt, depth = (counts * as_errors for counts in (sites.alt_total, sites.depth_total))
-    is_known = np.zeros(len(sites), bool)
-    if context.known is not None:
-        is_known = site_index(sites.table).isin(site_index(context.known))
-    arrays = {name: np.require(getattr(fit, name), requirements="W") for name in Fit.ARRAYS}
+    # By sample first, so that each patient's counts lie together.
+    alt, depth = (np.asfortranarray(counts * as_errors) for counts in (sites.alt_total, sites.depth_total))
+    raised = []
     for batch in run_model.batches.values():
         all_alt, all_depth = (counts[:, batch.columns].sum(axis=1) for counts in (alt, depth))
         for visits in patients:
-            own = batch.columns[visits[batch.columns]]
-            share = depth[:, own].sum(axis=1) / np.maximum(all_depth, 1)
-            if len(own) < 2 or not len(rows := _raised_sites(alt[:, own], all_alt, share)):
-                continue
-            apart = run_model.withholding(visits).fit(sites.take(rows)).of_samples(own)
-            is_better = _is_better(apart, fit.take(rows).of_samples(own), context.min_qval)
-            # With nobody else to ask, what every visit shows and none stands out in may well be a bad site.
-            in_all = ((_standing(apart, context.min_qval) > 0) | (depth[rows][:, own] == 0)).all(axis=1)
-            in_doubt = in_all & as_errors[rows][:, own].all(axis=1) & (share[rows] == 1) & ~is_known[rows]
-            site, column = np.nonzero(is_better & ~in_doubt[:, None])
-            for name, values in arrays.items():
-                values[rows[site], own[column]] = getattr(apart, name)[site, column]
+            if len(own := batch.columns[visits[batch.columns]]) > 1:
+                rows, share = _raised_sites(alt[:, own], depth[:, own], all_alt, all_depth)
+                raised.append((rows, share, np.tile(np.isin(np.arange(len(visits)), own), (len(rows), 1))))
+    if not sum(len(rows) for rows, _, _ in raised):
+        return fit
+    # A site that two patients raise has a row for each.
+    rows, share, own = map(np.concatenate, zip(*raised, strict=True))
+    apart, together = run_model.fit(replace(sites.take(rows), withheld=own)), fit.take(rows)
+    # With nobody else to ask, what every visit shows and none stands out in may well be a bad site.
+    is_shown = (_standing(apart, context.min_qval) > 0) | (depth[rows] == 0)
+    in_doubt = ((is_shown & as_errors[rows]) | ~own).all(axis=1) & (share == 1)
+    if context.known is not None:
+        in_doubt &= ~site_index(apart.sites.table).isin(site_index(context.known))
+    site, column = np.nonzero(_is_better(apart, together, context.min_qval) & own & ~in_doubt[:, None])
+    arrays = {name: np.require(getattr(fit, name), requirements="W") for name in Fit.ARRAYS}
+    for name, values in arrays.items():
+        values[rows[site], column] = getattr(apart, name)[site, column]
     return Fit(fit.sites, **arrays)
 
 
-def _raised_sites(visits: np.ndarray, everybodys: np.ndarray, share: np.ndarray) -> np.ndarray:
-    """Where visits with this share of the depth have so many of the uncalled fragments as to raise the error rate.
+def _raised_sites(
+    alt: np.ndarray, depth: np.ndarray, all_alt: np.ndarray, all_depth: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where visits have so many of the uncalled fragments as to raise the error rate, and their share of the depth.
 
     The visit with the most is left out, as the one to be harmed. The binomial chance of the rest having as many must be
     at most share^3, so that a run of many patients refits next to nothing by chance.
     """
-    most = visits.max(axis=1)
-    own, everybodys = visits.sum(axis=1) - most, everybodys - most
+    most = alt.max(axis=1)
+    own, everybodys, share = alt.sum(axis=1) - most, all_alt - most, depth.sum(axis=1) / np.maximum(all_depth, 1)
     rows = np.flatnonzero((own > 0) & (everybodys * (1 - share) >= LEAST_LIFT * (everybodys - own)))
-    return rows[bdtrc(own[rows] - 1, everybodys[rows], share[rows]) <= share[rows] ** 3]
+    rows = rows[bdtrc(own[rows] - 1, everybodys[rows], share[rows]) <= share[rows] ** 3]
+    return rows, share[rows]
 
 
 def _is_better(apart: Fit, together: Fit, min_qval: float) -> np.ndarray:

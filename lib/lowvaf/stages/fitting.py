@@ -25,7 +25,7 @@ from lowvaf.models.base import Fit
 from lowvaf.models.batches import RunModel, batch_columns, check_enough, spread
 from lowvaf.models.sites import Sites, sites_from_counts
 from lowvaf.outputs.source_vcf import Scores
-from lowvaf.patients.visits import fit_visits_apart, repeat_visits
+from lowvaf.patients.visits import fit_visits_apart, repeat_visits, with_tracked_withheld
 from lowvaf.runner.cache import key_of, load, save
 from lowvaf.runner.folder import link_store
 from lowvaf.runner.saved import BACKGROUND, SavedModel
@@ -155,7 +155,8 @@ def learn(run: Workspace, counted: Counted, **model: Any) -> Fitted:
             survey = counts_at(store, index, run.workers)
             survey = survey if saved is None else saved.join(survey, counts_at(saved.store, index, run.workers))
         with run.progress.step("Learning errors"):
-            save(folder / "model", RunModel.learn(context.model, sites_from_counts(survey), roles))
+            sites = with_tracked_withheld(sites_from_counts(survey), context)
+            save(folder / "model", RunModel.learn(context.model, sites, roles))
 
     learnt = run.cached("learnt", _learning_key(counted, context, saved), from_survey)
     path = run.folder.work / f"fitted-{fit_key(counted, context, saved)}"
@@ -171,7 +172,12 @@ def calling_context(run: Workspace, **model: Any) -> CallingContext:
     options = options | run.parameters.model.model_dump(exclude_unset=True) | changes.model_dump(exclude_unset=True)
     method, inputs = make_model(ModelOptions.model_validate(options)), run.inputs
     return CallingContext(
-        method, inputs.samples, run.parameters.calling, inputs.known, scores_only=inputs.count_format == "vcf"
+        method,
+        inputs.samples,
+        run.parameters.calling,
+        inputs.known,
+        inputs.tracked_sites,
+        scores_only=inputs.count_format == "vcf",
     )
 
 
@@ -189,7 +195,10 @@ def fit_key(counted: Counted, context: CallingContext, saved: SavedModel | None)
 
 def _learning_key(counted: Counted, context: CallingContext, saved: SavedModel | None) -> str:
     options = context.model.options.model_dump(exclude={"saved"})
-    return key_of(counted.path.name, roles_of(context.samples, saved), options, saved and saved.attrs["key"])
+    key = key_of(counted.path.name, roles_of(context.samples, saved), options, saved and saved.attrs["key"])
+    if context.tracked is None:
+        return key
+    return key_of(key, pd.util.hash_pandas_object(context.tracked).sum(), context.samples[["patient", "normal"]])
 
 
 def roles_of(samples: pd.DataFrame, saved: SavedModel | None) -> pd.DataFrame:

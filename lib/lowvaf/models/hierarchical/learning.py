@@ -1,5 +1,7 @@
 """Learn what is run-wide, by turns: fit a survey's sites, then learn from what the fit takes for plain error."""
 
+from dataclasses import replace
+
 import numpy as np
 import xarray as xr
 
@@ -61,7 +63,7 @@ def _can_count_variants(sites: Sites) -> bool:
 
 def _learn_once(run: RunWide, sites: Sites, classes: Classes, outliers: bool) -> tuple[Survey, int]:
     """One round. Returns the fit that it learnt from, and how many sites of that did not converge."""
-    survey, unsettled = survey_of(run, sites, classes)
+    survey, unsettled = survey_of(run, replace(sites, withheld=None), classes)
     if len(sites):
         _learn_errors(run, sites, classes, survey)
         if outliers:
@@ -97,12 +99,17 @@ def _starting_run(sites: Sites) -> RunWide:
         lesions=np.zeros(samples),
         molecule=np.full(samples, priors.MOLECULE_FRACTIONS[0]),
         usual_rate=np.full(samples, priors.SUBSTITUTION_RATE),
+        errors_seen=np.zeros(samples),
     )
 
 
 def _learn_errors(run: RunWide, sites: Sites, classes: Classes, survey: Survey) -> None:
     alt, depth = evidence_first(sites.alt), evidence_first(sites.depth)
     plain, is_outlier = survey.weight, survey.is_outlier
+    fragments = depth.sum(axis=0)
+    if sites.withheld is not None:
+        # A tumour too faint to stand out anywhere would pass for its library's errors. Its variants are still counted.
+        alt, depth, plain, is_outlier = (values * ~sites.withheld for values in (alt, depth, plain, is_outlier))
     if not sites.complete:
         # A sample with most of a listed allele's reads is likely why it was listed.
         count = alt.sum(axis=0)
@@ -115,6 +122,7 @@ def _learn_errors(run: RunWide, sites: Sites, classes: Classes, survey: Survey) 
     expected = exposure * ((plain * alt).sum(axis=2) / ((plain * exposure).sum(axis=2) + TINY))[..., None]
     weight = 1 / (1 + clumping + (2 * dispersion + strand_dispersion) * expected)
     run.library = rates.library_factors(alt, expected, weight, is_outlier, classes, run.library)
+    run.errors_seen = np.einsum("esn,esn->n", weight, expected).astype(float)
     exposure = depth * evidence_first(run.library)[:, classes.library_class]
 
     seen, exposed = ((plain * weight * values).sum(axis=2).T.astype(float) for values in (alt, exposure))
@@ -133,7 +141,6 @@ def _learn_errors(run: RunWide, sites: Sites, classes: Classes, survey: Survey) 
     run.clumping, run.dispersion, run.strand_dispersion = dispersions(
         alt, exposure, plain, classes.dispersion_class, noise
     )
-    fragments = depth.sum(axis=0)
     run.usual_rate = (np.minimum(survey.rate, 0.01) * fragments).sum(axis=0) / np.maximum(
         fragments.sum(axis=0), 1
     ) + TINY

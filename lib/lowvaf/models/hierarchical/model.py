@@ -7,13 +7,16 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from lowvaf.models.base import MAX_QVAL, PHRED_PER_NAT, Fit, Model
+from lowvaf.models.base import MAX_QVAL, PHRED_PER_NAT, Expected, Fit, Model
+from lowvaf.models.hierarchical import priors
+from lowvaf.models.hierarchical.apart import pooled_errors
+from lowvaf.models.hierarchical.carriers import Libraries
 from lowvaf.models.hierarchical.classes import classify
 from lowvaf.models.hierarchical.evidence import MIN_ALT_COUNT, Evidence, log_likelihood, weigh
 from lowvaf.models.hierarchical.learning import learn_run
 from lowvaf.models.hierarchical.likelihood import TINY, Errors, predict
 from lowvaf.models.hierarchical.null import Null
-from lowvaf.models.hierarchical.run import OBSERVATIONS_AT_ONCE, Block, RunWide, evidence_first, fit_blocks
+from lowvaf.models.hierarchical.run import OBSERVATIONS_AT_ONCE, Block, RunWide, evidence_first, fit_blocks, started
 from lowvaf.models.hierarchical.undamaged import undamaged
 from lowvaf.models.sites import Sites
 
@@ -29,6 +32,7 @@ class Hierarchical(Model):
     min_qval = 20.0
     min_samples = 1
     min_alt_count = MIN_ALT_COUNT
+    withholds_by_site = True
 
     def learn(self, survey: Sites) -> xr.Dataset:
         return learn_run(_in_order(survey)[0])
@@ -40,6 +44,23 @@ class Hierarchical(Model):
         parts = [_results(block, class_rate[:, block.rows]) for block in fit_blocks(run, ordered, classes)]
         arrays = {name: np.concatenate([part[name] for part in parts])[:, back] for name in parts[0]}
         return Fit(sites, **arrays)
+
+    def fit_apart(self, sites: Sites, learned: xr.Dataset, own: np.ndarray) -> tuple[Fit, Expected]:
+        run, classes = RunWide.from_dataset(learned, sites.samples), classify(sites.table)
+        pool, theirs = pooled_errors(run, sites, classes), sites.of_samples(own)
+        started_fit = started(run.of_samples(own), theirs, classes, Libraries.of(theirs))
+        null = started_fit.null
+        null.seen[:], null.expected[:] = pool.errors.seen[..., None], pool.errors.expected[..., None]
+        null.level[:], null.strand_shape[:] = pool.level[:, None], pool.errors.strand_shape[:, None]
+        null.dispersion[pool.is_bad] = np.maximum(null.dispersion[pool.is_bad], priors.ALIKE_SD**2)
+        block = Block(slice(None), started_fit, started_fit.weigh(), np.zeros(null.level.shape, bool), 0)
+        arrays = _results(block, run.rate[classes.change, classes.setting].T[..., None])
+        if len(rows := np.flatnonzero(~pool.is_plain)):
+            whole, expected = super().fit_apart(sites.take(rows), learned, own)
+            pool.expected.mean[rows], pool.expected.clumping[rows] = expected[:2]
+            for name, values in arrays.items():
+                values[rows] = getattr(whole, name)
+        return Fit(theirs, **arrays), pool.expected
 
     def score(self, null: np.ndarray, alt: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         qval, log_p = np.zeros((2, len(null)))
@@ -58,14 +79,16 @@ class Hierarchical(Model):
             )
         return result
 
-    def expected_errors(self, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    def expected_errors(self, fit: Fit) -> Expected:
         """A level that is known to within a log variance v has e^(v/2) times its likeliest rate as its mean."""
         errors, doubt = predict(
             Null.of(np.moveaxis(fit.null, -1, 0)), np.moveaxis(fit.sites.depth, -1, 0).astype(np.float32)
         )
         shared = errors.shared + np.expm1(doubt) - doubt
         together = np.minimum(errors.mean.sum(axis=0) / (errors.mean + TINY), 2)
-        return np.moveaxis(errors.mean * np.exp(doubt / 2), 0, -1), np.moveaxis(errors.own + together * shared, 0, -1)
+        mean = errors.mean * np.exp(doubt / 2)
+        clumping = mean * (errors.own + together * shared)
+        return Expected(np.moveaxis(mean, 0, -1), np.moveaxis(clumping, 0, -1), np.zeros(mean.shape[-1]))
 
     def undamaged(self, null: np.ndarray, site: np.ndarray, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return undamaged(null, site, column)

@@ -1,7 +1,7 @@
 """What holds run-wide, and the fit of any sites under it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -29,7 +29,7 @@ DIMENSIONS = {
     **dict.fromkeys(("variant", "assumed_variant"), ("change", "setting")),
     **dict.fromkeys(SITE_PRIOR, ("kind",)),
     **dict.fromkeys(DISPERSIONS, ("dispersion_class", "sample")),
-    **dict.fromkeys((*JACKPOTS, "burst", "usual_rate"), ("sample",)),
+    **dict.fromkeys((*JACKPOTS, "burst", "usual_rate", "errors_seen"), ("sample",)),
 }
 LABELS = {"kind": KINDS, "change": CHANGES, "library_class": LIBRARY_CLASSES, "dispersion_class": DISPERSION_CLASSES}
 
@@ -57,6 +57,8 @@ class RunWide:
     lesions: np.ndarray
     molecule: np.ndarray
     usual_rate: np.ndarray
+    errors_seen: np.ndarray
+    """Those that each library's factors were learnt from, discounted for dispersion."""
 
     def to_dataset(self, samples: np.ndarray) -> xr.Dataset:
         variables = {name: (DIMENSIONS[name], values) for name, values in vars(self).items()}
@@ -68,6 +70,11 @@ class RunWide:
         if not np.array_equal(learned["sample"], samples):
             learned = learned.sel(sample=samples)
         return cls(**{field.name: learned[field.name].to_numpy() for field in fields(cls)})
+
+    def of_samples(self, columns: np.ndarray) -> Self:
+        by_sample = (name for name, dimensions in DIMENSIONS.items() if "sample" in dimensions)
+        taken = {name: getattr(self, name).take(columns, DIMENSIONS[name].index("sample")) for name in by_sample}
+        return replace(self, **taken)
 
     def null_of(self, classes: Classes) -> Null:
         """By site and sample, as if no other sample had been seen."""
@@ -101,21 +108,20 @@ def fit_blocks(run: RunWide, sites: Sites, classes: Classes) -> Iterator[Block]:
     libraries, step = Libraries.of(sites), max(OBSERVATIONS_AT_ONCE // len(sites.samples), 1)
     for start in range(0, max(len(sites), 1), step):
         rows = slice(start, start + step)
-        part, alt, depth = classes.take(rows), evidence_first(sites.alt[rows]), evidence_first(sites.depth[rows])
-        # No sequencer makes a long indel on one strand, but an aligner may see it from one side only.
-        burst = np.where(part.is_indel_of(5)[:, None], TINY, run.burst).astype(np.float32)
-        fit = SiteFit.start(
-            run.null_of(part),
-            alt,
-            depth,
-            libraries,
-            np.stack([run.variant, run.assumed_variant], axis=-1)[part.change, part.setting],
-            burst,
-        )
+        fit = started(run, sites, classes, libraries, rows)
         fit.pool()
         unsettled = fit.settle(fit.may_have_outliers())
         shared_by_all, more = judge_shared(fit)
         yield Block(rows, fit, fit.weigh(), shared_by_all, unsettled + more)
+
+
+def started(run: RunWide, sites: Sites, classes: Classes, libraries: Libraries, rows: slice = slice(None)) -> SiteFit:
+    part, alt, depth = classes.take(rows), evidence_first(sites.alt[rows]), evidence_first(sites.depth[rows])
+    # No sequencer makes a long indel on one strand, but an aligner may see it from one side only.
+    burst = np.where(part.is_indel_of(5)[:, None], TINY, run.burst).astype(np.float32)
+    private = np.stack([run.variant, run.assumed_variant], axis=-1)[part.change, part.setting]
+    background = libraries.background if sites.withheld is None else libraries.background & ~sites.withheld[rows]
+    return SiteFit.start(run.null_of(part), alt, depth, libraries, private, burst, background)
 
 
 def evidence_first(values: np.ndarray) -> np.ndarray:

@@ -47,10 +47,11 @@ class SiteFit:
         libraries: Libraries,
         private: np.ndarray,
         burst: np.ndarray,
+        background: np.ndarray,
     ) -> Self:
         """Germline carriers are set aside: they tell nothing of errors, and their leaks must not pass for carriers."""
         count, fragments, typical = alt.sum(axis=0), depth.sum(axis=0), (depth * null.rate).sum(axis=0)
-        covered = libraries.background & (fragments > 0)
+        covered = background & (fragments > 0)
         high = count > np.maximum(
             priors.GERMLINE_FRACTION * fragments, np.minimum(SLIPPAGE_MARGIN * typical, 0.8 * fragments)
         )
