@@ -5,6 +5,7 @@ The parts are `residual`, `identity`, `cost` and `cost_from_reads`.
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -41,7 +42,8 @@ def oracle_limits(rng, depth, rate):
     errors = depth * rate
     data = Observations(*(values[None] for values in (errors, errors, 2 * DISPERSION * errors, depth)))
     weights = data.weights(data.near_limit())
-    guess = least_vaf(WeightedSum.of(data, weights).power(0.01), 0.95)[0]
+    total = WeightedSum.of(data, weights)
+    guess = least_vaf(partial(total.tail, total.threshold(0.01)), 0.95)[0]
     if errors.sum() > 10:
         return guess, guess
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from lowvaf.patients.pooled import Observations, Shared, WeightedSum, estimate_vaf
+from lowvaf.patients.pooled import Observations, PooledTest, Shared, WeightedSum, estimate_vaf
 from lowvaf.patients.verdicts import calibrated, detection_limits, far_above_the_rest, verdicts
 
 DISPERSION = 0.1
@@ -30,6 +30,16 @@ def test_equal_sites_give_the_poisson_tail(expected, count):
     data = Observations(ones * count / 10, ones * expected / 10, 0 * ones, ones)
     p_value = WeightedSum.of(data, ones).p_value().item()
     assert p_value == pytest.approx(stats.poisson.sf(count - 1, expected), rel=0.3)
+
+
+@pytest.mark.parametrize("counts", [(1, 0), (0, 1), (2, 1), (0, 6)])
+def test_few_errors_give_the_exact_tail(counts):
+    errors, clumping, weights = np.array([0.4, 0.05]), np.array([0.2, 0.01]), np.array([1, 2.37])
+    data = Observations(*(np.reshape(values, (1, 2, 1)) for values in (counts, errors, clumping, np.ones(2))))
+    chances = stats.nbinom.pmf(np.arange(40)[:, None], errors / clumping, 1 / (1 + clumping)).T
+    as_high = np.add.outer(*np.outer(weights, np.arange(40))) >= weights @ counts - 1e-9
+    p_value = PooledTest.of(data, weights.reshape(1, 2, 1), Shared(), 0.01).p_value.item()
+    assert p_value == pytest.approx(np.outer(*chances)[as_high].sum(), rel=1e-3)
 
 
 @pytest.mark.parametrize(("variants", "rate"), [(16, 1e-4), (100, 1e-4), (100, 2e-6)])

@@ -11,12 +11,13 @@ ratio of f against 0 is, but for a constant, a weighted sum of the counts:
 
 A fragment thus counts for much where errors are rare. The test takes f near the detection limit, where its power
 matters. T's first three cumulants are sums too, and its tails are those of the gamma distribution that has them.
-Unlike a chi-squared approximation, that holds when all the errors expected are a fraction of one fragment.
+Where errors are few, the tail that decides is worked out exactly.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import gammaincc, gammainccinv
@@ -25,6 +26,8 @@ LEAST_VAF = 1e-10
 BISECTIONS = 16
 HETEROGENEITY, HETEROGENEITY_PRECISION = 0.25, 4.0
 """The squared relative spread of the variants' fractions around what the list predicts: its prior mean and weight."""
+FEW_ERRORS, GRID, LARGEST_CLUMP, LEAST_EXACT_P = 20, 2048, 12, 1e-9
+"""An exact tail is worked out under so many errors, with the weights rounded to a grid, down to this p-value."""
 TINY = 1e-30
 
 
@@ -96,12 +99,15 @@ class WeightedSum:
     def with_more_errors(self, factor: float) -> Self:
         return replace(self, errors=self.errors * factor)
 
-    def widened(self, shared: Shared, copies: np.ndarray | float = 0.0) -> Self:
-        """`copies` is the mean number of fragments that each molecule of the input gives, as a Poisson count."""
+    def widened(self, shared: Shared) -> Self:
         mean, variance, third = self.errors
         variance = shared.inflation * variance + (shared.uncertainty * mean) ** 2
-        clumps = np.broadcast_arrays(np.ones_like(mean), 1 + copies, 1 + 3 * copies + copies**2)
-        return replace(self, errors=np.array([mean, variance, shared.inflation**2 * third]), tumor=self.tumor * clumps)
+        return replace(self, errors=np.array([mean, variance, shared.inflation**2 * third]))
+
+    def copied(self, copies: np.ndarray | float) -> Self:
+        """`copies` is the mean number of fragments that each molecule of the input gives, as a Poisson count."""
+        clumps = np.broadcast_arrays(np.ones_like(self.step), 1 + copies, 1 + 3 * copies + copies**2)
+        return replace(self, tumor=self.tumor * clumps)
 
     def tail(self, value: np.ndarray, vaf: np.ndarray | float = 0.0, spread: np.ndarray | float = 0.0) -> np.ndarray:
         """P(T > value) at a fraction. `spread` is a further squared relative error of the tumour's part."""
@@ -114,12 +120,54 @@ class WeightedSum:
     def p_value(self) -> np.ndarray:
         return np.where(self.observed > 0, self.tail(self.observed - self.step / 2), 1.0)
 
-    def power(self, alpha: np.ndarray | float) -> Callable[[np.ndarray], np.ndarray]:
-        """The chance of a p-value under alpha, as a function of the fraction."""
+    def threshold(self, alpha: np.ndarray | float) -> np.ndarray:
+        """What T must exceed for a p-value under alpha."""
         mean, variance, third = self.errors + TINY
         scale = third / variance / 2
-        threshold = mean + scale * gammainccinv(variance / scale**2, alpha) - variance / scale + self.step / 2
-        return lambda vaf: self.tail(threshold, vaf)
+        return mean + scale * gammainccinv(variance / scale**2, alpha) - variance / scale + self.step / 2
+
+
+class PooledTest(NamedTuple):
+    """Of each sample."""
+
+    total: WeightedSum
+    p_value: np.ndarray
+    threshold: np.ndarray
+
+    @classmethod
+    def of(cls, data: Observations, weights: np.ndarray, shared: Shared, alpha: np.ndarray | float) -> Self:
+        plain = WeightedSum.of(data, weights)
+        total = plain.widened(shared)
+        p_value, threshold, (mean, variance, _) = total.p_value(), total.threshold(alpha), total.errors
+        for row in np.flatnonzero(mean**2 < FEW_ERRORS * variance):
+            unit = (mean[row] + 10 * np.sqrt(variance[row]) + 8 * weights[row].max()) / GRID
+            steps = np.rint(weights[row] / unit).astype(int).ravel()
+            clumping = (1 + data.clumping[row].ravel()) * variance[row] / plain.errors[1, row] - 1
+            tail = _exact_tail(steps, data.errors[row].ravel(), np.maximum(clumping, 1e-6))
+            exact = tail[min(int(steps @ data.count[row].ravel()), GRID - 1)]
+            p_value[row] = exact if exact > LEAST_EXACT_P else min(p_value[row], LEAST_EXACT_P)
+            threshold[row] = unit * (np.argmax(tail < np.broadcast_to(alpha, len(mean))[row]) - 0.5)
+        return cls(total, p_value, threshold)
+
+    def power(self, copies: np.ndarray | float = 0.0) -> Callable[[np.ndarray], np.ndarray]:
+        """The chance of passing the threshold, as a function of the fraction."""
+        return partial(self.total.copied(copies).tail, self.threshold)
+
+
+def _exact_tail(steps: np.ndarray, errors: np.ndarray, clumping: np.ndarray) -> np.ndarray:
+    """P(sum of steps * y >= n), for each n under GRID.
+
+    A negative binomial y is a Poisson number of clumps, of which k q^j / j have size j, where q = m / (m + k). The sum
+    is thus compound Poisson: its Fourier transform is exp(F - F(0)), F being that of the clumps' rates by their steps.
+    """
+    size = np.arange(1, LARGEST_CLUMP + 1)[:, None]
+    rates = (
+        errors / clumping * np.cumprod(np.broadcast_to(clumping / (1 + clumping), (len(size), len(steps))), 0) / size
+    )
+    # Half the transform is left empty, for sums that would wrap around.
+    transform = np.fft.rfft(np.bincount(np.minimum(size * steps, GRID).ravel(), rates.ravel()), 2 * GRID)
+    chances = np.fft.irfft(np.exp(transform - transform[0]))
+    return np.clip(1 - np.r_[0, chances[: GRID - 1].cumsum()], 0, 1)
 
 
 def best_vaf(data: Observations) -> tuple[np.ndarray, np.ndarray]:
@@ -142,10 +190,10 @@ def estimate_vaf(data: Observations, relative: np.ndarray, shared: Shared, copie
     phi * f^2 * sum(excess^2), where a variant's excess is its share of the weight less its share of that mean.
     """
     vaf, weights = best_vaf(data)
-    total, error_variance = WeightedSum.of(data, weights).widened(shared, copies), data.errors * (1 + data.clumping)
+    total = WeightedSum.of(data, weights).widened(shared).copied(copies)
     tumor = vaf[:, None, None] * data.exposure
     residual, mean = ((weights * values).sum(axis=2) for values in (data.count - data.errors - tumor, tumor))
-    variance = (weights**2 * (error_variance + tumor)).sum(axis=2) + TINY
+    variance = (weights**2 * (data.errors * (1 + data.clumping) + tumor)).sum(axis=2) + TINY
     # A variant's squared z-score has mean 1 + phi * leverage, and a variance of about twice that squared.
     leverage = mean**2 / variance
     precision = leverage / (2 * (1 + HETEROGENEITY * leverage) ** 2)

@@ -33,7 +33,7 @@ SINGLE_SEEN = "the only usable variant is seen, but one site makes no positive; 
 SINGLE_UNSEEN = "the only usable variant does not stand out from its errors, but a verdict needs two; see courses.tsv"
 
 
-WORTH_A_VERDICT = 4 * ALPHA
+WORTH_A_VERDICT = 8 * ALPHA
 """Another sample is tested in full only if its p-value is under this at a first look."""
 Columns = dict[str, np.ndarray]
 

@@ -6,15 +6,25 @@ import numpy as np
 from scipy.special import ndtri
 
 from lowvaf.calling.power import DETECTION_RATE
-from lowvaf.patients.pooled import TINY, Observations, Shared, WeightedSum, best_vaf, estimate_vaf, least_vaf
+from lowvaf.patients.pooled import (
+    TINY,
+    Observations,
+    PooledTest,
+    Shared,
+    WeightedSum,
+    best_vaf,
+    estimate_vaf,
+    least_vaf,
+)
 
 ALPHA = 0.0075
 """Most of the 1% of negatives that may be detected. The rest is left for clones too faint to stand out."""
 ALPHA_WITHOUT_STRONGEST = 0.1
+LONG_LIST = 10
 OUTLIER_RATIO, OUTLIER_P = 5, 0.01
 """A variant stands far above the rest if five times their fraction gives its count this seldom in a whole list."""
 OUTLIER_ROUNDS = 4
-BIAS_SD = 0.25
+BIAS_SD = 0.15
 """How far the model's expected errors may be off over a whole list, before any other sample is looked at."""
 INFLATION_PRIOR_SAMPLES = 20
 RARE, CLUMPING_PRIOR_ERRORS = 0.1, 2
@@ -85,14 +95,16 @@ def calibrated(total: WeightedSum, doubt: np.ndarray, others: np.ndarray) -> tup
 
     `doubt` is the relative standard error of each library's own level, as far as the model knows it.
     """
-    observed, (mean, variance) = total.observed[others], total.errors[:2, others] + TINY
+    observed, (mean, variance, third) = total.observed[others], total.errors[:, others] + TINY
     variance = variance + (doubt[others] * mean) ** 2
     precision = (mean**2 / variance).sum() + BIAS_SD**-2
     bias = 1.0
     for _ in range(3):
         z = np.clip((observed - bias * mean) / np.sqrt(variance), -MAX_Z, MAX_Z)
         bias += ((z * mean / np.sqrt(variance)).sum() + (1 - bias) * BIAS_SD**-2) / precision
-    inflation = max(float((z**2).sum() + INFLATION_PRIOR_SAMPLES) / (len(z) + INFLATION_PRIOR_SAMPLES), 1)
+    # A skewed sum of few errors has a wild square, and so tells little of the scatter.
+    weight = 1 / (1 + third**2 / variance**3)
+    inflation = max(float(weight @ z**2 + INFLATION_PRIOR_SAMPLES) / (weight.sum() + INFLATION_PRIOR_SAMPLES), 1)
     return float(bias), Shared(inflation, np.sqrt(1 / precision + inflation * doubt**2))
 
 
@@ -106,8 +118,8 @@ def verdicts(data: Observations, shared: Shared, in_phase: np.ndarray) -> dict[s
     shown = data.count.sum(axis=2, where=data.exposure > 0)
     strongest = np.where((shown > 0) & ~in_phase, support, -np.inf).argmax(axis=1)
     is_strongest = (np.arange(len(in_phase)) == strongest[:, None]) & (shown > 0) & ~in_phase
-    p_value = WeightedSum.of(data, weights).widened(shared).p_value()
-    rest = WeightedSum.of(data, weights * ~is_strongest[..., None]).widened(shared).p_value()
+    p_value = PooledTest.of(data, weights, shared, ALPHA).p_value
+    rest = PooledTest.of(data, weights * ~is_strongest[..., None], shared, ALPHA).p_value
     return {
         "p_value": p_value,
         "strongest": np.where(is_strongest.any(axis=1), strongest, -1),
@@ -126,8 +138,8 @@ def detection_limits(data: Observations, shared: Shared, in_phase: np.ndarray, c
     weights = data.weights(data.near_limit())
     information = (weights * data.exposure).sum(axis=2) * ~in_phase
     is_best = (np.arange(len(in_phase)) == information.argmax(axis=1)[:, None]) & ~in_phase
-    whole = WeightedSum.of(data, weights).widened(shared, copies).power(ALPHA)
-    rest = WeightedSum.of(data, weights * ~is_best[..., None]).widened(shared, copies).power(_alpha_of_rest(data))
+    whole = PooledTest.of(data, weights, shared, ALPHA).power(copies)
+    rest = PooledTest.of(data, weights * ~is_best[..., None], shared, _alpha_of_rest(data)).power(copies)
     # Of the molecules in the tube, those that are read at least once.
     molecules = data.exposure.sum(axis=2, dtype=float) * (-np.expm1(-copies - TINY) / (copies + TINY))[:, None]
 
@@ -137,7 +149,14 @@ def detection_limits(data: Observations, shared: Shared, in_phase: np.ndarray, c
         only = np.where(in_phase, mean * none, np.exp(mean - mean.sum(axis=1, keepdims=True)) - none)
         return 1 - none[:, 0] - only.sum(axis=1)
 
-    return least_vaf(lambda vaf: np.minimum(whole(vaf) * rest(vaf), two_sites(vaf)), DETECTION_RATE)
+    # Of a long list the two sums are nearly one, and fail together. Of a short one each can fail alone.
+    is_short = np.count_nonzero(molecules, axis=1) < LONG_LIST
+
+    def chance(vaf: np.ndarray) -> np.ndarray:
+        first, second = whole(vaf), rest(vaf)
+        return np.minimum(np.where(is_short, first * second, np.minimum(first, second)), two_sites(vaf))
+
+    return least_vaf(chance, DETECTION_RATE)
 
 
 def measurements(
