@@ -13,8 +13,9 @@ from uuid import uuid4
 
 import numpy as np
 import xarray as xr
-from numcodecs import Blosc, VLenUTF8, get_codec
+from numcodecs import Blosc, VLenUTF8, blosc, get_codec
 
+blosc.use_threads = False  # As zarr sets it. Work is spread over processes.
 BLOCK_BYTES = 1 << 18
 """Blosc's own choice is smaller, and takes up to twice as long for files of the same size."""
 
@@ -49,6 +50,7 @@ class ChunkedArray:
         self.dimensions: list[str] = json.loads((folder / ".zattrs").read_bytes())["_ARRAY_DIMENSIONS"]
         self._dtype, self._chunk = np.dtype(self._layout["dtype"]), tuple(self._layout["chunks"])
         self._codecs = [get_codec(one) for one in (*(self._layout["filters"] or ()), self._layout["compressor"]) if one]
+        self._last_read: tuple[Path | None, np.ndarray] = None, np.zeros(0)
 
     def grow(self, sizes: Mapping[str, int]) -> None:
         shape = [sizes.get(name, size) for name, size in self.sizes.items()]
@@ -69,11 +71,15 @@ class ChunkedArray:
         ranges = [range(size)[region.get(name, slice(None))] for name, size in self.sizes.items()]
         values = np.empty([len(rows) for rows in ranges], self._dtype)
         for file, in_chunk, in_values in self._overlaps(ranges):
-            values[in_values] = self._load(file)[in_chunk]
+            last, chunk = self._last_read
+            if file != last and (chunk := self._load(file)).nbytes <= BLOCK_BYTES:
+                self._last_read = file, chunk  # Alleles are read a few at a time.
+            values[in_values] = chunk[in_chunk]
         return values
 
     def write(self, values: np.ndarray, starts: Mapping[str, int]) -> None:
         """Two processes may write at once, but not to one chunk."""
+        self._last_read = None, np.zeros(0)
         firsts = [starts.get(name, 0) for name in self.dimensions]
         ranges = [range(first, first + size) for first, size in zip(firsts, values.shape, strict=True)]
         for file, in_chunk, in_values in self._overlaps(ranges):
@@ -85,6 +91,8 @@ class ChunkedArray:
                 chunk = self._load(file).copy() if file.exists() else blank
                 chunk[in_chunk] = values[in_values]
             encoded = np.ascontiguousarray(chunk, self._dtype)
+            if self._dtype.kind == "U":  # Blosc shuffles the bytes of one letter much faster than those of a word.
+                encoded = encoded.view(np.uint32)
             for codec in self._codecs:
                 encoded = codec.encode(encoded)
             draft = file.with_name(f".{uuid4().hex}.partial")

@@ -221,9 +221,14 @@ class CountsStore:
         region = {"allele": slice(*np.searchsorted(self._owners, [start, stop])), "position": slice(start, stop)}
         whole = self._counts if numbers else self._counts.drop_dims("evidence")
         whole = whole.drop_vars(without) if without else whole
-        parts = {name: (values.dims, self._part(name, region)) for name, values in whole.variables.items()}
-        parts["allele_position"] = ("allele",), self._owners[region["allele"]] - start
-        labels = {name: parts.pop(name) for name in whole.coords}
+        # To build these again would take longer than to read a small chunk.
+        indexes = {name: index for name, index in whole.xindexes.items() if name in set(whole.dims) - set(ROWS)}
+        parts = {
+            name: values if name in indexes else xr.Variable(values.dims, self._part(name, region), fastpath=True)
+            for name, values in whole.variables.items()
+        }
+        parts["allele_position"] = xr.Variable("allele", self._owners[region["allele"]] - start)
+        labels = xr.Coordinates({name: parts.pop(name) for name in whole.coords}, indexes)
         return xr.Dataset(parts, labels, whole.attrs)
 
 

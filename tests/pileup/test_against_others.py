@@ -8,7 +8,7 @@ import pysam
 import pytest
 
 from lowvaf import count_reads
-from lowvaf.pileup import mates, panel
+from lowvaf.pileup import counter, mates, panel
 from tests.pileup.reads import Genome, awkward_reads, repetitive_sequence
 from tests.pileup.slow_counter import assert_counts_match
 
@@ -72,6 +72,7 @@ def test_awkward_reads_equal_the_slow_counter(tmp_path, monkeypatch, seed):
     ]
     if seed % 2:
         monkeypatch.setattr(panel, "REGION_SIZE", 256)
+        monkeypatch.setattr(counter, "FIRST_SPANS", 8)
         monkeypatch.setattr(mates, "RESERVED_WORDS", 128)
         monkeypatch.setattr("lowvaf.stores.MOST_POSITIONS", 256)
     merge = seed < 3

@@ -31,7 +31,8 @@ class _IndelTable:
         inserted = [alt[1:] for alt in alleles["alt"].tolist()]
         lengths = np.array(list(map(len, inserted)), np.int64)
         events = np.zeros((len(alleles), COUNT), np.int64)
-        events[:, [OWNER, ANCHOR, LAST]] = alleles[["position", "pos", "end"]].to_numpy(np.int64) - [0, 1, 1]
+        events[:, OWNER] = alleles["position"].to_numpy()
+        events[:, ANCHOR], events[:, LAST] = alleles["pos"].to_numpy() - 1, alleles["end"].to_numpy() - 1
         events[:, CHANGE] = lengths + 1 - list(map(len, alleles["ref"].tolist()))
         events[:, TEXT] = np.cumsum(lengths) - lengths
         self.rows_of(events, np.frombuffer(bytearray("".join(inserted), "ascii").translate(CODES), np.uint8))
@@ -72,12 +73,12 @@ def dense_rows(
     origin = positions["origin"][alleles["position"].to_numpy(np.int64)]
     anchor, last = (alleles[name].to_numpy(np.int64) - 1 + origin for name in ("pos", "end"))
     windows = np.column_stack([anchor, last, np.maximum.accumulate(last)])
-    ref_code = base_codes(positions["ref"])
-    reference_cells = np.arange(size * kinds).reshape(size, -1).T * len(OBSERVATIONS) + ref_code
+    first_kind = np.arange(size) * bases[0, 0].size + base_codes(positions["ref"])
     for sample, piece in enumerate(pieces):
-        cells = bases[sample].reshape(-1)
-        cells[reference_cells] = piece.matches
-        cells[piece.others[0]] = piece.others[1]
+        flat = bases[sample].reshape(-1)
+        for kind, matches in enumerate(piece.matches):
+            flat[kind * len(OBSERVATIONS) :][first_kind] = matches
+        flat[piece.others[0]] = piece.others[1]
         indels = _shown_indels(piece)
         # An indel on which the mates always disagreed has no row, and lands in the spare one at the end.
         count[sample, np.minimum(table.rows_of(indels, piece.text) - 1, len(alleles))] = indels[:, COUNT:]

@@ -17,7 +17,7 @@ from lowvaf.pileup.panel import Region
 from lowvaf.pileup.reader import open_reader, unplaced_reads
 from lowvaf.pileup.reserves import reserve
 
-MOST_EVENTS = 1 << 22
+MOST_EVENTS, FIRST_SPANS = 1 << 22, 1 << 18
 NO_RECORDS = np.zeros(0, np.uint8), np.zeros((0, 4), np.int64)
 SPAN_CODEC = Blosc("lz4", 5, typesize=16)
 TALLIES = (*records.FATES, "overlong_indels")
@@ -67,7 +67,7 @@ def empty_tally(size: int, kinds: int) -> layout.Tally:
         events=reserve("events", MOST_EVENTS * (layout.COUNT + 2 * kinds), np.int32).reshape(MOST_EVENTS, -1),
         first_event=np.zeros(size, np.int64),
         text=reserve("text", 8 * MOST_EVENTS, np.uint8),
-        spans=reserve("spans", 4 * spans.MOST_SPANS, np.int64).reshape(-1, 2),
+        spans=reserve("spans", 2 * (FIRST_SPANS + spans.MOST_SPANS), np.int64).reshape(-1, 2),
         recent_spans=np.zeros((1 << spans.RECENT_BITS, 2), np.int64),
         used=np.zeros(layout.OVERFLOWED + 1, np.int64),
         fates=np.zeros(len(records.FATES), np.int64),

@@ -29,7 +29,7 @@ def cut_regions(targets: pd.DataFrame, reference: Reference) -> list[pd.DataFram
 
 def _cut(intervals: pd.DataFrame, size: int) -> list[pd.DataFrame]:
     """Into tables of so many positions. Each row gets the `previous_end` on its contig, or -1."""
-    chrom, start, end = _columns(intervals)
+    chrom, start, end = columns_of(intervals)
     offsets = np.append(0, np.cumsum(end - start))
     edges = np.union1d(offsets, cuts := np.arange(0, offsets[-1], size))
     row = offsets.searchsorted(edges[:-1], "right") - 1
@@ -41,7 +41,7 @@ def _cut(intervals: pd.DataFrame, size: int) -> list[pd.DataFrame]:
 
 
 def _unambiguous(targets: pd.DataFrame, reference: Reference) -> pd.DataFrame:
-    chrom, start, end = _columns(targets)
+    chrom, start, end = columns_of(targets)
     letters = np.frombuffer(reference.fetch_all(zip(chrom, start.tolist(), end.tolist(), strict=True), b"N"), np.uint8)
     first, stop = np.flatnonzero(np.diff(letters != ord("N"), prepend=False)).reshape(-1, 2).T
     offsets = np.append(0, np.cumsum(end - start + 1))
@@ -50,8 +50,9 @@ def _unambiguous(targets: pd.DataFrame, reference: Reference) -> pd.DataFrame:
     return pd.DataFrame({"chrom": chrom[row], "start": first + shift, "end": stop + shift})
 
 
-def _columns(intervals: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return intervals["chrom"].to_numpy(object), *(intervals[name].to_numpy(np.int64) for name in ("start", "end"))  # type: ignore[return-value]
+def columns_of(intervals: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The chrom, start and end."""
+    return np.asarray(intervals["chrom"].array), *(intervals[name].to_numpy(np.int64) for name in ("start", "end"))  # type: ignore[return-value]
 
 
 def size_of(intervals: pd.DataFrame) -> int:
@@ -60,7 +61,7 @@ def size_of(intervals: pd.DataFrame) -> int:
 
 def origins_of(intervals: pd.DataFrame, lengths: dict[str, int]) -> np.ndarray:
     """For each position, where its contig begins if the region's contigs are laid end to end."""
-    chrom, start, end = _columns(intervals)
+    chrom, start, end = columns_of(intervals)
     number, names = pd.factorize(chrom)
     origins = np.cumsum([0, *(2 * lengths[name] + MARGIN for name in names)])
     return np.repeat(origins[number], end - start)
@@ -95,7 +96,7 @@ class Region:
 def load_region(
     intervals: pd.DataFrame, reference: Reference, primers: pd.DataFrame | None = None, min_base_quality: int = 0
 ) -> Region:
-    (chroms, start, end), windows = _columns(intervals), list[tuple[str, int, int]]()
+    (chroms, start, end), windows = columns_of(intervals), list[tuple[str, int, int]]()
     columns, origins = np.cumsum(end - start) - (end - start), origins_of(intervals, reference.lengths)
     known = np.column_stack([start, end, intervals["previous_end"].to_numpy(), columns])
     place, tables = 0, {}

@@ -1,6 +1,6 @@
 """The end of the first stage: haplotypes are found where the pileup hints at them, then counted in every sample."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
@@ -22,7 +22,7 @@ from lowvaf.inputs.reference import Reference
 from lowvaf.pileup.counter import kinds_in
 from lowvaf.pileup.fragments import parts_at, unmapped_mates
 from lowvaf.pileup.layout import LINK_REACH
-from lowvaf.pileup.panel import load_region, size_of
+from lowvaf.pileup.panel import columns_of, load_region, size_of
 from lowvaf.runner.cache import load, save
 from lowvaf.runner.workers import Workers
 
@@ -54,8 +54,7 @@ class Realigner:
             return [[] for _ in regions]
         haplotypes = _in_loci(pd.concat(found)[HAPLOTYPE_COLUMNS].drop_duplicates())
         files, tasks = [], []
-        for intervals in regions:
-            near = _near(haplotypes, intervals)
+        for intervals, near in zip(regions, _near(haplotypes, regions), strict=True):
             files.append(self._files(("realigned", intervals, near)) if len(near) else [])
             missing = [pair for pair in zip(self._inputs.alignments, files[-1], strict=False) if not pair[1].exists()]
             tasks += [
@@ -92,25 +91,25 @@ def _in_loci(haplotypes: pd.DataFrame) -> pd.DataFrame:
     return haplotypes.assign(locus_start=start, locus_end=loci["end"].transform("max") + NEAR)
 
 
-def _near(haplotypes: pd.DataFrame, intervals: pd.DataFrame) -> pd.DataFrame:
-    """The whole loci whose reads can touch a region. One that lies between two regions is counted for each."""
-    by_contig = intervals.groupby("chrom")
-    first, last = (haplotypes["chrom"].map(edge) for edge in (by_contig["start"].min(), by_contig["end"].max()))
-    near = haplotypes[(haplotypes["locus_end"] > first - FLANK) & (haplotypes["locus_start"] < last + FLANK)]
-    touches = np.zeros(len(near), bool)
-    for chrom, own in by_contig:
-        rows = (near["chrom"] == chrom).to_numpy()
-        ended = own["end"].searchsorted(near.loc[rows, "locus_start"] - FLANK)
-        touches[rows] = own["start"].searchsorted(near.loc[rows, "locus_end"] + FLANK) > ended
-    return near[touches].reset_index(drop=True)
+def _near(haplotypes: pd.DataFrame, regions: list[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """The whole loci whose reads can touch each region. One that lies between two regions is counted for each."""
+    rows_of, loci = haplotypes.groupby("chrom").indices, haplotypes[["locus_start", "locus_end"]].to_numpy()
+    for intervals in regions:
+        (chroms, start, end), near = columns_of(intervals), set[int]()
+        for chrom in rows_of.keys() & set(chroms):
+            rows, own = rows_of[chrom], chroms == chrom
+            firsts = loci[rows, 1].searchsorted(start[own] - FLANK, "right")
+            stops = loci[rows, 0].searchsorted(end[own] + FLANK, "right")
+            near.update(*(rows[first:stop] for first, stop in set(zip(firsts, stops, strict=True))))
+        yield haplotypes.take(sorted(near)).reset_index(drop=True)
 
 
 def _hints(samples: list[str], regions: list[pd.DataFrame], pieces: list[list[Path]]) -> list[Hint]:
     """Those of the first region."""
-    intervals = pd.concat([regions[0], *(following[:LINK_REACH] for following in regions[1:])])
-    starts, lengths = intervals["start"].to_numpy(), (intervals["end"] - intervals["start"]).to_numpy()
-    chrom = np.repeat(intervals["chrom"].to_numpy(object), lengths)
-    pos = np.arange(len(chrom)) + np.repeat(starts - lengths.cumsum() + lengths, lengths)
+    rows = slice(len(regions[0]) + LINK_REACH)
+    chroms, starts, ends = (np.concatenate(parts)[rows] for parts in zip(*map(columns_of, regions), strict=True))
+    chrom = np.repeat(chroms, lengths := ends - starts)
+    pos = np.arange(len(chrom)) + np.repeat(ends - lengths.cumsum(), lengths)
     return [
         hint
         for sample, own, following in zip(samples, pieces[0], pieces[-1], strict=True)
