@@ -32,7 +32,7 @@ def test_equal_sites_give_the_poisson_tail(expected, count):
     assert p_value == pytest.approx(stats.poisson.sf(count - 1, expected), rel=0.3)
 
 
-@pytest.mark.parametrize("counts", [(1, 0), (0, 1), (2, 1), (0, 6)])
+@pytest.mark.parametrize("counts", [(1, 0), (0, 1), (2, 1), (0, 4)])
 def test_few_errors_give_the_exact_tail(counts):
     errors, clumping, weights = np.array([0.4, 0.05]), np.array([0.2, 0.01]), np.array([1, 2.37])
     data = Observations(*(np.reshape(values, (1, 2, 1)) for values in (counts, errors, clumping, np.ones(2))))

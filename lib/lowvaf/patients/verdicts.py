@@ -138,7 +138,10 @@ def detection_limits(data: Observations, shared: Shared, in_phase: np.ndarray, c
     weights = data.weights(data.near_limit())
     information = (weights * data.exposure).sum(axis=2) * ~in_phase
     is_best = (np.arange(len(in_phase)) == information.argmax(axis=1)[:, None]) & ~in_phase
-    whole = PooledTest.of(data, weights, shared, ALPHA).power(copies)
+    variants = np.count_nonzero(data.exposure.any(axis=2), axis=1)
+    # Of two variants each must be clear, and then so is their sum.
+    in_whole = is_best | (variants != 2)[:, None]
+    whole = PooledTest.of(data, weights * in_whole[..., None], shared, ALPHA).power(copies)
     rest = PooledTest.of(data, weights * ~is_best[..., None], shared, _alpha_of_rest(data)).power(copies)
     # Of the molecules in the tube, those that are read at least once.
     molecules = data.exposure.sum(axis=2, dtype=float) * (-np.expm1(-copies - TINY) / (copies + TINY))[:, None]
@@ -150,7 +153,7 @@ def detection_limits(data: Observations, shared: Shared, in_phase: np.ndarray, c
         return 1 - none[:, 0] - only.sum(axis=1)
 
     # Of a long list the two sums are nearly one, and fail together. Of a short one each can fail alone.
-    is_short = np.count_nonzero(molecules, axis=1) < LONG_LIST
+    is_short = variants < LONG_LIST
 
     def chance(vaf: np.ndarray) -> np.ndarray:
         first, second = whole(vaf), rest(vaf)
