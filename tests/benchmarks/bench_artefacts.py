@@ -1,6 +1,6 @@
 """What the filters on the reads remove, and what they cost: python -m tests.benchmarks.bench_artefacts
 
-Name some of `artefacts`, `damage`, `true_variants`, `real` and `cost` to run only those.
+Name some of `artefacts`, `damage`, `true_variants`, `hard`, `real` and `cost` to run only those.
 """
 
 import sys
@@ -24,9 +24,10 @@ from lowvaf.runner.workspace import Workspace
 from lowvaf.simulate.panel import random_panel
 from lowvaf.simulate.reads import write_run
 from tests.benchmarks.bench_scale import DEEP_DESIGNS, exome
+from tests.benchmarks.hard_variants import LIBRARIES, write_library_kind
 from tests.benchmarks.measure import REAL, inputs_of, simulated
 
-SEEDS = (1, 2, 3)
+SEEDS = (11, 12, 13)
 CAPTURE = {"design": "capture", "layout": "paired", "samples": 5, "targets": 10, "target_length": 200, "depth": 1500}
 SNVS = {"count": 60, "vaf": (0.003, 0.1)}
 INDELS = [
@@ -36,6 +37,7 @@ INDELS = [
 ]
 OXIDISED = {"oxidised": ["sample01"], "damage_factor": 100, "damage_spread": 1}
 DEAMINATED = {"deaminated": ["sample01"], "damage_factor": 20, "damage_spread": 1}
+NEAR_HOMOLOGS = {"homolog_share": 0.01, "homolog_divergence": 0.02}
 # The default method calls next to no damage, so the filter is tried with one that calls much.
 ARTEFACTS = {
     "oxidation, with `backtrack`": ({"errors": OXIDISED}, "backtrack"),
@@ -47,7 +49,9 @@ ARTEFACTS = {
     ),
     "homologs, 8% apart": ({"errors": {"homolog_share": 0.01, "homolog_divergence": 0.08}}, None),
     "homologs, 4% apart": ({"errors": {"homolog_share": 0.01}}, None),
-    "homologs, 2% apart": ({"errors": {"homolog_share": 0.01, "homolog_divergence": 0.02}}, None),
+    "homologs, 2% apart": ({"errors": NEAR_HOMOLOGS}, None),
+    "homologs, 2% apart, amplicons": ({"errors": NEAR_HOMOLOGS, "design": "amplicon", "targets": 30}, None),
+    "homologs, 2% apart, aligned by BWA": ({"errors": NEAR_HOMOLOGS, "fastq": True}, None),
 }
 DAMAGED_RUNS = {
     "undamaged": (["GT", "CT"], {}, 4),
@@ -133,6 +137,24 @@ def true_variants():
         print(f"| {name} | {share(true & ~table['passes'], true)} |", *table.loc[true & ~table["passes"], "filter"])
 
 
+def hard():
+    """SNVs at a target's edge, beside an inherited indel on the same molecules, or in phase with up to six others."""
+    print("| Simulated, aligned by BWA | True calls lost | Not called anyway | False SNVs that pass |")
+    for name, library in LIBRARIES.items():
+        tables = []
+        for seed in SEEDS:
+            with tempfile.TemporaryDirectory() as folder:
+                parameters, truth = write_library_kind(Path(folder), seed, **library)
+                tables.append(candidates_of(**parameters).merge(truth, how="outer"))
+        table = pd.concat(tables, ignore_index=True)
+        true, otherwise, passes = table["kind"].notna(), table["otherwise"].eq(True), table["filter"] == "PASS"
+        false = ~true & passes & ((table["ref"] + table["alt"]).str.len() == 2)
+        lost = share(true & otherwise & ~passes, true & otherwise)
+        print("", name, lost, (true & ~otherwise).sum(), false.sum(), "", sep=" | ", flush=True)
+        if "-v" in sys.argv:
+            print(table.loc[false | true & ~passes, ["kind", *SITE_KEY, "alt_count", "depth", "filter"]].to_string())
+
+
 def real_sets():
     def files(name, samples, reference, targets=None, **more):
         paths = {"samples": samples, "reference": reference, "targets": targets}
@@ -189,6 +211,6 @@ def cost():
 
 
 if __name__ == "__main__":
-    for part in (artefacts, damage, true_variants, real, cost):
+    for part in (artefacts, damage, true_variants, hard, real, cost):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -218,6 +218,19 @@ def inside_an_amplicon_beside_seven_cs(scene):
         scene.read(SITE - 3, "119M", ALT if number < 8 else None, flag=16)
 
 
+def beside_an_inherited_indel_that_is_clipped(scene):
+    for number in range(300):
+        start, cigar = (SITE - 12, "120M") if number % 2 else (SITE - 5, "3S113M")
+        scene.read(start, cigar, ALT if number in range(0, 40, 2) else None, 16 * (number % 4 // 2))
+
+
+def where_an_inherited_deletion_would_spell_it_at_a_reads_end(scene):
+    size = next(size for size in range(3, 12) if scene.bases[SITE + size] == "T")
+    for number in range(400):
+        cigar = f"60M{size}D60M" if number % 2 else "130M"
+        scene.read(SITE - 60, cigar, ALT if number in range(0, 24, 2) else None, 16 * (number % 4 // 2))
+
+
 def under_one_of_two_single_primers(scene):
     """The other end is sheared. Each primer has its own orientation, and its bases are the reference's."""
     for number in range(200):
@@ -285,6 +298,8 @@ VARIANTS = [
     subclone_of_a_hypermutated_clone,
     densely_hypermutated_and_listed,
     inside_an_amplicon_beside_seven_cs,
+    beside_an_inherited_indel_that_is_clipped,
+    where_an_inherited_deletion_would_spell_it_at_a_reads_end,
     under_one_of_two_single_primers,
     on_a_busy_inherited_haplotype,
     of_a_busy_inherited_haplotype,
@@ -433,10 +448,11 @@ def test_one_librarys_fold_backs_tell_against_a_few_in_another(tmp_path):
 @pytest.mark.parametrize(
     ("others", "sheet", "fails"),
     [
-        pytest.param([[30]] * 3, {}, True, id="a homolog is in everybody"),
-        pytest.param([[]] * 3, {}, False, id="a common error is not in phase"),
-        pytest.param([[30], None, None], {}, False, id="a clone is in few"),
-        pytest.param([[30]] * 3, {"patient": ["p"] * 4}, False, id="one patient's visits"),
+        pytest.param([[30]] * 4, {}, True, id="a homolog is in everybody"),
+        pytest.param([[30]] * 2, {}, False, id="a few visits with no sheet"),
+        pytest.param([[]] * 4, {}, False, id="a common error is not in phase"),
+        pytest.param([[30], [30], None, None], {}, False, id="a clone is in few"),
+        pytest.param([[30]] * 4, {"patient": ["p"] * 5}, False, id="one patient's visits"),
         pytest.param([[30]] * 4 + [None], {"control": ["no"] * 5 + ["yes"]}, False, id="dilutions and a blank"),
     ],
 )

@@ -84,7 +84,7 @@ def test_traits_are_those_of_a_slow_twin(library, site):
         expected[int(is_alt), range(5), values] += 1
     found = source.traits(row).histograms[0, :, :5]
     # A fragment with the site deleted is among the others. It has no base, so no quality.
-    deleted = found[kernels.REF, kernels.BASE_QUALITY, 0]
+    deleted = (found - expected)[kernels.REF, kernels.BASE_QUALITY, kernels.LARGEST]
     assert (found >= expected).all()
     assert (found - expected).sum() == 5 * deleted < max(expected.sum() / 4, 1)
 

@@ -35,6 +35,8 @@ NEAR = 10
 """Bases from a read's end or a clip. Each distance up to this is tried as the mark."""
 QUALITY_DROP, GOOD_QUALITY = 10, 30
 MAPPING_DROP = 20
+UNGAPPED = 4
+"""Bases from a read's end, within which an aligner spells an indel as a mismatch."""
 SLIP = 1
 """Bases from a read's end. Beside a homopolymer, a substitution there cannot be told from a miscount of the run."""
 LONGEST_PLAIN_ALLELE = 5
@@ -88,9 +90,8 @@ def read_evidence(fit: Fit, context: CallingContext, observations: pd.DataFrame,
     # A palindrome folds in every library, so where one shows it for sure, a few clips are enough in the others.
     site = observations["site"].to_numpy()
     evidence["fold_back"] |= evidence.pop("is_folded") & np.isin(site, site[evidence["fold_back"]])
-    is_sheared = evidence.pop("is_sheared")
     for row in np.flatnonzero(evidence["read_end"] | evidence["near_clip"]):
-        if _is_beside_indel(observations, row, is_sheared[row], context.min_qval):
+        if _is_beside_long_allele(observations, row, context.min_qval):
             evidence["read_end"][row] = evidence["near_clip"][row] = False
     return pd.DataFrame(evidence, observations.index)
 
@@ -134,7 +135,6 @@ def _evidence(
         "linked_mismatches": traits.linked[:, 0].astype(float),
         "undamaged_qval": np.where(damage.is_seen & is_sheared, qval, np.nan),
         "orientation_bias": _is_one_sided(damage, traits) & ~is_borne_out,
-        "is_sheared": is_sheared,
     }
 
 
@@ -159,14 +159,20 @@ def _measures(traits: Traits, medians: np.ndarray) -> dict[str, np.ndarray]:
 
 def _verdicts(rows: pd.DataFrame, traits: Traits, up_to: np.ndarray, usual: np.ndarray) -> dict[str, np.ndarray]:
     """`up_to` is the running sum of the histograms, and `usual` the reference fragments' median of each trait."""
-    totals = up_to[:, :, 0, -1]
+    totals, is_sheared = up_to[:, :, 0, -1], _is_sheared(traits)
 
     def is_under(trait: int, drop: int, ceiling: int = kernels.LARGEST) -> np.ndarray:
         mark = np.minimum(usual[:, trait] - drop, ceiling)
         return (mark >= 0) & _stands_out(up_to[np.arange(len(rows)), :, trait, mark], totals)
 
     def is_near(trait: int) -> np.ndarray:
-        return np.any([_stands_out(up_to[..., trait, distance], totals) for distance in range(NEAR + 1)], axis=0)
+        found = np.zeros(len(rows), bool)
+        for distance in range(NEAR + 1):
+            marked = up_to[..., trait, distance]
+            # An inherited indel moves the end of half of an amplicon's reads, and a variant may lie on those.
+            is_haplotype = ~is_sheared & (marked[:, REF] >= kernels.INHERITED_SHARE * totals[:, REF])
+            found |= _stands_out(marked, totals) & ~(is_haplotype & (distance > UNGAPPED))
+        return found
 
     folded, noisy = totals - up_to[..., kernels.FOLDED, 0], totals - up_to[..., kernels.STRAY, MANY_MISMATCHES - 1]
     ref_length, alt_length = _lengths(rows)
@@ -188,7 +194,7 @@ def _verdicts(rows: pd.DataFrame, traits: Traits, up_to: np.ndarray, usual: np.n
         "base_quality": is_substitution & is_rare & is_under(kernels.BASE_QUALITY, QUALITY_DROP, GOOD_QUALITY - 1),
         "mapping_quality": is_substitution & is_under(kernels.MAPPING_QUALITY, MAPPING_DROP),
         "many_mismatches": _stands_out(noisy, totals),
-        "one_molecule": _is_sheared(traits) & _stands_out(traits.commonest_ends, totals, min_fs=clump_fs),
+        "one_molecule": is_sheared & _stands_out(traits.commonest_ends, totals, min_fs=clump_fs),
     }
 
 
@@ -200,17 +206,14 @@ def _is_plain(rows: pd.DataFrame) -> np.ndarray:
     return _lengths(rows).max(axis=0) <= LONGEST_PLAIN_ALLELE
 
 
-def _is_beside_indel(candidates: pd.DataFrame, row: int, is_sheared: bool, min_qval: float) -> bool:
-    """Whether another call of the sample explains the clips beside an SNV. Realignment has taken its pieces away.
-
-    An aligner clips a long allele anywhere. It clips a short one at a read's end, which in an amplicon is always.
-    """
+def _is_beside_long_allele(candidates: pd.DataFrame, row: int, min_qval: float) -> bool:
+    """Whether a long call of the sample explains the clips beside an SNV. Realignment has taken its pieces away."""
     column, chrom, pos, end, count, qval = (
         candidates[name].to_numpy() for name in ("column", "chrom", "pos", "end", "alt_count", "qval")
     )
     is_near = (column == column[row]) & (pos - NEAR - 1 <= pos[row]) & (pos[row] <= end + NEAR + 1)
     near = candidates[is_near & (chrom == chrom[row]) & (qval >= min_qval) & (2 * count >= count[row])]
-    return bool((_lengths(near).max(axis=0) > (LONGEST_PLAIN_ALLELE if is_sheared else 1)).any())
+    return not _is_plain(near).all()
 
 
 def _is_one_sided(damage: Damage, traits: Traits) -> np.ndarray:

@@ -17,6 +17,7 @@ from lowvaf.calling.inherited import is_foreign, is_unpaired_germline
 from lowvaf.calling.neighbours import NEARBY_BASES, beside_stronger_variant, misaligned_indel
 from lowvaf.calling.observations import names_where
 from lowvaf.config.calling import CallingOptions
+from lowvaf.counts import is_snv
 from lowvaf.models.base import Fit
 from lowvaf.models.sites import total
 
@@ -26,6 +27,7 @@ MAX_RVSB = 0.85
 MAX_FS = 30.0
 GERMLINE_VAF = 0.2
 """Under this fraction an allele is not inherited."""
+MISALIGNED_END = 25
 OVERLOAD_RATIO = 10
 MIN_OVERLOAD = 20
 
@@ -53,7 +55,9 @@ def _is_uneven(rows: pd.DataFrame) -> pd.Series:
 def _is_explained_by_neighbour(rows: pd.DataFrame, run: CallingContext) -> np.ndarray:
     if run.options.nearby_rule == "paper":
         return beside_stronger_variant(rows, run.min_qval)
-    return misaligned_indel(rows, run.min_qval, run.genome)
+    # An aligner spells an indel as mismatches only near a read's end.
+    is_inside = (is_snv(rows) & (rows["alt_end_distance"] > MISALIGNED_END)).to_numpy()
+    return misaligned_indel(rows, run.min_qval, run.genome) & ~is_inside
 
 
 def _of_the_reads(name: str) -> Filter:

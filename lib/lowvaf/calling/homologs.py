@@ -19,6 +19,8 @@ FOREIGN_CHANGES, FOREIGN_DIVERGENCE = 7, 0.04
 """So many linked changes, at such a share of the bases, are taken for another species, whatever the others show."""
 LEAK = 0.01
 """Another sample with under this share of the allele's fraction lacks it: so much can leak from the carrier."""
+FEWEST_STRANGERS = 4
+"""Fewer samples that all show an allele may well be one person's, with no sheet to say so."""
 LEAST_DEPTH = 0.2
 """Of the carrier's, for another sample to have a say."""
 
@@ -57,6 +59,5 @@ def _ask_others(fit: Fit, site: int, own: int, is_stranger: np.ndarray, is_contr
     lacks = has_say & (vaf < LEAK * vaf[own])
     strangers = has_say & is_stranger
     asked = np.flatnonzero(strangers & is_control if (strangers & is_control).any() else strangers)
-    # One other sample that shows it may be the same person's, with no sheet to say so.
-    is_shared = (len(asked) > 1 or is_control[asked].any()) and lacks[asked].sum() <= len(asked) // 4
+    is_shared = (len(asked) >= FEWEST_STRANGERS or is_control[asked].any()) and lacks[asked].sum() <= len(asked) // 4
     return int(asked[vaf[asked].argsort(kind="stable")[len(asked) // 2]]) if is_shared else -1, bool(lacks.any())

@@ -19,7 +19,7 @@ TRAITS = 8
 REF, ALT = range(2)
 """The axis of alleles. REF stands for any other allele too, and -1 for neither."""
 LARGEST = 255
-"""Of any trait. As a distance from a clip it stands for no clip, and as a base quality for none given."""
+"""Of any trait. As a distance from a clip it stands for no clip, and as a base quality for none given or no base."""
 F1R2, F2R1, BOTH_STRANDS = range(3)
 """Orientations: a copy of the molecule's top strand, of its bottom strand, or a duplex."""
 BOTH_ENDS, LEFT_END, RIGHT_END = range(3)
@@ -245,13 +245,14 @@ def _describe_fragments(
     first, stop, reference = around.first, around.stop, around.reference
     covered, seen, found, bounds = mismatches
     for fragment in range(len(traits)):
-        traits[fragment, CLIP_DISTANCE] = LARGEST
+        traits[fragment, CLIP_DISTANCE] = traits[fragment, BASE_QUALITY] = LARGEST
     for row in range(len(reads.start)):
         own = traits[reads.fragment[row]]
         before, after = max(first - reads.start[row], 0), max(reads.end[row] - stop, 0)
-        if by_read[row] >= 0 and index[row] >= 0 and reads.first[row] <= first < reads.stop[row]:
+        if by_read[row] >= 0:
             own[END_DISTANCE] = max(own[END_DISTANCE], min(before, after, LARGEST))
-            own[BASE_QUALITY] = max(own[BASE_QUALITY], reads.qualities[index[row]])
+            if index[row] >= 0 and (own[BASE_QUALITY] == LARGEST or own[BASE_QUALITY] < reads.qualities[index[row]]):
+                own[BASE_QUALITY] = reads.qualities[index[row]]
         own[MAPPING_QUALITY] = max(own[MAPPING_QUALITY], reads.mapping_quality[row])
         own[ORIENTATION] = _orientation_of(reads, row)
 
