@@ -190,6 +190,11 @@ class CountsStore:
         variables = {name: (array.dimensions, array.read(nothing)) for name, array in arrays.items()}
         return xr.Dataset(variables, attrs=attributes).set_coords(labels)
 
+    @property
+    def path(self) -> Path:
+        assert isinstance(self._source, Path)
+        return self._source
+
     def __reduce__(self) -> tuple:
         return (
             (_reopen, (self._source, self._token)) if isinstance(self._source, Path) else (type(self), (self._source,))

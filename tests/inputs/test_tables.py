@@ -227,11 +227,8 @@ def test_vcf_depths_are_split_by_allele_and_traced_to_their_records(tmp_path, fo
     ]
     assert counts["allele_count"].sum("evidence").to_numpy().tolist() == [[2, 4, 0, 0], [1, 0, 10, 0]]
     assert counts["allele_depth"].sum("evidence").to_numpy().tolist() == [[60, 60, 0, 0], [71, 0, 30, 0]]
-    assert rows(inputs.vcf_alleles[:3]) == [
-        (1, 0, "17", 102, "CAA", "C"),
-        (1, 2, "17", 102, "CA", "C"),
-        (2, 0, "17", 108, "T", "G"),
-    ]
+    placed = inputs.vcf_alleles[:3].join(alleles_of(counts)[["pos", "ref", "alt"]], on="allele").drop(columns="allele")
+    assert rows(placed) == [(1, 0, 102, "CAA", "C"), (1, 2, 102, "CA", "C"), (2, 0, 108, "T", "G")]
     assert (inputs.count_format, counts.attrs["stranded"]) == ("vcf", False)
     assert capfd.readouterr() == ("", "")
 
@@ -248,8 +245,8 @@ def test_bcftools_mpileup_output_keeps_its_strands(shared, tmp_path):
     )
     assert whole(inputs.counts).attrs["stranded"]
     assert len(sites) == sum(len(record.alts) - ("<*>" in record.alts) for record in records) > 10
-    for record, alt_index, _, *site in rows(inputs.vcf_alleles):
-        cells = whole(inputs.counts).isel(allele=sites.index(tuple(site)))
+    for record, alt_index, allele in rows(inputs.vcf_alleles):
+        cells = whole(inputs.counts).isel(allele=allele)
         for evidence, tag in (("fwd", "ADF"), ("rev", "ADR")):
             depths = np.array([sample[tag] for sample in records[record].samples.values()])
             np.testing.assert_array_equal(cells["allele_count"].sel(evidence=evidence), depths[:, alt_index + 1])

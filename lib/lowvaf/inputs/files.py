@@ -15,12 +15,13 @@ from typing import IO
 
 import pysam
 from charset_normalizer import from_bytes
+from isal import igzip, isal_zlib
 
 from lowvaf.errors import DataError
 from lowvaf.limits import MAX_TEXT_BYTES
 
 GZIP_MAGIC = b"\x1f\x8b"
-GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
+GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error, isal_zlib.error)
 PARTIAL = ".partial-"
 """Starts the name of anything half written."""
 ENCODINGS = {"utf_8": "utf-8-sig", "utf_16": "utf-16", "cp1252": "cp1252"}
@@ -48,7 +49,7 @@ def first_bytes(path: Path, what: str) -> bytes:
 
 @contextmanager
 def _unpacked(path: Path, what: str) -> Iterator[IO[bytes]]:
-    opener: Callable = gzip.open if first_bytes(path, what).startswith(GZIP_MAGIC) else open
+    opener: Callable = igzip.open if first_bytes(path, what).startswith(GZIP_MAGIC) else open
     try:
         with opener(path, "rb") as file:
             yield file
@@ -165,7 +166,7 @@ def is_newer(index: Path, data: Path) -> bool:
 
 def gunzip(source: Path, destination: Path) -> None:
     try:
-        with gzip.open(source) as packed, destination.open("wb") as plain:
+        with igzip.open(source) as packed, destination.open("wb") as plain:
             shutil.copyfileobj(packed, plain)
     except GZIP_ERRORS as error:
         raise damaged(source, error) from None

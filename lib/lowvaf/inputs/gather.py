@@ -22,7 +22,7 @@ from lowvaf.inputs.reference import Genome, ListedBases, Reference, open_referen
 from lowvaf.inputs.samples import sheet_of_reads
 from lowvaf.inputs.sheet import default_sheet, lanes_of, located, read_sheet, with_pairs
 from lowvaf.inputs.stores import read_stores
-from lowvaf.inputs.tables import read_count_file
+from lowvaf.inputs.tables import CountFile, read_count_file
 from lowvaf.inputs.tracks import read_track
 from lowvaf.stores import CountsReader
 
@@ -45,7 +45,7 @@ class Inputs:
     contigs: dict[str, int | None]
     """Names in order, with their lengths where known."""
     vcf_alleles: pd.DataFrame | None = None
-    """For counts from a VCF: each allele's chrom, pos, ref and alt, with its `record` and `alt_index` there, from 0."""
+    """For counts from a VCF: each ALT's `record` and `alt_index` there, and its `allele` in the counts, all from 0."""
     known_list: VariantList | None = None
     tracked: dict[str, VariantList] = field(default_factory=dict)
     """Each patient's `tracked_variants`."""
@@ -85,7 +85,12 @@ class Inputs:
         return pd.concat(lists).drop_duplicates(ignore_index=True) if lists else None
 
 
-def gather_inputs(parameters: Parameters, work: Path, workers: Workers | None = None) -> Inputs:
+def gather_inputs(
+    parameters: Parameters,
+    work: Path,
+    workers: Workers | None = None,
+    read_table: Callable[..., CountFile] = read_count_file,
+) -> Inputs:
     """Read and check everything that `parameters` names, and raise all its faults as one DataError.
 
     Indexes, sorted copies and aligned FASTQ are built under `work` and reused. Nothing is written anywhere else.
@@ -112,7 +117,7 @@ def gather_inputs(parameters: Parameters, work: Path, workers: Workers | None = 
             if len(paths) > 1 or paths[0].is_dir():
                 counted = attempt(read_stores, paths, reference, parameters.targets, names)
             else:
-                counted = attempt(read_count_file, paths[0], reference, parameters.targets, names, work)
+                counted = attempt(read_table, paths[0], reference, parameters.targets, names, work)
         if counted is not None:
             genome, targets = counted.genome, counted.targets
             sheet = default_sheet(counted.counts.samples) if sheet is None else sheet

@@ -2,21 +2,46 @@
 
 import tempfile
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 POS_BITS = 32
+POS_MASK = (1 << POS_BITS) - 1
+SPELLING = ["chrom", "ref", "alt"]
 SITE, SAMPLE, NUMBERS = 0, 1, slice(2, None)
 """The columns of a row."""
+
+
+class SiteKeys:
+    """A site as one number: that of its contig and alleles, and below that its position."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[tuple, int] = {}
+
+    @cached_property
+    def spellings(self) -> pd.DataFrame:
+        """The chrom, ref and alt of each number. No key may be made after this is asked for."""
+        return pd.DataFrame(list(self._numbers), columns=SPELLING)
+
+    def of(self, sites: pd.DataFrame) -> np.ndarray:
+        """The keys of sites that are given by chrom, pos, ref and alt."""
+        group = sites.groupby(SPELLING, sort=False, observed=True).ngroup().to_numpy()
+        distinct = sites[SPELLING].iloc[np.unique(group, return_index=True)[1]].itertuples(index=False, name=None)
+        numbers = np.array([self._numbers.setdefault(row, len(self._numbers)) for row in distinct], np.int64)
+        return numbers[group] << POS_BITS | sites["pos"].to_numpy(np.int64)
+
+    def sites(self, keys: np.ndarray) -> pd.DataFrame:
+        return self.spellings.iloc[keys >> POS_BITS].reset_index(drop=True).assign(pos=keys & POS_MASK)
 
 
 class Observations:
     """First `add` blocks of rows, then `sort` them by site, then `read` any stretch of sites.
 
-    A site's key is the number of its contig and alleles, and below that its position. Until the rows are sorted, the
-    distinct keys of a block stand before it in the file, and each row's SITE points at one of them.
+    Until the rows are sorted, the distinct keys of a block stand before it in the file, and each row's SITE points at
+    one of them.
     """
 
     def __init__(self, columns: int, folder: Path | None) -> None:
@@ -24,34 +49,22 @@ class Observations:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (it lasts as long as this object)
         self._blocks: list[tuple[int, int]] = []
         """How many keys and rows each has."""
-        self._spellings: dict[tuple, int] = {}
+        self.spelling = SiteKeys()
         self._keys, self._new_keys = np.zeros(0, np.int64), list[np.ndarray]()
         self._step, self._edges = 1, list[np.ndarray]()
 
     def __del__(self) -> None:
         self._file.close()
 
-    def keys_of(self, sites: pd.DataFrame) -> np.ndarray:
-        """Of sites that are given by chrom, pos, ref and alt."""
-        spelt = sites[["chrom", "ref", "alt"]]
-        group = spelt.groupby(list(spelt), sort=False, observed=True).ngroup().to_numpy()
-        distinct = spelt.iloc[np.unique(group, return_index=True)[1]].itertuples(index=False, name=None)
-        numbers = np.array([self._spellings.setdefault(row, len(self._spellings)) for row in distinct], np.int64)
-        return numbers[group] << POS_BITS | sites["pos"].to_numpy(np.int64)
-
-    def _merge_keys(self) -> None:
-        self._keys, self._new_keys = np.sort(pd.unique(np.concatenate([self._keys, *self._new_keys]))), []
+    def keys(self) -> np.ndarray:
+        """Of each distinct site as the file spells it, ascending."""
+        keys = np.sort(np.concatenate([self._keys, *self._new_keys]))
+        self._keys, self._new_keys = keys[np.diff(keys, prepend=-1) > 0], []
+        return self._keys
 
     def site_count(self) -> int:
         """Of the distinct sites so far, at least half."""
         return len(self._keys)
-
-    def sites(self) -> pd.DataFrame:
-        """Each distinct site as the file spells it, indexed by its key."""
-        self._merge_keys()
-        spellings = pd.DataFrame(list(self._spellings), columns=["chrom", "ref", "alt"])
-        sites = spellings.iloc[self._keys >> POS_BITS].set_axis(self._keys)
-        return sites.assign(pos=self._keys & ((1 << POS_BITS) - 1))
 
     def add(self, keys: np.ndarray, samples: np.ndarray, numbers: np.ndarray) -> None:
         """Rows with no reads add only their sites."""
@@ -62,12 +75,11 @@ class Observations:
         self._blocks.append((len(keys), len(rows)))
         self._new_keys.append(keys)
         if sum(map(len, self._new_keys)) > len(self._keys):
-            self._merge_keys()
+            self.keys()
 
-    def sort(self, site_of_key: pd.Series, samples: np.ndarray, step: int) -> None:
-        """Give each row its final site and sample. Rows whose key has no site are dropped."""
-        self._step, bounds = step, np.arange(0, site_of_key.max() + step + 1, step)
-        site_of = site_of_key.reindex(self._keys, fill_value=-1).to_numpy()
+    def sort(self, site_of: np.ndarray, samples: np.ndarray, step: int) -> None:
+        """Give each row its final site and sample. `site_of` follows `keys()`, and -1 drops a key's rows."""
+        self._step, bounds = step, np.arange(0, site_of.max() + step + 1, step)
         self._file.seek(0)
         for key_count, row_count in self._blocks:
             keys = np.frombuffer(self._file.read(8 * key_count), np.int64)

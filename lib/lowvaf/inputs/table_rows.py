@@ -42,7 +42,7 @@ class Rows:
     stranded: bool
     contigs: dict[str, int | None] = field(default_factory=dict)
     vcf_alleles: pd.DataFrame | None = None
-    """The record and alt_index of each ALT, indexed by its site's key."""
+    """The `record` and `alt_index` of each ALT, with the `key` of its site."""
     kinds: tuple[str, ...] = READ_KINDS
 
 
@@ -61,7 +61,7 @@ def read_table_rows(path: Path, scratch: Path | None) -> Rows:
         )
         named = table.recoded("sample", canonical).remove_unused_categories()
         sample = np.array([samples.setdefault(name, len(samples)) for name in named.categories])[named.codes]
-        keys = observations.keys_of(sites)
+        keys = observations.spelling.of(sites)
         repeated = pd.Index(pd.factorize(keys)[0] * len(samples) + sample).duplicated()
         table.refuse(repeated, "pos", "An earlier row has the same sample and site. Keep one.")
         observations.add(keys, sample, numbers)
@@ -76,14 +76,22 @@ def read_vcf_rows(path: Path, scratch: Path | None) -> Rows:
     """The strands are kept only if the file tells them throughout."""
     observations, alleles, stranded, has_reads = Observations(4, scratch), [], True, False
     for block in vcf.depth_blocks(path):
-        keys, samples = observations.keys_of(block.alleles), np.arange(len(block.samples))
+        keys, samples = observations.spelling.of(block.alleles), np.arange(len(block.samples))
         numbers = np.concatenate([block.count[..., :2], block.depth[..., :2]], axis=2).reshape(-1, 4)
         observations.add(np.tile(keys, len(samples)), samples.repeat(len(keys)), numbers)
-        alleles.append(block.alleles[["record", "alt_index"]].set_axis(keys))
+        alleles.append(block.alleles[["record", "alt_index"]].astype(np.int32).assign(key=keys))
         stranded, has_reads = stranded and block.stranded, has_reads or bool(numbers.any())
         check_size(path, len(samples), observations.site_count())
     columns = [0, 1, len(READ_KINDS), len(READ_KINDS) + 1]  # A VCF has only fwd and rev.
-    return Rows("vcf", block.samples, observations, columns, stranded and has_reads, block.contigs, pd.concat(alleles))
+    return Rows(
+        "vcf",
+        block.samples,
+        observations,
+        columns,
+        stranded and has_reads,
+        block.contigs,
+        pd.concat(alleles, ignore_index=True),
+    )
 
 
 def check_size(path: Path, samples: int, sites: int) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,15 @@ from lowvaf.inputs import vcf
 from lowvaf.inputs.alleles import BASES_ONLY, check_ref, describe_positions, genome_of, in_genome, normalised
 from lowvaf.inputs.contigs import some
 from lowvaf.inputs.intervals import genome_order, overlaps, read_targets
-from lowvaf.inputs.observations import NUMBERS, SAMPLE, SITE
+from lowvaf.inputs.observations import NUMBERS, POS_BITS, POS_MASK, SAMPLE, SITE, SiteKeys
 from lowvaf.inputs.reference import Genome, Reference
 from lowvaf.inputs.table_rows import Rows, check_size, read_table_rows, read_vcf_rows
 from lowvaf.stores import CountsReader, chunk_size
 
+SITES_AT_ONCE = 100_000
 
-@dataclass(frozen=True)
-class CountFile:
+
+class CountFile(NamedTuple):
     counts: CountsReader
     format: str
     """bases, alleles, vcf or stores."""
@@ -38,23 +39,38 @@ class TableCounts:
     """The Counts of a table or VCF, made a stretch of positions at a time, in the process that read the file."""
 
     samples: list[str]
-    size: int
-    positions: dict[str, np.ndarray]
-    alleles: pd.DataFrame | None
-    """None for a per-base table."""
     rows: Rows
+    genome: Genome
+    spelling: SiteKeys
+    sites: pd.DataFrame
+    """In the genome's order, and as numbers alone: `key`, `end` and `repeat`."""
+    firsts: np.ndarray
+    """The first site of each position, and then the number of sites."""
     attrs: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def size(self) -> int:
+        return len(self.firsts) - 1
+
+    def positions(self, start: int = 0, stop: int | None = None) -> pd.DataFrame:
+        return self.spelling.sites(self.sites["key"].to_numpy()[self.firsts[:-1][start:stop]])[["chrom", "pos"]]
+
     def read(self, start: int, stop: int) -> xr.Dataset:
-        positions = {name: values[start:stop] for name, values in self.positions.items()}
-        if self.alleles is None:
+        described = describe_positions(self.positions(start, stop), self.genome)
+        positions = {name: np.asarray(described[name], dtype) for name, dtype in POSITION_COLUMNS.items()}
+        # Every stretch has room for the longest name.
+        positions["chrom"] = positions["chrom"].astype(np.array(self.spelling.spellings["chrom"].unique(), str).dtype)
+        if self.rows.format == "bases":
             bases = self._numbers(start, stop, len(self.rows.kinds), len(OBSERVATIONS))
             return make_counts(self.samples, positions, bases, evidence=self.rows.kinds)
-        first, last = self.alleles["position"].searchsorted([start, stop])
-        alleles, numbers = self.alleles[first:last], self._numbers(first, last, 2, len(READ_KINDS))
+        first, last = self.firsts[[start, stop]]
+        own, numbers = self.sites[first:last], self._numbers(first, last, 2, len(READ_KINDS))
+        alleles = self.spelling.sites(own["key"].to_numpy())
+        position = np.repeat(np.arange(stop - start), np.diff(self.firsts[start : stop + 1]))
+        repeat = np.where(is_snv(alleles), positions["homopolymer"][position], own["repeat"])
+        alleles = alleles.assign(position=position, end=own["end"].to_numpy(), repeat=repeat)
         if not self.rows.stranded:
             numbers[..., 0], numbers[..., 1] = numbers[..., 0] + numbers[..., 1], 0
-        alleles = alleles.assign(position=alleles["position"] - start)
         count, depth = np.moveaxis(numbers, 2, 0)
         return make_counts(self.samples, positions, None, alleles, count, depth, stranded=self.rows.stranded)
 
@@ -84,67 +100,83 @@ def read_count_file(
         raise DataError(
             f"The sample sheet lacks {some(map(repr, unlisted))} of {path}. List every sample, spelt alike."
         )
-    listed, genome = _checked_sites(path, rows, reference)
+    genome, keys = _genome(path, rows, reference)
     intervals = None if targets is None else read_targets(targets, genome)
-    if intervals is not None:
-        listed = listed[overlaps(intervals, *(listed[name].to_numpy() for name in ("chrom", "pos", "end")))]
-        if listed.empty:
-            raise DataError(f"No position of {path} lies in the targets {targets}. Check the contigs and the build.")
+    spelling = SiteKeys()
+    listed = pd.concat(
+        _checked_sites(path, rows, keys[start : start + SITES_AT_ONCE], genome, intervals, spelling)
+        for start in range(0, len(keys), SITES_AT_ONCE)
+    )
+    if listed.empty:
+        raise DataError(f"No position of {path} lies in the targets {targets}. Check the contigs and the build.")
     contigs = (
         dict(genome.lengths) if reference else rows.contigs | {name: rows.contigs.get(name) for name in genome.lengths}
     )
-    sites = _sort_rows(path, rows, listed, contigs, samples)
-    if rows.format == "bases":
-        positions, alleles = describe_positions(sites, genome), None
-    else:
-        opens = ~sites.duplicated(["chrom", "pos"])
-        positions, position = describe_positions(sites[opens], genome), opens.cumsum() - 1
-        repeat = np.where(is_snv(sites), positions["homopolymer"].to_numpy()[position], sites["repeat"])
-        alleles = sites.assign(position=position, repeat=repeat)
-    columns = {name: np.asarray(positions[name], dtype) for name, dtype in POSITION_COLUMNS.items()}
-    counts = TableCounts(list(samples), len(positions), columns, alleles, rows)
-    vcf_alleles = None
-    if rows.vcf_alleles is not None:
-        vcf_alleles = rows.vcf_alleles.join(listed[SITE_KEY], how="inner").sort_values(
-            ["record", "alt_index"], ignore_index=True
-        )
+    listed, opens_site, opens_position = _in_order(listed, spelling, contigs)
+    sites = listed.loc[opens_site, ["key", "end", "repeat"]].reset_index(drop=True)
+    firsts = np.append(np.flatnonzero(opens_position[opens_site]), len(sites))
+    counts = TableCounts(list(samples), rows, genome, spelling, sites, firsts)
+    keys = rows.observations.keys()
+    site_of = np.full(len(keys), -1, np.int32)
+    site_of[keys.searchsorted(listed["given"])] = opens_site.cumsum() - 1
+    _sort_rows(path, counts, site_of)
+    vcf_alleles = rows.vcf_alleles
+    if vcf_alleles is not None:
+        vcf_alleles = vcf_alleles.assign(allele=site_of[keys.searchsorted(vcf_alleles.pop("key"))]).query("allele >= 0")
     return CountFile(counts, rows.format, genome, intervals, contigs, vcf_alleles)
 
 
-def _checked_sites(path: Path, rows: Rows, reference: Reference | None) -> tuple[pd.DataFrame, Genome]:
-    """The file's sites by their keys, as the genome spells them."""
-    listed = rows.observations.sites()
-    check_size(path, len(rows.samples), len(listed))
-    listed = listed[listed["ref"].str.fullmatch(BASES_ONLY)]
-    if listed.empty:
+def _genome(path: Path, rows: Rows, reference: Reference | None) -> tuple[Genome, np.ndarray]:
+    """With the keys of the sites whose `ref` is spelt in bases."""
+    keys, spelling = rows.observations.keys(), rows.observations.spelling
+    check_size(path, len(rows.samples), len(keys))
+    is_spelt = spelling.spellings["ref"].str.fullmatch(BASES_ONLY).to_numpy()
+    if not len(keys := keys[is_spelt[keys >> POS_BITS]]):
         raise DataError(f"{path} has no row whose `ref` is A, C, G or T.")
-    for name in listed["chrom"].unique():
+    if reference is None:
+        return genome_of(spelling.sites(keys), None, path), keys
+    for name in spelling.spellings["chrom"][is_spelt].unique():
         length = rows.contigs.get(name)
-        if reference and length and (found := reference.names.find(name)) and reference.lengths[found] != length:
+        if length and (found := reference.names.find(name)) and reference.lengths[found] != length:
             raise DataError(
                 f"{name} has {length:,} bases in {path}, but {found} has {reference.lengths[found]:,} in "
                 f"{reference.source}: likely a wrong genome build."
             )
-    genome = genome_of(listed, reference, path)
-    listed = in_genome(listed, genome, path)
-    if reference is not None:
-        check_ref(listed, genome, path)
-    return listed.assign(end=listed["pos"]) if rows.format == "bases" else normalised(listed, genome, path), genome
+    return reference, keys
 
 
-def _sort_rows(
-    path: Path, rows: Rows, listed: pd.DataFrame, contigs: dict[str, int | None], samples: Sequence[str]
+def _checked_sites(
+    path: Path, rows: Rows, keys: np.ndarray, genome: Genome, targets: pd.DataFrame | None, spelling: SiteKeys
 ) -> pd.DataFrame:
-    """The sites in the genome's order. Two spellings of one site are joined, unless a sample has reads under both."""
-    listed = listed.assign(rank=genome_order(listed["chrom"], contigs)).sort_values(["rank", *SITE_KEY[1:]])
-    opens = ~listed.duplicated(["rank", *SITE_KEY[1:]])
-    sites = listed[opens].drop(columns="rank").reset_index(drop=True)
-    order = pd.Index(samples).get_indexer(pd.Index(rows.samples))
-    rows.observations.sort(opens.cumsum() - 1, order, chunk_size(len(sites), len(samples)))
-    for site, sample in rows.observations.repeats():
+    """Those of some sites that are on target: the key `given` by the file, and the `key` as the genome spells it."""
+    listed = in_genome(rows.observations.spelling.sites(keys), genome, path).assign(given=keys)
+    if isinstance(genome, Reference):
+        check_ref(listed, genome, path)
+    listed = listed.assign(end=listed["pos"], repeat=0) if rows.format == "bases" else normalised(listed, genome, path)
+    if targets is not None:
+        listed = listed[overlaps(targets, *(listed[name].to_numpy() for name in ("chrom", "pos", "end")))]
+    return listed[["given", "end", "repeat"]].astype({"repeat": np.int16}).assign(key=spelling.of(listed))
+
+
+def _in_order(
+    listed: pd.DataFrame, spelling: SiteKeys, contigs: dict[str, int | None]
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """The sites in the genome's order, with the rows at which a new site starts, and a new position."""
+    spellings, keys = spelling.spellings, listed["key"].to_numpy()
+    places = genome_order(spellings["chrom"], contigs).to_numpy()[keys >> POS_BITS] << POS_BITS | keys & POS_MASK
+    order = np.lexsort((spellings.groupby(["ref", "alt"]).ngroup().to_numpy()[keys >> POS_BITS], places))
+    return listed.iloc[order], np.diff(keys[order], prepend=-1) != 0, np.diff(places[order], prepend=-1) != 0
+
+
+def _sort_rows(path: Path, counts: TableCounts, site_of: np.ndarray) -> None:
+    """Two spellings of one site are joined, unless a sample has reads under both."""
+    observations, samples = counts.rows.observations, counts.samples
+    order = pd.Index(samples).get_indexer(pd.Index(counts.rows.samples))
+    observations.sort(site_of, order, chunk_size(len(counts.sites), len(samples)))
+    for site, sample in observations.repeats():
+        twice = counts.spelling.sites(counts.sites["key"].to_numpy()[[site]]).loc[0, SITE_KEY]
         raise DataError(
-            f"{path} counts {' '.join(map(str, sites.loc[site, SITE_KEY])).strip()} twice in the sample "
-            f"{samples[sample]!r}, perhaps spelt in two ways. Keep one; for a VCF, "
+            f"{path} counts {' '.join(map(str, twice)).strip()} twice in the sample {samples[sample]!r}, "
+            "perhaps spelt in two ways. Keep one; for a VCF, "
             "`bcftools norm -f REFERENCE -m -any` and then `bcftools norm -d exact` do so."
         )
-    return sites

@@ -3,7 +3,6 @@
 htslib parses every field of every sample, and would do so twice: to read a file, and to write it back.
 """
 
-import gzip
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pysam
+from isal import igzip
 from pysam import bcftools
 
 from lowvaf.compiled import kernel
@@ -36,7 +36,7 @@ def lines_of(path: Path) -> Iterator[bytes]:
                 with files.quiet_htslib():
                     bcftools.view("--no-version", "-o", str(source), str(path), catch_stdout=False)
             is_packed = files.first_bytes(source, "VCF").startswith(files.GZIP_MAGIC)
-            with gzip.open(source) if is_packed else source.open("rb") as file:
+            with igzip.open(source) if is_packed else source.open("rb") as file:
                 rest = b""
                 while block := file.read(BLOCK_BYTES):
                     *lines, rest = (rest + block).split(b"\n")

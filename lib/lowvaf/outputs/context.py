@@ -29,7 +29,7 @@ class OutputContext:
     genes: pd.DataFrame | None = None
     """What `read_genes` gave for the run's annotation."""
     vcf_alleles: pd.DataFrame | None = None
-    """With `source_vcf`: the site of each ALT, by `record` and `alt_index`."""
+    """With `source_vcf`: the `allele` of the counts that each ALT is, by `record` and `alt_index`."""
     untested: pd.DataFrame | None = None
     """Known variants that have no bases to count."""
     optional_columns: list[str] = field(default_factory=list)

@@ -34,29 +34,29 @@ STALE_INFO = re.compile(f";({'|'.join(ADDED['INFO'])})(=[^;]*)?(?=;|$)".encode()
 
 
 class Scores:
-    """Every site's scores. Those of the samples stay on disk, in a file for each chunk."""
+    """The scores of each allele of the counts, on disk in a file for each chunk.
 
-    def __init__(self, sites: list[pd.DataFrame], files: list[Path]) -> None:
-        self.sites = pd.concat(sites, ignore_index=True)
-        self._files, self._starts = files, np.cumsum([0, *map(len, sites)])
+    They are by allele, key and sample. A last column has the INFO values, in place of a sample's FORMAT values.
+    """
+
+    def __init__(self, files: list[Path]) -> None:
+        self._files, self._starts = files, np.cumsum([0, *(len(np.load(file, "r")) for file in files)])
 
     @staticmethod
-    def save(file: Path, fit: Fit) -> None:
+    def save(file: Path, fit: Fit, alleles: pd.DataFrame) -> None:
+        """The fit may have more sites than the `alleles`: those of a saved model."""
         qval = np.where(np.isnan(fit.error_rate) | (fit.sites.depth_total == 0), np.nan, fit.qval)
+        columns = [(qval, fit.site_mean(fit.error_rate)), (fit.error_rate, fit.site_mean(fit.dispersion))]
+        scores = np.stack([np.column_stack(key) for key in columns], axis=1, dtype=np.float32)
         with drafting(file) as draft, draft.open("wb") as stream:
-            np.save(stream, np.stack([qval, fit.error_rate], axis=1, dtype=np.float32))
+            np.save(stream, scores[site_index(fit.sites.table).get_indexer(site_index(alleles))])
 
-    def of_sites(self, sites: np.ndarray) -> dict[str, np.ndarray]:
-        """The INFO values of some sites. The site -1 has NaN."""
-        columns = zip(ADDED["INFO"], ("error_rate", "dispersion"), strict=True)
-        return {key: np.where(sites < 0, np.nan, self.sites[name].to_numpy()[sites]) for key, name in columns}
-
-    def of_samples(self, sites: np.ndarray, samples: np.ndarray) -> np.ndarray:
-        """The FORMAT values, along the axes of `sites` and then by key and sample."""
-        values = np.full((*sites.shape, len(ADDED["FORMAT"]), len(samples)), np.nan)
-        chunks = self._starts.searchsorted(sites, "right") - 1
-        for chunk in np.unique(chunks[sites >= 0]):
-            rows = sites[chunks == chunk] - self._starts[chunk]
+    def at(self, alleles: np.ndarray, samples: np.ndarray) -> np.ndarray:
+        """Along the axes of `alleles`, then by key and sample. The allele -1 has NaN."""
+        values = np.full((*alleles.shape, len(ADDED["FORMAT"]), len(samples)), np.nan)
+        chunks = self._starts.searchsorted(alleles, "right") - 1
+        for chunk in np.unique(chunks[alleles >= 0]):
+            rows = alleles[chunks == chunk] - self._starts[chunk]
             values[chunks == chunk] = np.load(self._files[chunk], "r")[rows][..., samples]
         return values
 
@@ -111,19 +111,20 @@ def _header(head: list[str], used: list[str], context: OutputContext) -> list[st
 
 def _scored(source: Path, scores: Scores, samples: np.ndarray, context: OutputContext) -> Iterator[list[bytes]]:
     """The lines of the source with their scores, block by block."""
-    assert context.vcf_alleles is not None
-    site = site_index(scores.sites).get_indexer(site_index(context.vcf_alleles))
-    alleles = context.vcf_alleles[["record", "alt_index"]].assign(site=site)
-    contigs, first = ContigNames(context.contigs), 0
+    alleles, contigs, first = context.vcf_alleles, ContigNames(context.contigs), 0
+    assert alleles is not None
     for records in record_blocks(source, len(samples)):
         alts = np.array([record[4].count(b",") + 1 for record in records])
-        own = alleles.iloc[slice(*np.searchsorted(alleles["record"], [first, first + len(records)]))]
+        own = alleles.iloc[
+            slice(*np.searchsorted(alleles["record"], np.array([first, first + len(records)], np.int32)))
+        ]
         sites = np.full((len(records), alts.max()), -1)
-        sites[own["record"] - first, own["alt_index"]] = own["site"]
+        sites[own["record"] - first, own["alt_index"]] = own["allele"]
         first += len(records)
-        qval, rate = np.moveaxis(scores.of_samples(sites, samples), 2, 0)
-        means = scores.of_sites(sites)
-        infos = render([field for key, values in means.items() for field in _each_alt(f";{key}=", values, alts)])
+        values = scores.at(sites, np.append(samples, -1))
+        qval, rate = np.moveaxis(values[..., :-1], 2, 0)
+        means = zip(ADDED["INFO"], np.moveaxis(values[..., -1], 2, 0), strict=True)
+        infos = render([field for key, mean in means for field in _each_alt(f";{key}=", mean, alts)])
         end = Field("\t", np.zeros(qval[:, 0].shape), [""])
         added = b"".join(render([*_each_alt(":", qval.round(2), alts), *_each_alt(":", rate, alts), end]))
         columns = SampleFields(records, len(samples)).replaced(ADDED["FORMAT"], added)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from lowvaf.runner.folder import RunFolder
 from lowvaf.runner.molecules import with_molecules
 from lowvaf.runner.progress import Progress
 from lowvaf.runner.saved import SavedModel
+from lowvaf.runner.tables import stored_count_file
 from lowvaf.runner.workers import Workers
 
 COMPILING = "Compiling lowvaf's code for this machine. That takes up to half a minute, in the first run only."
@@ -134,7 +135,8 @@ class Workspace:
             targets = parameters.targets or str(folder / "targets.bed")
             parameters = parameters.model_copy(update=files | {"targets": targets})
         try:
-            return with_molecules(self, gather_inputs(parameters, self.folder.work / "inputs", self.workers))
+            work, read_table = self.folder.work / "inputs", partial(stored_count_file, self)
+            return with_molecules(self, gather_inputs(parameters, work, self.workers, read_table))
         finally:
             if not self._keeps_workers:
                 self.workers.close()

@@ -11,10 +11,10 @@ import xarray as xr
 
 from lowvaf.errors import DataError
 from lowvaf.inputs.files import fingerprint
-from lowvaf.inputs.tables import TableCounts
 from lowvaf.models.batches import spread
 from lowvaf.runner.cache import code_key, key_of, load, save
 from lowvaf.runner.counting import ReadCounter
+from lowvaf.runner.folder import link_store
 from lowvaf.runner.progress import Progress
 from lowvaf.runner.realigning import listed_haplotypes
 from lowvaf.runner.saved import counting_setup
@@ -101,11 +101,8 @@ def _count(run: Workspace, folder: Path) -> None:
     inputs, path, reads = run.inputs, folder / STORE, None
     if inputs.counts is None:
         reads = ReadCounter(inputs, run.parameters.pileup, run.folder.work, run.workers).write_store(path, run.saved)
-    elif isinstance(table := inputs.counts, TableCounts):
-        panel = key_of(pd.DataFrame({name: table.positions[name] for name in ("chrom", "pos")}))
-        setup = {"reference": None, "panel": panel, "counting": {str(inputs.count_format): True}}
-        parts = (table.read(*chunk).assign_attrs(setup=setup) for chunk in chunks_of(table.size, len(table.samples)))
-        write_counts(parts, path, table.size)
+    elif isinstance(inputs.counts, CountsStore):
+        link_store(inputs.counts.path, path)
     else:
         chunks = chunks_of(inputs.counts.size, len(inputs.counts.samples))
         write_counts(run.workers.map("Joining counts", inputs.counts.read, chunks), path, inputs.counts.size)

@@ -17,7 +17,7 @@ from lowvaf.calling.genotypes import facing_alt
 from lowvaf.config.calling import CANDIDATE_QVAL
 from lowvaf.config.loading import parameters_from
 from lowvaf.config.model import ModelOptions
-from lowvaf.counts import SITE_KEY, take_positions
+from lowvaf.counts import SITE_KEY, alleles_of, take_positions
 from lowvaf.errors import ParameterError
 from lowvaf.limits import MAX_DEPTH, MAX_READ_INDEL_LENGTH
 from lowvaf.models import make_model
@@ -62,9 +62,7 @@ class Fitted:
 
     def scores(self) -> Scores:
         """Of every site, if the input is a VCF."""
-        numbers = range(len(self.chunks))
-        sites = [load(self.path / f"sites{number}")[0] for number in numbers]
-        return Scores(sites, [self.path / f"scores{number}.npy" for number in numbers])
+        return Scores([self.path / f"scores{number}.npy" for number in range(len(self.chunks))])
 
     def learned(self) -> dict[str, xr.Dataset]:
         """What the method learnt run-wide, for each batch."""
@@ -216,7 +214,8 @@ def _fit_chunk(fitted: Fitted, number: int) -> None:
         worth |= hidden_by_damage(scored, context.model, CANDIDATE_QVAL).any(axis=1)
     save(fitted.path / f"fit{number}", scored.take(worth))
     if context.scores_only:
-        Scores.save(fitted.path / f"scores{number}.npy", facing_alt(scored, context.model))
+        alleles = alleles_of(fitted.counted.store.read(*fitted.chunks[number], numbers=False))
+        Scores.save(fitted.path / f"scores{number}.npy", facing_alt(scored, context.model), alleles)
     sites = scored.sites.table[SITE_KEY]
     means = {name: scored.site_mean(getattr(scored, name)).astype(np.float32) for name in ("error_rate", "dispersion")}
     save(fitted.path / f"sites{number}", (sites.assign(**means), variants_of(scored, context)))
