@@ -34,7 +34,7 @@ def stored_count_file(
         save(folder / "facts", (read.format, None if reference else read.genome, *read[3:]))
 
     first_bytes(path, "count file")
-    bed = fingerprint(Path(targets)) if targets and Path(targets).is_file() else None
+    bed = fingerprint(Path(targets)) if targets and Path(targets).is_absolute() and Path(targets).is_file() else None
     key = key_of(code_key(), fingerprint(path), reference and reference.fingerprint, targets, bed, samples)
     folder = run.cached("table", key, store)
     kind, genome, *others = load(folder / "facts")
