@@ -45,7 +45,7 @@ def find_source(alignment: Alignment, setting: str) -> str:
             found.add(NAME)
         reads += islice(file, MANY_READS if found else 0)
     later = "" if alignment.is_cram or len(reads) < SOME_READS else _later_records(alignment.path)
-    verdict = UNKNOWN if found and len(reads) < FEW_READS else NONE
+    verdict = UNKNOWN if found and len(reads) < MANY_READS else NONE  # A blank may hold one molecule.
     for source, pattern in IN_RECORDS.items():
         umis = Counter(re.findall(pattern, later))
         if source not in found and umis.total() < FEWEST_LATER:
