@@ -180,15 +180,37 @@ def test_libraries_with_and_without_umis_are_not_mixed_but_an_empty_one_may_join
     having = tagged(genome, umis(30))
     with pytest.raises(DataError, match=r"with UMIs \(sample0\) and without \(sample1\)"):
         genome.count(having, family(genome, "bare", 60), targets=TARGET)
-    assert genome.count(having, [], targets=TARGET)["bases"].sum(
-        ["position", "evidence", "base"]
-    ).to_numpy().tolist() == [30, 0]
+    blank = family(genome, 0, 90, label="{}:ACGTACGTAA")
+    named = [read for n, umi in enumerate(umis(30)) for read in family(genome, n, 2, label=f"{{}}:{umi}")]
+    counts = genome.count(named, [], blank, targets=TARGET)
+    assert counts["bases"].sum(["position", "evidence", "base"]).to_numpy().tolist() == [30, 0, 1]
 
 
 @pytest.mark.parametrize("setting", ["8M", "+T", "100T8M", "8M 8M", "8M+T +T +T", "RXX", "8B+T"])
 def test_a_setting_that_means_nothing_is_refused(setting):
     with pytest.raises(ParameterError, match=r"pileup\.umi"):
         parameters_from({"name": "a", "counts": "a", "pileup": {"umi": setting}})
+
+
+def test_primers_are_masked_behind_a_umi_that_has_aligned(genome):
+    reads = []
+    for number, umi in enumerate(umis(10) * 3):
+        start = genome.read(88, "72M", edits=dict(enumerate(umi, 88)))
+        reads += genome.pair(start, genome.read(120, "60M"), f"r{number}")
+    (primers := genome.folder / "primers.bed").write_text("1\t100\t120\tleft\t0\t+\n1\t160\t180\tright\t0\t-\n")
+    counts = genome.count(reads, targets="1:89-180", umi="12M+T", primers=primers)
+    depth = counts["bases"][0].sum(["evidence", "base"]).to_numpy()
+    assert depth.tolist() == [0] * 32 + [10] * 40 + [0] * 20
+
+
+def test_molecules_are_found_once_for_each_setting(genome, capsys):
+    given = {"name": "a", "samples": [genome.bam(tagged(genome, umis(30)))], "reference": genome.fasta}
+    found = []
+    for pileup in ({}, {"min_base_quality": 30}, {"min_mapping_quality": 30}):
+        parameters = parameters_from(given | {"targets": TARGET, "pileup": pileup})
+        assert shown(Run(parameters, genome.folder / "out", 1, progress=True).counts()) == {("family3_fwd", "G"): 30}
+        found.append("Finding molecules" in capsys.readouterr().err)
+    assert found == [True, False, True]
 
 
 def test_a_cram_keeps_its_umis(genome):
