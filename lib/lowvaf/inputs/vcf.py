@@ -94,7 +94,7 @@ class _Block:
 
     def __init__(self, path: Path, records: list[list[bytes]], sample_count: int, keys: set[str]) -> None:
         self.path, self.records, self.keys = path, records, keys
-        self.fields = SampleFields(records, sample_count)
+        self.fields = SampleFields(path, records, sample_count)
         rows = [
             (row, index, chrom.decode(errors="replace"), min(int(pos), MAX_POSITION + 1), ref.decode("latin-1"), alt)
             for row, (chrom, pos, _, ref, alts, *_) in enumerate(records)
@@ -187,9 +187,10 @@ class _Block:
 
 
 def _depth(ref: np.ndarray, alt: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """The reads of the reference and of every ALT of the same group."""
-    alts = pd.DataFrame(np.maximum(alt, 0), copy=False).groupby(group).transform("sum")
-    return np.maximum(ref, 0) + alts.to_numpy()
+    """The reads of the reference and of every ALT of the same group. Groups are numbered from 0, with no gap."""
+    order = np.argsort(group, stable=True)
+    sums = np.add.reduceat(np.maximum(alt[order], 0), np.flatnonzero(np.diff(group[order], prepend=-1)))
+    return np.maximum(ref, 0) + sums[group]
 
 
 def _forward_by_table(

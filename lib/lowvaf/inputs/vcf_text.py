@@ -3,6 +3,7 @@
 htslib parses every field of every sample, and would do so twice: to read a file, and to write it back.
 """
 
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from lowvaf.compiled import kernel
 from lowvaf.errors import DataError
 from lowvaf.inputs import files
 
-BLOCK_BYTES = 1 << 21
+BLOCK_BYTES, BLOCK_RECORDS = 1 << 22, 10_000
 FIXED_COLUMNS = 9
 MISSING, NOT_A_NUMBER = -1, -2
 LARGEST = 10**12
@@ -36,12 +37,8 @@ def lines_of(path: Path) -> Iterator[bytes]:
                 with files.quiet_htslib():
                     bcftools.view("--no-version", "-o", str(source), str(path), catch_stdout=False)
             is_packed = files.first_bytes(source, "VCF").startswith(files.GZIP_MAGIC)
-            with igzip.open(source) if is_packed else source.open("rb") as file:
-                rest = b""
-                while block := file.read(BLOCK_BYTES):
-                    *lines, rest = (rest + block).split(b"\n")
-                    yield from filter(None, (line.rstrip(b"\r") for line in lines))
-                yield from filter(None, [rest.rstrip(b"\r")])
+            with io.BufferedReader(igzip.open(source) if is_packed else io.FileIO(source), 1 << 18) as file:
+                yield from filter(None, (line.rstrip(b"\r\n") for line in file))
         except pysam.SamtoolsError as error:
             raise files.damaged(path, files.complaint(error)) from None
         except files.GZIP_ERRORS as error:
@@ -56,19 +53,23 @@ def record_blocks(path: Path, sample_count: int) -> Iterator[list[list[bytes]]]:
         if line.startswith(b"#"):
             continue
         record = line.split(b"\t", FIXED_COLUMNS)
-        if len(record) <= FIXED_COLUMNS or record[-1].count(b"\t") != sample_count - 1 or not record[1].isdigit():
-            start = line[:40].decode(errors="replace").replace("\t", " ")
-            raise DataError(
-                f"{path} is truncated or not valid VCF: the record that starts {start!r} needs a position, "
-                f"and a column for each of {sample_count} samples."
-            )
-        if size > BLOCK_BYTES and record[:2] != block[-1][:2]:
+        if len(record) <= FIXED_COLUMNS or not record[1].isdigit():
+            raise _not_valid(path, record, sample_count)
+        if (size > BLOCK_BYTES or len(block) > BLOCK_RECORDS) and record[:2] != block[-1][:2]:
             yield block
             block, size = [], 0
         block.append(record)
         size += len(line)
     if block:
         yield block
+
+
+def _not_valid(path: Path, record: list[bytes], sample_count: int) -> DataError:
+    start = b" ".join(record)[:40].decode(errors="replace").replace("\t", " ")
+    return DataError(
+        f"{path} is truncated or not valid VCF: the record that starts {start!r} needs a position, "
+        f"and a column for each of {sample_count} samples."
+    )
 
 
 @dataclass(frozen=True)
@@ -88,13 +89,20 @@ class Numbers:
 class SampleFields:
     """The samples' columns of some records, and where each of their fields lies."""
 
-    def __init__(self, records: list[list[bytes]], sample_count: int) -> None:
+    def __init__(self, path: Path, records: list[list[bytes]], sample_count: int) -> None:
         codes: dict[bytes, int] = {}
         self.layout = np.array([codes.setdefault(record[8], len(codes)) for record in records])
         self.layouts = [[] if layout == b"." else layout.decode(errors="replace").split(":") for layout in codes]
         self.shape = (len(records), sample_count)
         self.text = np.frombuffer(b"\n".join([*(record[-1] for record in records), b""]), np.uint8)
-        self.starts, self.first_field = _field_starts(self.text, len(records) * sample_count)
+        self.starts, self.first_field = _field_starts(self.text)
+        # The kernels rely on this.
+        expected = np.cumsum([0, *(len(record[-1]) + 1 for record in records)])
+        if len(self.first_field) != len(records) * sample_count + 2 or not np.array_equal(
+            self.starts[self.first_field[:-1:sample_count]], expected
+        ):
+            faulty = next(record for record in records if record[-1].count(b"\t") != sample_count - 1)
+            raise _not_valid(path, faulty, sample_count)
 
     def numbers(self, key: str) -> Numbers:
         place = np.array([keys.index(key) if key in keys else -1 for keys in self.layouts])[self.layout]
@@ -121,10 +129,10 @@ class SampleFields:
 
 
 @kernel
-def _field_starts(text: np.ndarray, observations: int) -> tuple[np.ndarray, np.ndarray]:
+def _field_starts(text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each field starts, and the index of each observation's first. Both have one more, for the end."""
-    starts, first_field = np.empty(len(text) + 2, np.uint32), np.zeros(observations + 2, np.uint32)
-    starts[0] = 0
+    starts, first_field = np.empty(len(text) + 2, np.uint32), np.empty(len(text) + 2, np.uint32)
+    starts[0] = first_field[0] = 0
     # No branches and unsigned indices, since this looks at every byte of the file.
     field = observation = np.uint64(1)
     for at in range(len(text)):
@@ -133,7 +141,7 @@ def _field_starts(text: np.ndarray, observations: int) -> tuple[np.ndarray, np.n
         first_field[observation] = field
         field += np.uint64(ends | (text[at] == COLON))
         observation += np.uint64(ends)
-    return starts, first_field
+    return starts, first_field[: np.int64(observation) + 1]
 
 
 @kernel

@@ -127,7 +127,7 @@ def _scored(source: Path, scores: Scores, samples: np.ndarray, context: OutputCo
         infos = render([field for key, mean in means for field in _each_alt(f";{key}=", mean, alts)])
         end = Field("\t", np.zeros(qval[:, 0].shape), [""])
         added = b"".join(render([*_each_alt(":", qval.round(2), alts), *_each_alt(":", rate, alts), end]))
-        columns = SampleFields(records, len(samples)).replaced(ADDED["FORMAT"], added)
+        columns = SampleFields(source, records, len(samples)).replaced(ADDED["FORMAT"], added)
         names = {name: (contigs.find(name.decode()) or name.decode()).encode() for name in {row[0] for row in records}}
         yield [
             b"\t".join([names[record[0]], *record[1:7], _with_info(record[7], info), keys, fields]) + b"\n"
