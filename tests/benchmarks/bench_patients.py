@@ -16,7 +16,8 @@ from lowvaf.patients.people import patients_of
 from lowvaf.patients.pooled import Observations, WeightedSum, least_vaf
 from lowvaf.patients.residual import residual_disease
 from lowvaf.stages.fitting import fit, learn
-from lowvaf.stages.patients import compare_samples, level_alone
+from lowvaf.stages.identity import compare_samples
+from lowvaf.stages.patients import level_alone
 from tests.benchmarks.measure import inputs_of, lowvaf, simulated
 from tests.patients.cohorts import BASES, DISPERSION, Panel, people, workspace
 

@@ -81,7 +81,8 @@ def test_a_listed_snv_has_the_fragments_of_the_longer_change_that_holds_it(tmp_p
     run = run_of(genome, {"a": genome.bam(reads)}, {place: alt[place] for place in places})
     (row,) = run.table("residual").to_dict("records")
     assert [row["alt_count"], row["depth"]] == [10 * len(places), 500 * len(places)]
-    assert run.table("courses")["status"].tolist() == ["detected"] * len(places)
+    shown = run.table("courses").query("status == 'detected'")
+    assert [len(ref) for ref in shown.sort_values("tracked")["ref"]] == [2] * len(places) + [1] * len(places)
     expected = ("detected", "") if len(places) > 1 else ("undetermined", SINGLE_SEEN)
     assert (row["status"], row["note"]) == expected
 

@@ -23,10 +23,8 @@ def with_tracked_withheld(survey: Sites, context: CallingContext) -> Sites:
     """A patient's listed sites say nothing of its libraries' errors."""
     if context.tracked is None:
         return survey
-    withheld, row = (
-        np.zeros(survey.alt.shape[:2], bool),
-        site_index(survey.table).get_indexer(site_index(context.tracked)),
-    )
+    row = site_index(survey.table).get_indexer(site_index(context.tracked))
+    withheld = np.zeros(survey.alt.shape[:2], bool)
     patients = patients_of(context.samples)
     for name, rows in context.tracked.assign(row=row)[row >= 0].groupby("patient")["row"]:
         withheld[np.ix_(rows, np.flatnonzero(patients[str(name)].own))] = True

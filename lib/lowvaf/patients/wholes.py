@@ -38,12 +38,10 @@ def _holds(pos: int, ref: str, alt: str, piece_pos: int, piece_ref: str, piece_a
     return at >= 0 and any(start >= 0 and alt.startswith(piece_alt, start) for start in (at, at + growth))
 
 
-def with_wholes(sites: Sites, everybodys: Sites, wholes: pd.DataFrame) -> Sites:
+def with_wholes(sites: Sites, wholes: pd.DataFrame) -> Sites:
     """Give each piece its wholes' fragments, in every sample, so that they face the piece's own error rate."""
-    if wholes.empty:
-        return sites
     piece = site_index(sites.table).get_indexer(pd.MultiIndex.from_frame(wholes[PIECE_KEY]))
-    whole = site_index(everybodys.table).get_indexer(site_index(wholes))
+    whole = site_index(sites.table).get_indexer(site_index(wholes))
     alt, found = sites.alt.copy(), (piece >= 0) & (whole >= 0)
-    np.add.at(alt, piece[found], everybodys.alt[whole[found]])
+    np.add.at(alt, piece[found], sites.alt[whole[found]])
     return replace(sites, alt=alt, depth=np.maximum(sites.depth, alt + sites.ref))

@@ -25,7 +25,7 @@ from lowvaf.outputs.tables import COLUMNS, is_reserved, own_columns, verdict_col
 from lowvaf.runner.cache import key_of, load, save
 from lowvaf.runner.workspace import Workspace
 from lowvaf.stages.fitting import Fitted
-from lowvaf.stages.patients import compare_samples
+from lowvaf.stages.identity import compare_samples
 from lowvaf.traits.reads import Reads
 
 MARGIN = 150
@@ -129,7 +129,8 @@ def _reads_of(run: Workspace) -> Reads | None:
 def _load_of(fitted: Fitted, listed: pd.DataFrame | None, number: int) -> tuple[np.ndarray, int]:
     """Each library's faint calls in a chunk, and its observations. Variants that were asked about are no load."""
     fit = fitted.chunk(number)
-    unlisted = fit if listed is None else fit.take(~site_index(fit.sites.table).isin(site_index(listed)))
+    near = None if listed is None else listed[listed["pos"].isin(fit.sites.table["pos"])]
+    unlisted = fit if near is None else fit.take(~site_index(fit.sites.table).isin(site_index(near)))
     return call_load(unlisted, fitted.context.min_qval), fit.qval.size
 
 

@@ -1,5 +1,6 @@
 """The second stage: the error model, learnt from a survey and then fitted chunk by chunk."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -94,7 +95,10 @@ class Fitted:
 
     def sites(self, wanted: pd.DataFrame) -> Sites:
         """The counts of those sites, with the samples of a saved model after the run's own."""
-        found, wanted = [], wanted[SITE_KEY].drop_duplicates()
+        return Sites.concat(list(self.sites_by_chunk(wanted)) or [self._sites_in(0, 1, MAX_DEPTH, None)])
+
+    def sites_by_chunk(self, wanted: pd.DataFrame) -> Iterator[Sites]:
+        wanted = wanted[SITE_KEY].drop_duplicates()
         for start, stop in self.chunks:
             chrom, pos = (self.counted.store.column(name, start, stop) for name in ("chrom", "pos"))
             # An indel is filed under a position between its anchor and the end of its repeat.
@@ -108,8 +112,7 @@ class Fitted:
                 near[rows[row[is_near]]] = True
             if near.any():
                 first_row, last_row = start + np.flatnonzero(near)[[0, -1]]
-                found.append(self._sites_in(first_row, last_row + 1, MAX_DEPTH, here))
-        return Sites.concat(found or [self._sites_in(0, 1, MAX_DEPTH, None)])
+                yield self._sites_in(first_row, last_row + 1, MAX_DEPTH, here)
 
 
 def fit(run: Workspace, counted: Counted, **model: Any) -> Fitted:
