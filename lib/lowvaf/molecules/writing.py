@@ -4,11 +4,13 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 import pysam
+from isal import isal_zlib
 
 from lowvaf.bgzf import BGZF_PAYLOAD, bgzf
 from lowvaf.inputs.alignments import Alignment
@@ -18,6 +20,8 @@ from lowvaf.pileup import records as bam
 READS_IN_A_WRITE = 1 << 12
 """Few enough to be compressed while still in the processor's cache."""
 ROOT_BIN, SUMMARY_BIN = 0, 37450
+COMPRESS = partial(isal_zlib.compress, wbits=-15)
+"""On consensus reads it is over twice as quick as libdeflate, for a tenth more bytes."""
 
 
 class BamWriter:
@@ -37,7 +41,7 @@ class BamWriter:
             text = in_order[: bam.gather_records(data, part, in_order, 0)].data
             for at in range(0, len(text), BGZF_PAYLOAD):
                 blocks.append(self._file.tell())
-                self._file.write(bgzf(text[at : at + BGZF_PAYLOAD]))
+                self._file.write(bgzf(text[at : at + BGZF_PAYLOAD], COMPRESS))
             reached = np.maximum.accumulate(part[:, bam.END] - 1 >> BAI_WINDOW_BITS)
             opening = part[reached.searchsorted(np.arange(len(windows), reached[-1] + 1)), bam.OFFSET]
             windows += (np.array(blocks)[opening // BGZF_PAYLOAD] << 16 | opening % BGZF_PAYLOAD).tolist()
