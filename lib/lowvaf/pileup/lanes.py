@@ -64,8 +64,12 @@ def _add_mask(_typing: Any, counts: Any, mask: Any) -> Any:
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         counts, mask = arguments
-        ones = builder.zext(builder.bitcast(mask, _lanes(1)), _lanes(32))
-        _store(builder, counts, builder.add(_load(builder, counts, _lanes(32)), ones))
+        # A plain cast to one bit a lane would take ARM processors three times as long.
+        halves, kind = builder.bitcast(mask, _lanes(32, 2)), _lanes(32)
+        spread = builder.shuffle_vector(halves, halves, kind([lane // 32 for lane in range(LANES)]))
+        bits = builder.and_(spread, kind([1 << lane % 32 for lane in range(LANES)]))
+        ones = builder.zext(builder.icmp_unsigned("!=", bits, kind(0)), kind)
+        _store(builder, counts, builder.add(_load(builder, counts, kind), ones))
 
     return types.void(types.int64, types.int64), generate
 
