@@ -199,9 +199,11 @@ def test_an_indel_under_a_primer_is_masked_with_it(genome):
     assert indels(counts) == {(105, "GT", "G"): ([1, 0, 0], [2, 0, 0])}
 
 
-@pytest.mark.parametrize("kind", ["csi", "cram"])
+@pytest.mark.parametrize("kind", ["csi", "large csi", "cram"])
 @pytest.mark.parametrize("has_targets", [True, False])
-def test_every_container_gives_the_same_counts(genome, kind, has_targets):
+def test_every_container_gives_the_same_counts(genome, kind, has_targets, monkeypatch):
+    if kind == "large csi":
+        monkeypatch.setattr("lowvaf.inputs.alignments.LARGEST_PACKED_INDEX", 0)
     reads = awkward_reads(genome, 3, 500, [("1", 120), ("1", 2000), ("2", 700)])
     # CRAM keeps neither `=` as a base nor padding.
     bam = genome.bam([read for read in reads if "=" not in read.query_sequence and "P" not in read.cigarstring])

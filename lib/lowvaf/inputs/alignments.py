@@ -20,6 +20,8 @@ from lowvaf.inputs.reference import Reference, index_rows
 
 SUFFIXES = (".bam", ".cram", ".sam")
 BAI_LONGEST_CONTIG = 1 << 29
+LARGEST_PACKED_INDEX = 1 << 16
+"""A larger CSI is unpacked once, since counting opens it again for each region."""
 CRAM_TAIL_BYTES = 90
 """The end-of-file marker and one container's header, which a CRAM index leaves out of its offsets."""
 
@@ -149,6 +151,8 @@ def prepare_alignment(header: Header, reference: Reference, work: Path, workers:
         index = next(folder.glob("index.*"))
         if (folder / "sorted.bam").exists():
             path, is_cram, cram_reference = folder / "sorted.bam", False, None
+    elif index.suffix == ".csi" and index.stat().st_size > LARGEST_PACKED_INDEX:
+        index = files.built(work / f"index-{files.fingerprint(index)}", partial(_unpack_index, index)) / "index.csi"
     return Alignment(
         source,
         path,
@@ -162,6 +166,10 @@ def prepare_alignment(header: Header, reference: Reference, work: Path, workers:
         header.read_groups,
         landmarks=work / "landmarks",
     )
+
+
+def _unpack_index(index: Path, folder: Path) -> None:
+    files.gunzip(index, folder / "index.csi")
 
 
 def write_index(path: Path, folder: Path, lengths: tuple[int, ...], workers: int = 1, *, is_cram: bool = False) -> None:

@@ -23,7 +23,8 @@ class Index:
         self._is_csi = self._data[:4].tobytes() != b"BAI\1"
         self._window_bits, self._levels, at = BAI_WINDOW_BITS, BAI_LEVELS, 4
         if self._is_csi:
-            self._data = np.frombuffer(bytearray(gzip.decompress(self._data.data)), np.uint8)
+            if self._data[:4].tobytes() != b"CSI\1":
+                self._data = np.frombuffer(bytearray(gzip.decompress(self._data.data)), np.uint8)
             self._window_bits, self._levels, extra = struct.unpack_from("<3I", self._data.data, 4)
             at = 16 + extra
         (contigs,) = struct.unpack_from("<i", self._data.data, at)
