@@ -2,7 +2,6 @@
 
 import pysam
 
-from lowvaf import count_reads
 from lowvaf.config.loading import parameters_from
 from lowvaf.inputs.files import built
 from lowvaf.inputs.gather import gather_inputs
@@ -62,19 +61,28 @@ def counting_seconds(bam, reference, targets):
         load_region(intervals, inputs.reference, None, parameters.pileup.min_base_quality)
         for intervals in cut_regions(inputs.targets, inputs.reference)
     ]
-    return sum(
-        cpu_seconds(count_region, inputs.alignments[0], region, parameters.pileup, DATA, False) for region in regions
-    )
+    return sum(cpu_seconds(count_region, inputs.alignments[0], region, parameters.pileup, False) for region in regions)
+
+
+def pileup_cost(bam, reference, targets):
+    files = {"samples": [str(bam)], "reference": str(reference), "targets": str(targets)}
+    return min((lowvaf("pileup", files) for _ in range(3)), key=lambda cost: cost.cpu)
 
 
 def main():
-    print("| Reads | Number | `view -c` | `mpileup` | Counting | Times as fast | With the store | Peak MB |")
+    tiny = simulated(samples=1, targets=1, target_length=20, depth=30)
+    start_up = pileup_cost(tiny / "reads/sample01.bam", *list(inputs_of(tiny).values())[1:]).cpu
+    print(f"Start-up, which `lowvaf pileup` is net of: {start_up:.2f}")
+    print("| Reads | Number | `view -c` | `mpileup` | Counting | `lowvaf pileup` | Times as fast | Peak MB |")
     for label, bam, reference, targets in cases():
-        ours = min(counting_seconds(bam, reference, targets) for _ in range(3))
-        stored = min(cpu_seconds(count_reads, [bam], reference, targets, workers=1) for _ in range(2))
-        floor, peer = decode_seconds([bam]), mpileup_seconds([bam], reference)
-        whole = lowvaf("pileup", {"samples": [str(bam)], "reference": str(reference), "targets": str(targets)})
-        figures = f"{floor:.2f} | {peer:.1f} | {ours:.2f} | {peer / ours:.1f} | {stored:.2f} | {whole.megabytes:.0f}"
+        counting = min(counting_seconds(bam, reference, targets) for _ in range(3))
+        floor, peer, whole = (
+            decode_seconds([bam]),
+            mpileup_seconds([bam], reference),
+            pileup_cost(bam, reference, targets),
+        )
+        net = whole.cpu - start_up
+        figures = f"{floor:.2f} | {peer:.1f} | {counting:.2f} | {net:.2f} | {peer / net:.1f} | {whole.megabytes:.0f}"
         print(f"| {label} | {int(pysam.view('-c', str(bam))):,} | {figures} |")
 
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from lowvaf.compiled import inline_kernel
 from lowvaf.pileup import records as bam
-from lowvaf.pileup.bases import unpack
 
 FOLLOWING, STRAND, INDELS = range(3)
 """Columns of the members: the next read of the same family and direction, or -1; its strand; a hash of its indels."""
@@ -55,7 +54,7 @@ def vote(
     frame, top, bottom = _vote_on_indels(data, listed, members, head)
     read = bam.read_at(data, listed[frame, bam.OFFSET])
     if top + bottom == 1:
-        unpack(data[read.sequence : read.quality], ballots.codes[0])
+        _unpack(data[read.sequence : read.quality], ballots.codes[0])
         bam.copy(data[read.quality : read.quality + read.length], ballots.qualities[0])
         return frame, top, bottom
     size, is_duplex = (read.length + STRIDE - 1) // STRIDE * STRIDE, top > 0 and bottom > 0
@@ -137,7 +136,7 @@ def _cast(data: np.ndarray, read: bam.Read, frame: bam.Read, size: int, votes: n
     stop = min(read.length - (0 if read.end == frame.end else right_clip), frame.length - shift)
     if first >= stop:
         return
-    unpack(data[read.sequence : read.quality], ballots.unpacked)
+    _unpack(data[read.sequence : read.quality], ballots.unpacked)
     codes, weights = ballots.codes[1, :size], ballots.weights[:size]
     _clear(weights)
     bam.copy(ballots.unpacked[first:stop], codes[first + shift :])
@@ -187,3 +186,11 @@ def _join_strands(codes: np.ndarray, other_codes: np.ndarray, qualities: np.ndar
         code, quality = codes[index], min(np.uint8(qualities[index] + others[index]), np.uint8(BEST_QUALITY))
         agree = code == other_codes[index]
         codes[index], qualities[index] = code if agree else np.uint8(N), quality if agree else np.uint8(0)
+
+
+@inline_kernel
+def _unpack(packed: np.ndarray, codes: np.ndarray) -> None:
+    for index in range(len(packed)):
+        pair = packed[index]
+        codes[np.uint64(2 * index)] = pair >> 4
+        codes[np.uint64(2 * index + 1)] = pair & 15

@@ -5,11 +5,10 @@ the reference base. Mates are merged and matches counted 64 positions at a time;
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from lowvaf.compiled import inline_kernel
 from lowvaf.pileup.events import find_event
-from lowvaf.pileup.lanes import LANES, add_mask, compare_bases
+from lowvaf.pileup.lanes import LANES, add_mask, compare_bases, trailing_zeros
 from lowvaf.pileup.layout import (
     COLUMN,
     COUNT,
@@ -132,11 +131,3 @@ def _link(first: int, first_code: int, second: int, second_code: int, interval: 
     if interval[START] <= owner < interval[END]:
         tally.text[tally.used[TEXT_USED]], tally.text[tally.used[TEXT_USED] + 1] = first_code, second_code
         tally.events[find_event(interval[COLUMN] + owner - interval[START], first, second, 0, 2, tally), COUNT] += 1
-
-
-@inline_kernel
-def unpack(packed: np.ndarray, codes: np.ndarray) -> None:
-    for index in range(len(packed)):
-        pair = packed[index]
-        codes[np.uint64(2 * index)] = pair >> 4
-        codes[np.uint64(2 * index + 1)] = pair & 15

@@ -93,12 +93,11 @@ class _Counter:
         self.tally.spans[0] = 0  # Stands in where there are none, as Blosc cannot unpack nothing.
 
     def add(self, data: np.ndarray, listed: np.ndarray, part: layout.Layout, merge_mates: bool) -> None:
-        if (
-            len(listed)
-            and len(data)
-            < (last := listed[-1, records.OFFSET]) + 4 + int.from_bytes(data[last : last + 4], "little") + LANES
-        ):
-            data = np.append(data, np.zeros(LANES, np.uint8))
+        """With no records, count those that still wait."""
+        if len(listed):
+            last = listed[-1, records.OFFSET]
+            if last + 4 + int.from_bytes(data[last : last + 4], "little") + LANES > len(data):
+                data = np.append(data, np.zeros(LANES, np.uint8))  # Vectors are read past a record's end.
         hashes = np.empty(len(listed) + 2 * mates.AHEAD, np.int64)
         while (done := mates.count_records(data, listed, hashes, merge_mates, part, self.tally, self._waiting)) >= 0:
             listed, self._waiting = listed[done:], mates.with_room(self._waiting)

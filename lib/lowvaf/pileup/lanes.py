@@ -8,6 +8,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 
 LANES = 64
@@ -76,3 +77,4 @@ def _add_mask(_typing: Any, counts: Any, mask: Any) -> Any:
 
 compare_bases: Any = intrinsic(_compare_bases)
 add_mask: Any = intrinsic(_add_mask)
+trailing_zeros: Any = numbers.trailing_zeros

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-# Bases are held in BAM's own code, one bit each, so that reads need no translating.
-A, C, G, T, DELETED = 1, 2, 4, 8, 16
+# Bases are held in BAM's own code, a bit each for A, C, G and T, so that reads need no translating.
+DELETED = 16
 LETTERS = b"=ACMGRSVTWYHKDBN"
 
 START, END, PREVIOUS_END, COLUMN, SHIFT, WINDOW_START, WINDOW_END = range(7)

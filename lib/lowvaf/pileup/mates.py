@@ -157,7 +157,7 @@ def _find_mate_or_wait(data: np.ndarray, at: int, digest: int, end: int, waiting
 
 @inline_kernel
 def _same_name(data: np.ndarray, at: int, other_data: np.ndarray, other: int) -> bool:
-    step, left = bam.NAME, np.int64(data[at + bam.NAME_LENGTH])
+    step, left = bam.NAME, uint16_at(data, at + bam.NAME_LENGTH) & 255
     same = left == other_data[other + bam.NAME_LENGTH]
     while same and left > 0:
         same = (int64_at(data, at + step) ^ int64_at(other_data, other + step)) << 8 * max(8 - left, 0) == 0

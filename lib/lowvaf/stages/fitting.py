@@ -150,6 +150,7 @@ def learn(run: Workspace, counted: Counted, **model: Any) -> Fitted:
             survey, depth = counted.survey(run.workers), counted.depth()
         else:
             background = survey_store(saved.store, len(roles), run.workers)
+            assert background.counts is not None
             survey, depth = saved.join(counts_at(store, even, run.workers), background.counts), background.depth
         save(folder / "profile_counts", take_positions(survey, spread(len(even), len(roles), PROFILE_OBSERVATIONS)))
         if not np.array_equal(index := positions_to_learn_from(depth, len(roles)), even):
