@@ -96,6 +96,8 @@ def test_consensus_reads_are_not_grouped_again(genome):
     reads += family(genome, 9, 1, "T", label="Marianas:ACT+GTG:1:100:8:4:1:120:8:4")
     expected = {("both", "G"): 1, ("family2_fwd", "G"): 2, ("family3_fwd", "G"): 1, ("duplex", "G"): 1}
     assert shown(genome.count(reads, targets=TARGET)) == expected | {("duplex", "T"): 1}
+    by_dragen = family(genome, 0, 1, RX="ACGT", XV=2, XW=0) + family(genome, 1, 1, RX="ACGT", XV=2, XW=5)
+    assert shown(genome.count(by_dragen, targets=TARGET)) == {("family2_fwd", "G"): 1, ("duplex", "G"): 1}
 
 
 @pytest.mark.parametrize("length", [3, 5, 6, 8])

@@ -75,7 +75,8 @@ def _later_records(path: Path) -> str:
 
 
 def _is_consensus(read: pysam.AlignedSegment) -> bool:
-    return read.has_tag("cD") or read.has_tag("aD") or (read.query_name or "").startswith("Marianas:")
+    is_dragens = all(read.has_tag(tag) and isinstance(read.get_tag(tag), int) for tag in ("XV", "XW"))
+    return read.has_tag("cD") or read.has_tag("aD") or is_dragens or (read.query_name or "").startswith("Marianas:")
 
 
 def _umi_of(read: pysam.AlignedSegment, source: str) -> str | None:

@@ -12,6 +12,8 @@ def tag_code(name: str) -> int:
 
 
 READ_GROUP, FAMILY_SIZE, TOP_SIZE, BOTTOM_SIZE = map(tag_code, ("RG", "cD", "aD", "bD"))
+STRAND_SIZE, DUPLEX_SIZE = map(tag_code, ("XV", "XW"))
+"""DRAGEN's: the reads of one strand, and those of the duplex or 0."""
 TEXT, HEX, ARRAY, SIGNED_BYTE, COLON, ZERO = b"ZHBc:0"
 VALUE_SIZES = np.zeros(256, np.int64)
 VALUE_SIZES[list(b"AcCsSiIf")] = 1, 1, 1, 2, 2, 4, 4, 4
@@ -65,7 +67,11 @@ def family_of(data: np.ndarray, record: int) -> tuple[int, int]:
                 bottom = 10 * bottom + letter - ZERO
     if top + bottom > 0:
         return top, bottom
-    return max(_count_in_tag(data, record, FAMILY_SIZE), 1), 0
+    size = _count_in_tag(data, record, FAMILY_SIZE)
+    if size:
+        return size, 0
+    strand, duplex = max(_count_in_tag(data, record, STRAND_SIZE), 1), _count_in_tag(data, record, DUPLEX_SIZE)
+    return strand, max(duplex - strand, min(duplex, 1))
 
 
 @inline_kernel
