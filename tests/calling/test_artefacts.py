@@ -268,6 +268,12 @@ def with_duplicates_left_in(scene):
             scene.pair(*span, ALT if molecule < 5 else None, top)
 
 
+def four_copied_molecules_of_one_orientation(scene):
+    scene.sheared(300)
+    for start in [SITE - 30, SITE - 50, SITE - 70, SITE - 80] * 5:
+        scene.pair(start, start + 140, ALT, top=True)
+
+
 def inherited_with_its_own_base_quality(scene):
     scene.sheared(50)
     scene.sheared(50, ALT, quality=22)
@@ -306,6 +312,7 @@ VARIANTS = [
     beside_a_long_deletion_on_the_same_molecules,
     beside_a_double_change_that_holds_it,
     with_duplicates_left_in,
+    four_copied_molecules_of_one_orientation,
     inherited_with_its_own_base_quality,
     deep_and_a_little_uneven,
     on_a_base_that_is_also_oxidised,

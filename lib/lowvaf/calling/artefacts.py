@@ -29,6 +29,8 @@ FOLDED_SHARE = 0.5
 """In place of MARKED_SHARE: no other read looks like a fold-back, and an aligner leaves short ones unclipped."""
 ORIENTATION_RATIO = 4
 """In place of MIN_RATIO, as the other orientation must also fail to show the allele."""
+FEWEST_MOLECULES = 10
+"""Fewer have one orientation by chance at p > 0.001, however often they were copied."""
 CONFIRMING_LOG_P = np.log(0.001)
 """The other orientation only confirms a candidate, so it pays no penalty for discovery."""
 NEAR = 10
@@ -86,7 +88,7 @@ def read_evidence(fit: Fit, context: CallingContext, observations: pd.DataFrame,
     if not parts:
         return pd.DataFrame(dict.fromkeys(COLUMNS, np.nan) | dict.fromkeys(REASONS, False), observations.index)
     order = part.argsort(kind="stable").argsort()
-    evidence = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+    evidence = {name: np.concatenate([each[name] for each in parts])[order] for name in parts[0]}
     # A palindrome folds in every library, so where one shows it for sure, a few clips are enough in the others.
     site = observations["site"].to_numpy()
     evidence["fold_back"] |= evidence.pop("is_folded") & np.isin(site, site[evidence["fold_back"]])
@@ -217,10 +219,14 @@ def _is_beside_long_allele(candidates: pd.DataFrame, row: int, min_qval: float) 
 
 
 def _is_one_sided(damage: Damage, traits: Traits) -> np.ndarray:
-    """A primer at either end has an orientation of its own, so there only damage at other sites makes it suspect."""
+    """A primer at either end has an orientation of its own, and so have all copies of one molecule.
+
+    With either, only damage at other sites makes an allele suspect.
+    """
+    is_random = (traits.shared_ends < SHEARED).all(axis=1) & (traits.distinct_ends[:, ALT] >= FEWEST_MOLECULES)
     min_fs = np.where(damage.is_seen, DAMAGE_FS, MIN_FS)
     is_uneven = _stands_out(damage.struck, damage.struck + damage.spared, ORIENTATION_RATIO, min_fs)
-    return damage.is_possible & ((traits.shared_ends < SHEARED).all(axis=1) | damage.is_seen) & is_uneven
+    return damage.is_possible & (is_random | damage.is_seen) & is_uneven
 
 
 def _stands_out(
