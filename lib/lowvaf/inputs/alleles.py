@@ -138,8 +138,13 @@ def check_ref(listed: pd.DataFrame, genome: Genome, path: Path) -> None:
     """Each row's `ref` must be what the genome has there. Without a reference, unlisted bases cannot object."""
     has_reference = isinstance(genome, Reference)
     actual = listed["ref"].to_numpy(object, copy=True)
-    single = (listed["ref"].str.len() == 1).to_numpy() & has_reference
-    actual[single] = describe_positions(listed[single], genome)["ref"].to_numpy()
+    single = (listed["ref"].str.len() == 1).to_numpy()
+    if isinstance(genome, Reference):
+        actual[single] = describe_positions(listed[single], genome)["ref"].to_numpy()
+    else:
+        for chrom, rows in listed.groupby("chrom").indices.items():
+            letters = genome.letters_at(str(chrom), listed["pos"].to_numpy()[rows := rows[single[rows]]])
+            actual[rows] = np.where(letters == "N", actual[rows], letters)
     for row, (chrom, pos, ref) in zip(
         np.flatnonzero(~single), listed.loc[~single, SITE_KEY[:3]].to_numpy(), strict=True
     ):

@@ -211,6 +211,8 @@ def _find_header(page: IO[str], columns: Spellings, required: Collection[str]) -
                 headings = line.lstrip("# ").split()
             else:
                 headings = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            if len(headings) <= most_known:
+                continue
             names = _named([heading.strip(BLANKS) for heading in headings], columns)
             known = sum(name in columns for name in names)
             is_prose = separator == " " and 2 * known <= len(names)

@@ -165,7 +165,7 @@ def _names(table: Table) -> np.ndarray:
 
 
 def _alts(text: str) -> list[str]:
-    return re.split(r"\s*,\s*", text)
+    return [alt.strip() for alt in text.split(",")]
 
 
 def _why_untestable(allele: str) -> str | None:
@@ -182,11 +182,11 @@ def _each_once(listed: pd.DataFrame, genome: Genome, path: Path) -> pd.DataFrame
     """Checked and left-aligned. Spellings of one variant become one row, with all their names."""
     listed = _with_anchor_bases(in_genome(listed, genome, path), genome, path)
     check_ref(listed, genome, path)
-    listed = normalised(listed, genome, path).sort_values("name")
-    unnamed = (listed["name"] == "") | listed.duplicated([*SITE_KEY, "name"])
-    listed["name"] = (listed["name"] + "; ").where(~unnamed, "")
-    known = listed.groupby(SITE_KEY, as_index=False).agg({"name": "sum", "tumor_vaf": "max"})
-    known["name"] = known["name"].str.removesuffix("; ")
+    known = normalised(listed, genome, path)[[*SITE_KEY, "name", "tumor_vaf"]]
+    if known.duplicated(SITE_KEY).any():
+        merged = {"name": lambda names: "; ".join(sorted(set(names) - {""})), "tumor_vaf": "max"}
+        known = known.groupby(SITE_KEY, as_index=False).agg(merged)
+    known = known.sort_values(SITE_KEY)
     return known.iloc[genome_order(known["chrom"], genome.lengths).argsort(kind="stable")].reset_index(drop=True)
 
 

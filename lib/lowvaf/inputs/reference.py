@@ -90,6 +90,11 @@ class ListedBases:
             bases[pos[within] - 1 - start] = letters[within]
         return bases.tobytes()
 
+    def letters_at(self, chrom: str, pos: np.ndarray) -> np.ndarray:
+        listed, letters = self._listed.get(chrom, (np.zeros(1), np.zeros(1, np.uint8)))
+        at = np.minimum(listed.searchsorted(pos), len(listed) - 1)
+        return np.where(listed[at] == pos, letters[at].view("S1").astype(str), "N")
+
     def around(self, chrom: str, pos: np.ndarray) -> tuple[bytes, np.ndarray]:
         listed, letters = self._listed[chrom]
         index = np.cumsum(np.minimum(np.diff(listed, prepend=listed[0]), 2))

@@ -32,7 +32,7 @@ def read_fractions(table: Table, record: np.ndarray) -> np.ndarray:
         fractions = table.convert("tumor_vaf", _number, float)
         table.refuse(fractions > 100, "tumor_vaf", "Expected a fraction, or a percentage.")
         return (fractions / 100 if (fractions > 1).any() else fractions)[record]
-    return _from_vcf(table, record)
+    return _from_vcf(table, record) if "info" in table or "format" in table else np.full(len(record), np.nan)
 
 
 def _counts(table: Table, column: str) -> np.ndarray:
