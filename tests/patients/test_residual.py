@@ -1,5 +1,7 @@
 """From counts or reads to residual.tsv and courses.tsv."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,13 +10,16 @@ import yaml
 from lowvaf import DataError, Run, report, stages
 from lowvaf.config.loading import parameters_from
 from lowvaf.counts import CALL_KEY
+from lowvaf.models.base import Model
 from lowvaf.outputs.tables import read_table
 from lowvaf.patients.residual import variant_names
 from lowvaf.runner.variables import shipped
+from lowvaf.stages.fitting import learn
 from lowvaf.stages.patients import follow_patients
 from tests.patients.cohorts import Panel, workspace
 
 COURSE = np.array([0.02, 3e-4, 0, 1.5e-4, 3e-3])
+NO_SWAP = pd.DataFrame({"sample": "", "other": "", "conflict": [False]})
 SHEET = {
     "patient": ["p"] * 6 + [""] * 10,
     "day": ["0", "30", "90", "180", "270", *[""] * 11],
@@ -82,6 +87,50 @@ def test_a_visit_is_no_worse_for_the_other_visits(tables, patient):
     alone = followed(patient[0], patient[1][:41], [3, *range(6, 16)])[0].loc["s003"]
     among = tables[0].loc["s003"]
     assert among[["vaf", "lod"]].tolist() == pytest.approx(alone[["vaf", "lod"]].tolist(), rel=0.05)
+
+
+@pytest.mark.parametrize(("vaf", "design"), [(1e-3, {}), (1e-4, {"depth": 2000, "noise": 1e-3})])
+def test_a_faint_tumour_at_every_position_passes_neither_for_errors_nor_for_jackpots(vaf, design):
+    """A panel made for one patient holds nothing but the list."""
+    panel = Panel(2, 4, 300, **design)
+    pos, alt = panel.pick(300)
+    results = []
+    for fraction in (0, vaf):
+        panel.vaf[0, pos, alt] = fraction
+        sheet = {"patient": ["p", "", "", ""]}
+        with workspace(panel.counts(), {"p": panel.table(pos, alt)}, **sheet) as (run, counted):
+            fitted = stages.fit(run, counted)
+            results.append(follow_patients(run, fitted, stages.call(run, fitted), NO_SWAP)["residual"].iloc[0])
+        assert not fitted.learned()[""]["early_errors"].any()
+    negative, positive = results
+    assert (negative["status"], positive["status"]) == ("not_detected", "detected")
+    assert positive["vaf_low"] < vaf < positive["vaf_high"]
+    assert positive["lod"] == pytest.approx(negative["lod"], rel=0.3)
+
+
+def test_a_sites_one_pool_gives_what_its_whole_fit_does(patient):
+    with workspace(patient[0]) as (run, counted):
+        fitted = learn(run, counted)
+        sites, own = fitted.sites(patient[1]), np.arange(16) < 5
+    model, learned = fitted.run_model.model, fitted.learned()[""]
+    sites = replace(sites, background=~own)
+    quick, expected = model.fit_apart(sites, learned, np.flatnonzero(own))
+    whole, slow = Model.fit_apart(model, sites, learned, np.flatnonzero(own))
+    assert quick.error_rate == pytest.approx(whole.error_rate, rel=0.15)
+    assert expected.mean == pytest.approx(slow.mean, rel=0.25, abs=1e-6)
+    assert expected.mean.sum() == pytest.approx(slow.mean.sum(), rel=0.02)
+    assert (expected.mean * expected.clumping).sum() == pytest.approx((slow.mean * slow.clumping).sum(), rel=0.2)
+
+
+@pytest.mark.parametrize("method", ["hierarchical", "backtrack"])
+def test_a_patient_may_have_visits_in_two_batches_of_three(patient, method):
+    sheet = SHEET | {"batch": list("aaabbbaaaabbbccc")}
+    with workspace(patient[0], {"p": patient[1][:45]}, method, **sheet) as (run, counted):
+        fitted = stages.fit(run, counted)
+        rows = follow_patients(run, fitted, stages.call(run, fitted), NO_SWAP)["residual"]
+    assert rows["sample"].tolist() == [f"s00{number}" for number in range(6)]
+    assert rows["status"].iloc[[0, 1, 2, 4]].tolist() == ["detected", "detected", "not_detected", "detected"]
+    assert rows["others_tested"].max() == 10
 
 
 def test_one_patients_visits_alone(tables, patient):

@@ -60,8 +60,9 @@ def fit_visits_apart(run_model: RunModel, sites: Sites, context: CallingContext)
     # With nobody else to ask, what every visit shows and none stands out in may well be a bad site.
     is_shown = (_standing(apart, context.min_qval) > 0) | (depth[rows] == 0)
     in_doubt = ((is_shown & as_errors[rows]) | ~own).all(axis=1) & (share == 1)
-    if context.known is not None:
-        in_doubt &= ~site_index(apart.sites.table).isin(site_index(context.known))
+    for listed in (context.known, context.tracked):
+        if listed is not None and in_doubt.any():
+            in_doubt &= ~site_index(apart.sites.table).isin(site_index(listed))
     site, column = np.nonzero(_is_better(apart, together, context.min_qval) & own & ~in_doubt[:, None])
     arrays = {name: np.require(getattr(fit, name), requirements="W") for name in Fit.ARRAYS}
     for name, values in arrays.items():

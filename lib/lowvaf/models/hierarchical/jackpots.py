@@ -117,6 +117,7 @@ def _gains(
     run: RunWide, sites: Sites, classes: Classes, survey: Survey, variant: np.ndarray, chosen: np.ndarray
 ) -> Gains:
     """Of the chosen observations. `variant` is each site's density of variants."""
+    chosen = chosen if sites.withheld is None else chosen & ~sites.withheld
     samples, faintest = len(sites.samples), faintest_outlier(survey, sites.depth_total)
     stands_out = chosen & (survey.fraction > faintest) & (survey.fraction < priors.GERMLINE_FRACTION)
     site_weight = MOST_PER_SITE / np.maximum((stands_out & survey.is_outlier).sum(axis=1), MOST_PER_SITE)
