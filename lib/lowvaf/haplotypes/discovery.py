@@ -10,6 +10,7 @@ from lowvaf.haplotypes.carriers import ALT, REF, TINY, Assignment
 from lowvaf.haplotypes.hints import (
     CLIP,
     COMMON_TINY_SHARE,
+    ENOUGH_READS,
     FEWEST_FRAGMENTS,
     FEWEST_IF_TINY,
     LEAST_INDEL_SHARE,
@@ -60,7 +61,12 @@ def find_haplotypes(
         if len(reads) >= FEWEST_FRAGMENTS and (abs(allele.growth) > SHORT or any(_is_at(allele, one) for one in hints))
     }
     depth = {allele: weights[(fragments.start < allele.pos) & (allele.pos <= fragments.end)].sum() for allele in votes}
-    likely = [allele for allele in votes if votes[allele] >= _reads_needed(allele, depth[allele])]
+    likely = [
+        allele
+        for allele in votes
+        if (votes[allele] >= _share_needed(allele) * depth[allele] or 3 * len(voters[allele]) >= ENOUGH_READS)
+        and not allele.is_snv
+    ]
     likely.sort(key=lambda allele: (-votes[allele], allele))
     candidates = [Haplotype(allele, locus.stretch) for allele in likely[:MOST_CANDIDATES]]
     return sorted(
@@ -111,11 +117,9 @@ def _counted(fragments: Fragments, allele: Allele, reads: list[int]) -> np.ndarr
     return (shown == ALT) & (fragments.agreed(shown)[0][fragments.fragment] == ALT)
 
 
-def _reads_needed(allele: Allele, depth: int) -> float:
-    """How many reads must spell an allele for it to be a candidate. No number will do for an SNV."""
-    if len(allele.ref) == len(allele.alt) == 1:
-        return np.inf
-    return depth * (LEAST_INDEL_SHARE if _is_tiny(allele) else LEAST_SHORT_SHARE) if abs(allele.growth) <= SHORT else 0
+def _share_needed(allele: Allele) -> float:
+    """Of the reads, to spell a candidate."""
+    return (LEAST_INDEL_SHARE if _is_tiny(allele) else LEAST_SHORT_SHARE) if abs(allele.growth) <= SHORT else 0
 
 
 def _snv_counts(locus: Locus, weights: np.ndarray) -> Counter[tuple[int, int]]:

@@ -47,7 +47,7 @@ class Haplotype:
 
     def __init__(self, allele: Allele, stretch: Stretch) -> None:
         self.allele, self.growth, at = allele, allele.growth, allele.pos - 1 - stretch.start
-        self.is_snv = len(allele.ref) == len(allele.alt) == 1
+        self.is_snv = allele.is_snv
         self.is_long = max(len(allele.ref), len(allele.alt)) - allele.is_plain_indel > SHORT
         self.start, self.end = allele.pos - 1 + allele.is_plain_indel, allele.end
         self.text = stretch.bases[:at] + allele.alt.encode() + stretch.bases[at + len(allele.ref) :]

@@ -36,6 +36,10 @@ class Allele(NamedTuple):
         return len(self.alt) - len(self.ref)
 
     @property
+    def is_snv(self) -> bool:
+        return len(self.ref) == len(self.alt) == 1
+
+    @property
     def is_plain_indel(self) -> bool:
         return min(len(self.ref), len(self.alt)) == 1 and self.ref[0] == self.alt[0]
 
