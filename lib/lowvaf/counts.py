@@ -121,9 +121,13 @@ def without_pieces(counts: xr.Dataset) -> xr.Dataset:
         counts["allele_position"].to_numpy()[snvs],
         base_codes(alt[snvs]),
     )
-    pieces = np.maximum(bases[:, position, :, code] - counts["allele_count"].to_numpy()[:, snvs].swapaxes(0, 1), 0)
+    pieces = bases[:, position, :, code] - counts["allele_count"].to_numpy()[:, snvs].swapaxes(0, 1)
     bases[:, position, :, code] -= pieces
-    np.add.at(bases[..., -1].swapaxes(0, 1), position, pieces)
+    np.add.at(bases[..., -1].swapaxes(0, 1), position, pieces.clip(min=0))
+    # An SNV in one copy of a duplication has more carriers than were aligned to it. They showed the other copy.
+    bases[:, position, :, base_codes(ref[snvs])] += np.maximum(
+        pieces.clip(max=0), -bases[:, position, :, base_codes(ref[snvs])]
+    )
     return counts.isel(allele=~snvs).assign(bases=(counts["bases"].dims, bases))
 
 

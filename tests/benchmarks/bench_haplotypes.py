@@ -35,8 +35,9 @@ FRACTIONS = [0.003, 0.003, 0.01, 0.01, 0.05, 0.3]
 DEPTH, SITES, SPACING, PRIMER, SPARE = 3000, 12, 1500, 22, 1.3
 """Each library takes its reference fragments from one pool, which is SPARE times as deep."""
 LONG_HOMOPOLYMER = 5
-READ_PAST = 15
-"""In an amplicon, an event is in reach if one mate reads this far past its junction, or the mates still overlap so."""
+READ_PAST, SHOWN = 12, 6
+"""In an amplicon, an event is in reach if one mate reads this far past its junction, or the mates still overlap so.
+It is hidden if no read holds even the second number of its bases: the reads are then as good as the reference's."""
 
 
 def build(design, seed, folder):
@@ -92,7 +93,7 @@ def build(design, seed, folder):
     scratch.cleanup()
 
 
-def in_reach(truth, folder, read_length):
+def reach_of(truth, folder, read_length):
     sequence = Stretch(0, (folder / "reference.fa").read_bytes().split()[1])
     targets = pd.read_csv(folder / "targets.bed", sep="\t", header=None).to_numpy()
     starts, ends = targets[:, 1] - PRIMER, targets[:, 2] + PRIMER
@@ -104,7 +105,10 @@ def in_reach(truth, folder, read_length):
             starts[at := ends.searchsorted(pos)] + read_length,
             ends[at] + one.growth - read_length,
         )
-        reached.append(max(forward_end - last, first - reverse_start, forward_end - reverse_start) >= READ_PAST)
+        if max(forward_end - last, first - reverse_start, forward_end - reverse_start) >= READ_PAST:
+            reached.append("whole")
+        else:
+            reached.append("part" if max(forward_end - first, last - reverse_start) >= SHOWN else "hidden")
     return reached
 
 
@@ -115,7 +119,7 @@ def outcome(design, seed):
     given |= {"targets": str(folder / "targets.bed")}
     given |= {"pileup": {"primers": str(folder / "primers.bed")}} if design.startswith("amplicon") else {}
     key, truth = ["sample", "pos", "ref", "alt"], pd.read_csv(folder / "truth.tsv", sep="\t")
-    truth["in_reach"] = in_reach(truth, folder, int(design[-3:])) if design.startswith("amplicon") else True
+    truth["reach"] = reach_of(truth, folder, int(design[-3:])) if design.startswith("amplicon") else "whole"
     with tempfile.TemporaryDirectory() as out:
         if "known" in sys.argv:
             truth[key[1:]].assign(chrom="gene").to_csv(known := Path(out, "known.csv"), index=False)
@@ -124,32 +128,32 @@ def outcome(design, seed):
         candidates = pd.read_csv(Path(out, "out/candidates.tsv"), sep="\t")
         if "known" in sys.argv:
             tested = pd.read_csv(Path(out, "out/known.tsv"), sep="\t")[[*key, "status"]].merge(truth, how="left")
-            print(
-                design,
-                pd.crosstab(
-                    tested["in_reach"].map({True: "in reach", False: "not"}).fillna("absent"), tested["status"]
-                ),
-            )
+            print(design, pd.crosstab(tested["reach"].fillna("absent"), tested["status"]))
             truth = tested.dropna(subset="kind")
     both = truth.merge(candidates[[*key, "alt_count", "depth", "vaf", "qval", "filter"]], on=key, how="outer")
     both = both.assign(design=design, seed=seed, found=both["filter"] == "PASS")
-    return both[both["kind"].notna()], both[both["kind"].isna() & both["found"]]
+    events, others = both[both["kind"].notna()], both[both["kind"].isna() & both["filter"].isin(["PASS", "unresolved"])]
+    told = others.query("filter == 'unresolved'").reset_index().merge(events.reset_index(), on="sample")
+    told = told[((told["pos_x"] - told["pos_y"]).abs() < SPACING / 3) & ~told["found_y"]]
+    unresolved_vaf = told.groupby("index_y")["vaf_x"].max()
+    return events.assign(unresolved_vaf=unresolved_vaf), others.drop(told["index_x"])
 
 
 def summary(events):
-    beyond, events = (~events["in_reach"].astype(bool)).sum(), events[events["in_reach"].astype(bool)]
+    part, hidden, events = (events[events["reach"] == reach] for reach in ("part", "hidden", "whole"))
     faint, common = (
         events[(events["truth"] == 0.003) & ~events["in_homopolymer"].astype(bool)],
         events.query("truth >= 0.05"),
     )
     ratio = common.loc[common["found"], "vaf"] / common["truth"]
     found = [faint, events.query("truth == 0.01"), common]
-    shares = [f"{part['found'].sum()}/{len(part)}" for part in found]
+    shares = [f"{own['found'].sum()}/{len(own)}" for own in found]
     return [
         *shares,
         f"{ratio.median():.2f}",
         f"{((ratio - 1).abs() <= 0.15).sum()}/{common['found'].sum()}",
-        str(beyond),
+        f"{part['found'].sum()} + {part['unresolved_vaf'].notna().sum()} of {len(part)}",
+        str(len(hidden)),
     ]
 
 
@@ -160,15 +164,17 @@ def main():
     events = events.reset_index(drop=True)
     events["length"] = pd.cut(events["length"], [0, 10, 60, 300], labels=["1-10", "11-60", "61-300"])
     for layout, own in events.groupby(events["design"].str[:-4]):
-        print(f"\n| {layout} | Length | 0.3% | 1% | 5% and 30% | Fraction over truth | Within 15% | Beyond reach |")
+        print(f"\n| {layout} | Length | 0.3% | 1% | 5% and 30% | Fraction over truth | Within 15% |", end="")
+        print(" Read in part: found + unresolved | Hidden |")
         for labels, part in own.groupby(["kind", "length"], observed=True):
             print("| " + " | ".join([*labels, *summary(part)]) + " |")
-    print(f"\nOther passing calls, beside {len(events)} events: {len(others)}")
+    print(f"\nOther passing or unresolved calls, beside {len(events)} events: {len(others)}")
     if "-v" in sys.argv:
         is_off = (events["truth"] >= 0.05) & ((events["vaf"] / events["truth"] - 1).abs() > 0.2)
-        wrong = pd.concat(
-            [events[~events["found"] & events["in_reach"] | is_off | (events.get("status") == "not_detected")], others]
-        ).sort_values(["design", "seed", "sample", "pos"])
+        is_off |= (events["truth"] >= 0.05) & ((events["unresolved_vaf"] / events["truth"] - 1).abs() > 0.2)
+        is_told = events["found"] | (events["reach"] != "whole") & events["unresolved_vaf"].notna()
+        is_wrong = ~is_told & (events["reach"] != "hidden") | is_off | (events.get("status") == "not_detected")
+        wrong = pd.concat([events[is_wrong], others]).sort_values(["design", "seed", "sample", "pos"])
         wrong = wrong.assign(ref=wrong["ref"].str.len(), alt=wrong["alt"].str.len()).drop(columns=["found", "length"])
         print(wrong.to_string(index=False))
 

@@ -61,12 +61,19 @@ MIXTURES = {name: [([one], 0.25)] for name, one in ALONE.items()} | {
 }
 """For each sample, the events of each kind of molecule, and its share."""
 SEGMENT = event("duplication", 66, 730)
-COPIES = {"first_copy": (789, 0), "second_copy": (738, 1), "mid_copy": (760, 0), "at_the_junction": (792, 0)}
-"""Where an SNV lies in the duplicated segment, and in which copy."""
+COPIES = {
+    "first_copy": (SEGMENT, 789, 0),
+    "second_copy": (SEGMENT, 738, 1),
+    "mid_copy": (SEGMENT, 760, 0),
+    "within_an_insertion": (ALONE["duplication_24"], 612, 1),
+    "at_the_junction": (SEGMENT, 792, 0),
+}
+"""A duplication, where an SNV lies in its segment, and in which copy."""
 
 
-def duplicated(at, copy):
-    return Event(at + 66 * copy, at + 66 * copy + 1, snv(at).new).applied(applied(SEGMENT))
+def duplicated(duplication, at, copy):
+    place = at + len(duplication.new) * copy
+    return Event(place, place + 1, snv(at).new).applied(applied(duplication))
 
 
 def library(rng, haplotypes, mean=220):
@@ -128,17 +135,20 @@ def test_each_event_is_one_call_at_its_fraction_and_leaves_no_piece(out, sample)
     assert rows_of(out, "candidates", sample).drop(calls.index)["alt_count"].le(4).all()
 
 
-@pytest.mark.parametrize("sample", ["first_copy", "second_copy", "mid_copy"])
+@pytest.mark.parametrize("sample", list(COPIES)[:-1])
 def test_an_snv_in_one_copy_of_a_duplication_is_a_call_of_its_own(out, sample):
-    calls = rows_of(out, "calls", sample)
-    assert set(calls.index) == {spelling(SEGMENT), spelling(snv(COPIES[sample][0]))}
-    assert calls.loc[spelling(SEGMENT), "vaf"] == pytest.approx(0.25, abs=0.05)
+    calls, (duplication, at, _) = rows_of(out, "calls", sample), COPIES[sample]
+    assert set(calls.index) == {spelling(duplication), spelling(snv(at))}
+    assert calls.loc[spelling(duplication), "vaf"] == pytest.approx(0.25, abs=0.05)
+    assert 0.12 < calls.loc[spelling(snv(at)), "vaf"] < 0.35
 
 
-def test_an_snv_at_a_duplications_junction_is_a_part_of_it_and_if_known_names_it(out):
+def test_an_snv_at_a_duplications_junction_is_a_part_of_it_and_if_known_is_not_ruled_out(out):
     ((pos, ref, alt),) = rows_of(out, "calls", "at_the_junction").index
     assert applied(Event(pos - 1, pos - 1 + len(ref), alt.encode())) == duplicated(*COPIES["at_the_junction"])
-    assert rows_of(out, "known", "at_the_junction").loc[spelling(snv(792)), "linked"] == f"{pos}:{ref}>{alt}"
+    known = rows_of(out, "known", "at_the_junction").loc[spelling(snv(792))]
+    assert known[["status", "linked"]].tolist() == ["undetermined", f"{pos}:{ref}>{alt}"]
+    assert np.isnan(known["lod"])
 
 
 def test_adapters_are_no_allele(out):

@@ -9,6 +9,7 @@ from pysam import bcftools
 from lowvaf import Run
 from lowvaf.config.loading import parameters_from
 from lowvaf.counts import alleles_of, without_pieces
+from lowvaf.haplotypes.hints import SHORT_INDEL, Hint, windows_by_sample
 from lowvaf.inputs.alleles import Stretch
 from tests.pileup.reads import Genome, awkward_reads, repetitive_sequence
 
@@ -140,6 +141,88 @@ def test_a_clipped_duplication_is_counted_in_the_reads_that_could_show_it(genome
     carriers = amplicon(genome, 30, "70M30S", inserted=SEQUENCE[530:560])
     counts = genome.count(carriers + amplicon(genome, 70) + amplicon(genome, 40, "60M"), targets="1:521-760")
     assert counted(counts) == {spelling(570, 570, SEQUENCE[530:570]): (30, 100)}
+
+
+def mates(genome, count, forward, reverse):
+    """Pairs from each mate's start, CIGAR and clipped bases."""
+    reads = [[genome.read(*mate[:2], inserted=mate[2]) for mate in (forward, reverse)] for _ in range(count)]
+    return [read for number, pair in enumerate(reads) for read in genome.pair(*pair, f"carrier{number}")]
+
+
+def unclipped(start, cigar, _):
+    """A read of the reference from the same right primer."""
+    return start - int(cigar.rpartition("S")[0] or 0), "100M"
+
+
+NEW = "GTCCATAGCTTGACGGATCAATGCCTAGGTACCGTTAGAC"
+
+
+@pytest.mark.parametrize(
+    ("forward", "reverse", "allele"),
+    [
+        ((500, "91M9S", SEQUENCE[540:]), (680, "100M", ""), (591, 591, SEQUENCE[540:591])),
+        ((500, "86M14S", NEW[:3] + SEQUENCE[530:]), (680, "100M", ""), (586, 586, NEW[:3] + SEQUENCE[530:586])),
+        ((500, "75M25S", NEW), (575, "25S75M", NEW[15:]), (575, 575, NEW)),
+        ((500, "94M6S", SEQUENCE[570:]), (570, "5S95M", SEQUENCE[589:]), (594, 594, SEQUENCE[570:594])),
+    ],
+    ids=["short_tail", "filler", "mates_meet", "both_sides"],
+)
+def test_the_few_bases_that_an_amplicon_reads_past_a_junction_spell_it(genome, forward, reverse, allele):
+    reads = mates(genome, 30, forward, reverse) + amplicon(genome, 70, reverse=unclipped(*reverse))
+    ((found, (count, depth)),) = counted(genome.count(reads, targets="1:521-660")).items()
+    assert (found, count, depth) == (spelling(*allele), 30, pytest.approx(100, abs=5))
+
+
+@pytest.mark.parametrize(
+    ("reverse", "seen"),
+    [((680, "100M", ""), NEW[:20] + "N" * 10), ((580, "15S85M", NEW[25:]), NEW[:20] + "N" * 10 + NEW[25:])],
+)
+def test_an_insertion_that_no_read_crosses_is_reported_as_unresolved(genome, reverse, seen):
+    plain = amplicon(genome, 270, reverse=unclipped(*reverse))
+    samples = [
+        genome.bam(reads, f"s{len(reads)}")
+        for reads in (plain + mates(genome, 30, (500, "80M20S", NEW), reverse), plain)
+    ]
+    keys = {"name": "x", "samples": samples, "reference": genome.fasta, "targets": "1:521-660"}
+    run = Run(parameters_from(keys), genome.folder / "out", 1)
+    ((*allele, vaf, failed),) = run.table("candidates")[["pos", "ref", "alt", "vaf", "filter"]].to_numpy()
+    assert (tuple(allele), vaf, failed) == (spelling(580, 580, seen), pytest.approx(0.1, abs=0.01), "unresolved")
+
+
+def test_a_clip_that_no_mate_lies_beyond_is_no_insertion(genome):
+    assert not counted(genome.count([genome.read(500, "80M20S", inserted=NEW)] * 30 + [genome.read(500, "100M")] * 70))
+
+
+def test_a_known_deletion_that_takes_a_primers_site_is_not_ruled_out(genome):
+    known = known_of(genome, [amplicon(genome, 300)] * 2, spelling(560, 700, ""), spelling(560, 800, ""))
+    assert known.drop_duplicates("ref")["status"].tolist() == ["not_detected", "no_coverage"]
+
+
+@pytest.mark.parametrize("part", [16, 50])
+def test_a_deep_locus_gives_the_same_counts_in_parts(genome, monkeypatch, part):
+    reads = amplicon(genome, 30, "70M30S", inserted=SEQUENCE[530:560]) + amplicon(genome, 200)
+    reads += [genome.read(510, "100M", edits=changed(*at)) for at in [(550, 551), *[(550,)] * 40] * 9]
+    whole = counted(genome.count(reads, targets="1:521-760"))
+    monkeypatch.setattr("lowvaf.pileup.streams.PART", part)
+    assert sorted(count for count, _ in whole.values()) == [9, 30]
+    assert counted(genome.count(reads, targets="1:521-760")) == whole
+
+
+def test_faint_alleles_are_found_in_a_window_that_is_searched_in_part(genome, monkeypatch):
+    monkeypatch.setattr("lowvaf.haplotypes.hints.SEARCHED_DEPTH", 10)
+    reads = amplicon(genome, 3, "70M30S", inserted=SEQUENCE[530:560]) + amplicon(genome, 4, "50M12D50M")
+    reads += amplicon(genome, 5, "100=", edits=changed(520, 521)) + amplicon(genome, 500)
+    assert sorted(count for count, _ in counted(genome.count(reads, targets="1:511-760")).values()) == [3, 4, 5]
+
+
+def test_indels_are_searched_only_where_they_stand_above_the_errors():
+    def hint(sample, start, fragments):
+        return Hint(sample, "1", start, start + 2, SHORT_INDEL, -1, fragments, 1000)
+
+    errors = [hint("a", start, 5 + start % 7) for start in range(0, 9000, 100)]
+    usual = [hint(sample, start, 300 if start > 9500 else 60) for sample in "abcd" for start in (9500, 9700)]
+    windows = windows_by_sample([*errors, *usual, hint("a", 9300, 60)], 4, 10_000)
+    assert [window.hints[0].start for window in windows["a"]] == [9300, 9700]
 
 
 def test_a_mates_unreadable_end_does_not_dispute_a_deletion(genome):

@@ -93,6 +93,11 @@ FILTERS = (
         _is_explained_by_neighbour,
         flag=lambda rows, run: beside_stronger_variant(rows, run.min_qval),
     ),
+    Filter(
+        "unresolved",
+        "No read reaches the middle of the insertion, so its length is unknown. Ns stand for what was not read",
+        lambda rows, run: rows["alt"].str.contains("N", regex=False),
+    ),
     *map(_of_the_reads, artefacts.REASONS),
     Filter(
         "discordant_replicates",

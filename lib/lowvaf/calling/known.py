@@ -40,18 +40,21 @@ def known_table(fit: Fit, context: CallingContext, variants: pd.DataFrame, candi
     doubts = failures(verdicts).drop(columns="low_qval").eq(True).assign(shared_by_all=undetermined)
     # An artefact's fragments show neither that the variant is there nor, since they would hide it, that it is not.
     is_artefact = detected & doubts[list(artefacts.REASONS)].any(axis=1)
-    table["lod"] = table["lod"].mask(is_artefact)
-    within = _within_calls(table, candidates)
+    within, in_copy = _within_calls(table, candidates)
+    # Beside a duplication's junction, an SNV in one copy and a new base at the junction give the same molecule.
+    in_copy &= ~detected
+    has_no_limit = is_artefact | in_copy
+    table["lod"] = table["lod"].mask(has_no_limit)
     return table.assign(
         **{name: variants[name].array[row] for name in ("variant", "name")},
         **by_kind("alt", fit.sites.alt[indices_of(table)]),
         **by_kind("depth", fit.sites.depth[indices_of(table)]),
         status=np.select(
-            [undetermined | is_artefact, detected, testable],
+            [undetermined | has_no_limit, detected, testable],
             ["undetermined", "detected", "not_detected"],
             "no_coverage",
         ),
-        lod_basis=np.select([is_artefact, by_input, testable], ["", "input-limited", f"{unit}-limited"], ""),
+        lod_basis=np.select([has_no_limit, by_input, testable], ["", "input-limited", f"{unit}-limited"], ""),
         filter=np.where(detected | undetermined, spelled_out(doubts), ""),
         specimen=context.sheet_of(fit)["specimen"].array[table["column"].to_numpy()],
         linked=whole_changes(table).where(detected, within),
@@ -60,6 +63,7 @@ def known_table(fit: Fit, context: CallingContext, variants: pd.DataFrame, candi
                 undetermined,
                 is_artefact,
                 detected,
+                in_copy,
                 within != "",
                 ~testable & ~is_snv(table),
                 ~testable,
@@ -69,6 +73,7 @@ def known_table(fit: Fit, context: CallingContext, variants: pd.DataFrame, candi
                 REASONS["shared_by_all"].lower(),
                 "the fragments that show it look like an artefact of the reads",
                 "",
+                "the sample has this base in one copy of the duplication " + within,
                 "the sample has " + within + " in its place",
                 "too few fragments could tell this allele from the reference",
                 "too few reads or molecules to test",
@@ -79,14 +84,15 @@ def known_table(fit: Fit, context: CallingContext, variants: pd.DataFrame, candi
     )
 
 
-def _within_calls(table: pd.DataFrame, candidates: pd.DataFrame) -> np.ndarray:
-    """For each row that is a part of another call of its sample, or all but the same, that call as `pos:REF>ALT`."""
-    within = np.full(len(table), "", dtype=object)
+def _within_calls(table: pd.DataFrame, candidates: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """For each row that is a part of another call of its sample, or all but the same, that call as `pos:REF>ALT`; and
+    whether it is a substitution in one copy of a duplication."""
+    within, in_copy = np.full(len(table), "", dtype=object), np.zeros(len(table), bool)
     site, column, chrom, pos, ref, alt = (table[name].to_numpy() for name in ("site", "column", *SITE_KEY))
     for call in reaching_threshold(candidates[~is_snv(candidates)]).itertuples():
         growth = len(call.alt) - len(call.ref)
         # A duplication with an SNV in one copy is one insertion, whose repeat stops just short of that SNV.
-        may_be_copy = growth > LONG_INSERTION
+        may_be_copy = growth > LONG_INSERTION and call.end - call.pos >= growth - LONG_INSERTION
         near = np.flatnonzero((column == call.column) & (call.pos - 1 <= pos) & (pos <= call.end + may_be_copy))
         for row in near[(chrom[near] == call.chrom) & (site[near] != call.site)]:
             at = pos[row] - call.pos
@@ -94,10 +100,11 @@ def _within_calls(table: pd.DataFrame, candidates: pd.DataFrame) -> np.ndarray:
                 is_part = (call.linked or may_be_copy) and any(
                     start >= 0 and call.alt.startswith(alt[row], start) for start in (at, at + growth)
                 )
+                in_copy[row] |= bool(is_part and may_be_copy)
             else:
                 is_part = len(alt[row]) - len(ref[row]) == growth
             within[row] = f"{call.pos}:{call.ref}>{call.alt}" if is_part else within[row]
-    return within
+    return within, in_copy
 
 
 def uncovered_table(known: pd.DataFrame, samples: pd.DataFrame, from_reads: bool) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """A change's consequence in a transcript, and its HGVS names there."""
 
+import re
 from enum import IntEnum
 from itertools import pairwise
 from typing import NamedTuple
@@ -36,7 +37,8 @@ def names_in(transcript: Transcript, change: Change) -> Names:
     exons = {
         transcript.exon_before(at.start) for at, place in zip(placements, places, strict=True) if place == Place.CODING
     }
-    if protein and len(exons) > 1:  # A whole intron is duplicated, and its copy may be spliced out or not.
+    # A whole intron's copy may be spliced out or not, and an insertion that was not read through has no known length.
+    if protein and (len(exons) > 1 or "N" in change.inserted):
         consequence, protein = "coding_sequence", UNKNOWN
     return Names(transcript.gene, consequence, protein, transcript.name, _coding_name(transcript, placements[0]))
 
@@ -61,6 +63,7 @@ def _coding_name(transcript: Transcript, change: Change) -> str:
         return f"c.{transcript.label(first)}" + (f"_{transcript.label(last - 1)}" if last > first + 1 else "")
 
     start, end, inserted = change
+    inserted = re.sub("N+", "N[?]", inserted)
     if start == end:
         if transcript.bases(start - len(inserted), start) == inserted:
             return f"{span(start - len(inserted), start)}dup"

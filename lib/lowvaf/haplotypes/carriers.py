@@ -55,8 +55,9 @@ class Assignment:
         """For each of its reads, whether a haplotype is the best explanation, however narrowly."""
         for one, other in near:
             if other not in errors:
-                # Of two haplotypes that no read tells apart, the first takes the reads.
-                takes_ties = (wins[one, other], other) > (DOMINANCE * wins[other, one], one)
+                # Of two haplotypes that no read tells apart, the first takes the reads, if it is spelt in full.
+                ours, theirs = (self.haplotypes[number].allele.is_resolved for number in (one, other))
+                takes_ties = (wins[one, other], ours, other) > (DOMINANCE * wins[other, one], theirs, one)
                 self.fits[one] &= leads[one, other] >= (1 - ONE_BASE if takes_ties else ONE_BASE)
 
     def carrying(self, number: int) -> np.ndarray:
@@ -70,6 +71,10 @@ class Assignment:
         verdict[self.undecided(number)] = NEITHER
         for other in self.rivals(number):
             verdict[self.carrying(other)] = REF
+        if not haplotype.allele.is_resolved:
+            # It may be a duplication, whose other copy a mate reads as the reference.
+            mates = self.locus.fragments.mate[self.carrying(number)]
+            verdict[mates[mates >= 0]] = NEITHER
         verdict[self.carrying(number)] = ALT
         return np.where(self.usable(number) if usable is None else usable, verdict, NEITHER).astype(np.int8)
 

@@ -1,6 +1,7 @@
 """One sample's counts of the haplotypes of a locus, and the pieces of them that its pileup has counted."""
 
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,27 +23,34 @@ from lowvaf.haplotypes.carriers import ALT, Assignment, History
 from lowvaf.haplotypes.locus import SHORT, Haplotype, Locus
 from lowvaf.inputs.alleles import Allele
 from lowvaf.pileup.fragments import Fragments
-from lowvaf.pileup.records import SKIP
+from lowvaf.pileup.records import PAIRED, SKIP
 
 PRIOR_FRAGMENTS = 4
 """With fewer carriers than this, the chance of seeing an allele is judged mostly from the reference's fragments."""
 MAPPABLE, UNMAPPABLE_WEIGHT = 35, 0.01
 """A read that enters an insertion with fewer reference bases on each side of it may not be mapped at all."""
-TWO_PRIMERS = 60
+TWO_PRIMERS, SHORTEST_PRIMER = 60, 15
+MOST_AMPLICONS = 8
+"""Ends are taken for an amplicon's if over so many fragments have them, and over one in so many."""
 
 
 class LocusCounts(NamedTuple):
-    alt_count: np.ndarray
-    """By haplotype and kind of evidence, as is `depth`."""
-    depth: np.ndarray
+    """Each array is by kind of evidence."""
+
+    haplotypes: dict[Allele, tuple[np.ndarray, np.ndarray]]
+    """The count and depth of each."""
     pieces: dict[Allele, np.ndarray]
-    """By kind of evidence, the fragments in which an SNV or indel is only the aligner's spelling of a haplotype."""
+    """The fragments in which an SNV or indel is only the aligner's spelling of a haplotype; less those whose SNV it
+    has hidden in an insertion or a clip."""
 
 
 class LocusCounter:
-    """Adds up the parts of a locus."""
+    """Adds up the parts of a locus. A duplication with an SNV in one copy counts as both, unless it is `listed`."""
 
-    def __init__(self, haplotypes: list[Haplotype], kinds: int, history: History | None = None) -> None:
+    def __init__(
+        self, haplotypes: list[Haplotype], listed: Container[Allele], kinds: int, history: History | None = None
+    ) -> None:
+        self._listed, self._parts = listed, [None if one.allele in listed else one.as_duplication for one in haplotypes]
         self._haplotypes, self._kinds, self._history = haplotypes, kinds, history or History()
         self._tallies = [_Tally(kinds) for _ in haplotypes]
         self._pieces = defaultdict[Allele, np.ndarray](lambda: np.zeros(kinds, np.int64))
@@ -54,25 +62,44 @@ class LocusCounter:
         final = self._present[-1]
         if self._dismissed.isdisjoint(final) and all(present <= final for present in self._present):
             return None
-        return LocusCounter(self._haplotypes, self._kinds, replace(self._history, is_complete=True))
+        return LocusCounter(self._haplotypes, self._listed, self._kinds, replace(self._history, is_complete=True))
 
     def add(self, locus: Locus) -> None:
         assignment = Assignment(locus, self._haplotypes, self._history)
         self._present.append({number for number in assignment.seen if number < len(self._haplotypes)})
         self._dismissed |= self._history.shown - self._present[-1]
         pieces = np.zeros(len(locus.differences), bool)
-        for number, tally in enumerate(self._tallies):
+        whole = {haplotype.allele for haplotype in self._haplotypes}
+        for number, (tally, parts) in enumerate(zip(self._tallies, self._parts, strict=True)):
             if tally.add(assignment, number):
                 pieces |= pieces_of(assignment, number)
-        whole = {haplotype.allele for haplotype in self._haplotypes}
+                if parts:
+                    whole.add(parts[1])
+                    self._pieces[parts[1]] -= _hiding(assignment, number, parts[1], self._kinds)
         for allele, reads in locus.tally(locus.differences[pieces]).items():
             if allele not in whole:
                 self._pieces[allele] += _by_kind(locus.fragments, reads, self._kinds)
 
     def counts(self) -> LocusCounts:
-        count, others = np.array([tally.counts() for tally in self._tallies]).transpose(1, 0, 2)
-        depth = count + np.diff(np.rint(others.cumsum(axis=1)), prepend=0)
-        return LocusCounts(count.astype(np.int32), depth.astype(np.int32), dict(self._pieces))
+        rows: dict[Allele, tuple[np.ndarray, np.ndarray]] = {}
+        for haplotype, tally, parts in zip(self._haplotypes, self._tallies, self._parts, strict=True):
+            count, others = tally.counts()
+            row, depth = parts[0] if parts else haplotype.allele, count + np.diff(np.rint(others.cumsum()), prepend=0)
+            if parts:
+                rows[haplotype.allele] = np.zeros(self._kinds, np.int32), depth.astype(np.int32)
+            if row in rows:
+                # The depth of either holds the other's carriers.
+                depth, count = depth if count.sum() > rows[row][0].sum() else rows[row][1], count + rows[row][0]
+            rows[row] = count.astype(np.int32), np.maximum(depth, count).astype(np.int32)
+        return LocusCounts(rows, dict(self._pieces))
+
+
+def _hiding(assignment: Assignment, number: int, snv: Allele, kinds: int) -> np.ndarray:
+    """The fragments that carry a haplotype, and in which the pileup has not counted its SNV."""
+    fragments = assignment.locus.fragments
+    shown, kind = fragments.agreed(assignment.verdicts(number))
+    counted = fragments.observed(snv.pos - 1, assignment.locus.min_quality)[0] == ord(snv.alt)
+    return np.bincount(kind[(shown == ALT) & ~counted], minlength=kinds)
 
 
 def _by_kind(fragments: Fragments, reads: np.ndarray | list[int], kinds: int) -> np.ndarray:
@@ -116,7 +143,7 @@ class _Tally:
             self._by_products += count.sum() if count.any() and _is_by_product(assignment, number, count.sum()) else 0
             inserted = haplotype.rejoins + haplotype.growth - haplotype.departs
             is_mappable = np.maximum(run_up, assignment.locus.length - run_up - inserted) >= MAPPABLE
-            arrives &= is_mappable | self._count.any()
+            arrives &= (is_mappable | self._count.any()) & (has_alt | ~_unprimed(assignment, number, self._count.any()))
             weight = arrives * np.where(is_mappable, 1, UNMAPPABLE_WEIGHT)
             self._alt += weight[is_alt].sum()
             self._plain += weight[~is_alt].sum()
@@ -147,6 +174,25 @@ def _as_carriers(assignment: Assignment, number: int, arrives: np.ndarray) -> fl
     halves = np.count_nonzero(arrives & (mate >= 0) & ~arrives[mate] & (mate_start < met) & (met < mate_end))
     from_one_side = np.bincount(is_reverse[arrives], minlength=1).max()
     return max(locus.fragments_among(np.flatnonzero(arrives)) - halves / 2, from_one_side)
+
+
+def _unprimed(assignment: Assignment, number: int, is_carried: bool) -> np.ndarray:
+    """The reads of amplicons that a molecule with a deletion would not give, since it takes a primer's site.
+
+    The ends of an amplicon's fragments are alike. Carriers prove that there is a site, if perhaps a trimmed one.
+    """
+    haplotype, fragments = assignment.haplotypes[number], assignment.locus.fragments
+    is_lost, primer = np.zeros(len(fragments.mate), bool), 0 if is_carried else SHORTEST_PRIMER
+    if haplotype.growth < 0:
+        # A single read may have stopped short of its fragment's end.
+        is_known = (fragments.flag & PAIRED != 0) | (not is_carried)
+        for ends, is_within in (
+            (fragments.right, ~fragments.is_reverse & (fragments.right - primer < haplotype.rejoins)),
+            (fragments.left, fragments.is_reverse & (fragments.left + primer > haplotype.departs)),
+        ):
+            _, which, alike = np.unique(ends[is_within], return_inverse=True, return_counts=True)
+            is_lost[is_within] = is_known[is_within] & (alike[which] > max(len(which) / MOST_AMPLICONS, MOST_AMPLICONS))
+    return is_lost
 
 
 def _is_by_product(assignment: Assignment, number: int, carriers: int) -> bool:
@@ -182,6 +228,8 @@ def _approaches(assignment: Assignment, number: int) -> tuple[np.ndarray, np.nda
         start[reads], end[reads] = placed[:, FIRST] - shift, placed[:, STOP] - shift
     forward = (start <= haplotype.left_proof + haplotype.growth) & (end >= haplotype.right_proof)
     reverse = (end >= haplotype.right_proof - haplotype.growth) & (start <= haplotype.left_proof)
+    if not haplotype.allele.is_resolved:
+        forward, reverse = forward & haplotype.is_spelt[0], reverse & haplotype.is_spelt[1]
     run_up = np.where(
         is_reverse, np.where(reverse, end - haplotype.rejoins, -1), np.where(forward, haplotype.departs - start, -1)
     )

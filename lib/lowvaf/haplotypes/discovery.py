@@ -16,11 +16,12 @@ from lowvaf.haplotypes.hints import (
     LEAST_INDEL_SHARE,
     LEAST_SHORT_SHARE,
     LINK,
+    REACH,
     Hint,
     Window,
 )
 from lowvaf.haplotypes.junctions import clipped_alleles
-from lowvaf.haplotypes.locus import NEAR, SHORT, Haplotype, Locus
+from lowvaf.haplotypes.locus import APART, SHORT, Haplotype, Locus
 from lowvaf.inputs.alleles import Allele, Stretch
 from lowvaf.pileup.fragments import Fragments
 from lowvaf.pileup.records import SKIP, SOFT_CLIP
@@ -29,10 +30,8 @@ MISALIGNED_SHARE = 0.3
 """A tiny indel is left to its CIGARs unless it is common, or they fail to count this share of its reads."""
 CODON_GAP, INDEL_GAP = 1, 10
 """The most matching bases between two SNVs of one event, or between two of its parts if one is an indel."""
-APART = 6
-"""But an SNV with this many between it and any placement of the rest is an event of its own."""
 INDEPENDENCE = 3
-"""And so is one that is this many times as common as the whole."""
+"""An SNV that is this many times as common as the whole is an event of its own."""
 MOST_CANDIDATES = 100
 
 
@@ -58,7 +57,8 @@ def find_haplotypes(
     votes = {
         allele: weights[reads].sum()
         for allele, reads in voters.items()
-        if len(reads) >= FEWEST_FRAGMENTS and (abs(allele.growth) > SHORT or any(_is_at(allele, one) for one in hints))
+        if len(reads) >= FEWEST_FRAGMENTS
+        and (abs(allele.growth) > SHORT or not allele.is_resolved or any(_is_at(allele, one) for one in hints))
     }
     depth = {allele: weights[(fragments.start < allele.pos) & (allele.pos <= fragments.end)].sum() for allele in votes}
     likely = [
@@ -67,10 +67,10 @@ def find_haplotypes(
         if (votes[allele] >= _share_needed(allele) * depth[allele] or 3 * len(voters[allele]) >= ENOUGH_READS)
         and not allele.is_snv
     ]
-    likely.sort(key=lambda allele: (-votes[allele], allele))
+    likely.sort(key=lambda allele: (not allele.is_resolved, -votes[allele], allele))
     candidates = [Haplotype(allele, locus.stretch) for allele in likely[:MOST_CANDIDATES]]
     return sorted(
-        allele if allele in spelt else _as_duplication(allele, locus.stretch, snvs, weights[reads].sum())
+        allele
         for allele, reads in _surviving(locus, candidates).items()
         if not _is_tiny(allele)
         or weights[reads].sum() >= COMMON_TINY_SHARE * depth[allele]
@@ -105,7 +105,9 @@ def _is_tiny(allele: Allele) -> bool:
 
 
 def _is_at(allele: Allele, hint: Hint) -> bool:
-    reach = NEAR if hint.kind == CLIP else APART if hint.kind == LINK or hint.end <= hint.start else 0
+    reach = APART if hint.kind == LINK or hint.end <= hint.start else 0
+    # An aligner puts the gap of a complex change at the start of its repeat, however long that is.
+    reach = REACH if hint.kind == CLIP or (reach and hint.kind != LINK and not allele.is_plain_indel) else reach
     return allele.pos - 1 <= hint.end + reach and hint.start - reach < allele.end
 
 
@@ -119,7 +121,9 @@ def _counted(fragments: Fragments, allele: Allele, reads: list[int]) -> np.ndarr
 
 def _share_needed(allele: Allele) -> float:
     """Of the reads, to spell a candidate."""
-    return (LEAST_INDEL_SHARE if _is_tiny(allele) else LEAST_SHORT_SHARE) if abs(allele.growth) <= SHORT else 0
+    if _is_tiny(allele) or not allele.is_resolved:
+        return LEAST_INDEL_SHARE
+    return LEAST_SHORT_SHARE if abs(allele.growth) <= SHORT else 0
 
 
 def _snv_counts(locus: Locus, weights: np.ndarray) -> Counter[tuple[int, int]]:
@@ -146,32 +150,23 @@ def _events(differences: np.ndarray, start: int, end: int) -> np.ndarray:
 def _without_neighbours(allele: Allele, stretch: Stretch, snvs: Counter[tuple[int, int]], most: int) -> Allele:
     """A deletion-insertion without the SNVs at its ends that are events of their own: far from the rest, or in more
     than `most` reads."""
-    while not allele.is_plain_indel and (allele.growth or len(allele.ref) > APART + 1):
+    while allele.is_resolved and not allele.is_plain_indel and (allele.growth or len(allele.ref) > APART + 1):
         start, stop, new = allele.pos - 1, allele.end, allele.alt.encode()
         old, is_indel = allele.ref.encode(), allele.growth != 0
         leading = _leading_snvs(old, new, stretch.between(stop, stop + APART))
         trailing = _leading_snvs(old[::-1], new[::-1], stretch.between(start - APART, start)[::-1])
+        # In a repeat, the indel may as well lie beside the SNV. Only a duplication holds one and is still itself.
+        if is_indel and allele.growth <= SHORT:
+            leading *= leading and stretch.allele(start + leading, stop, new[leading:]).pos >= start + leading + APART
+            trailing *= (
+                trailing and stretch.allele(start, stop - trailing, new[:-trailing]).end <= stop - trailing - APART
+            )
         if size := leading or int(is_indel and snvs[start, new[0]] > most):
             allele = stretch.allele(start + size, stop, new[size:])
         elif size := trailing or int(is_indel and snvs[stop - 1, new[-1]] > most):
             allele = stretch.allele(start, stop - size, new[:-size])
         else:
             break
-    return allele
-
-
-def _as_duplication(allele: Allele, stretch: Stretch, snvs: Counter[tuple[int, int]], reads: int) -> Allele:
-    """An insertion as the duplication that it is but for one SNV, if that is far from the junction and in the pileup.
-
-    Such an SNV is where the insertion's repeat stops: just after it in the first copy, or at its anchor in the second.
-    About half of the junction's `reads` are aligned to the other copy, and cannot show it.
-    """
-    new, repeated = allele.alt[1:].encode(), allele.end - allele.pos
-    if allele.is_plain_indel and allele.growth > max(repeated, SHORT):
-        for at, index in ((allele.end, repeated), (allele.pos - 1, len(new) - 1)):
-            pure = stretch.allele(allele.pos, allele.pos, new[:index] + stretch.between(at, at + 1) + new[index + 1 :])
-            if pure.end - pure.pos >= max(allele.growth, repeated + APART + 1) and snvs[at, new[index]] >= reads / 4:
-                return pure
     return allele
 
 

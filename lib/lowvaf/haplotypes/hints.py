@@ -9,7 +9,7 @@ import numpy as np
 
 from lowvaf.counts import OBSERVATIONS
 from lowvaf.haplotypes.carriers import TINY
-from lowvaf.haplotypes.locus import NEAR, SHORT
+from lowvaf.haplotypes.locus import SHORT
 from lowvaf.pileup.counter import Piece
 from lowvaf.pileup.decoding import draws
 from lowvaf.pileup.hints import SEED, mark_hinted
@@ -34,13 +34,16 @@ LEAST_LINKED_SHARE = 2 / 3
 """Of the rarest part of a complex change, unless the change is common."""
 SLIPPERY = 5
 """In a repeat this long, a faint tiny indel is most often an error."""
-INHERITED_SHARE, ABOVE_ERRORS = 0.25, 3
-"""A short indel that is rarer than the first must be so many times as common as errors are."""
+INHERITED_SHARE, ABOVE_ERRORS, SPREADS = 0.25, 3, 3
+"""A short indel that is rarer than the first must be so many times as common as errors are, and so many standard
+deviations more."""
 FEWEST_SAMPLES, FEWEST_ERRORS, BASES_AN_ERROR = 4, 10, 1000
 """Errors are what most samples show, of at least so many; and what one sample shows at so many places, and at one
 more for every so many bases of the targets."""
 SAMPLES_OF_A_CLIP = 3
 """The same clip in many samples is the same allele, or an adapter: only those with the most of it are read."""
+REACH = 40
+"""Of a window around a hint. It holds the other side of a duplication that amplicon mates see only together."""
 SEARCHED_DEPTH, ENOUGH_READS = 4000, 60
 """A deeper window is searched in a share of its fragments, and in enough of the reads that show each faint hint."""
 CLIP, LINK, COMPLEX, SHORT_INDEL = range(4)
@@ -86,15 +89,17 @@ def hints_in(
     parts = np.bincount(events[:, OWNER], seen * is_indel)[events[:, OWNER]]
     if is_link.any():
         parts[is_link] = _rarer_snvs(events[is_link], piece, following, chrom, pos)
-    is_joint = is_link | (reach == COMPOUND) & (seen >= FEWEST_IF_TINY)
+    size = np.abs(events[:, CHANGE])
+    is_longer = np.isin(events[:, OWNER], events[size > TINY, OWNER])
+    is_joint = is_link | (reach == COMPOUND) & (is_longer | (seen >= FEWEST_IF_TINY))
     is_together = is_joint & (seen >= np.maximum(LEAST_LINKED_SHARE * parts, LEAST_SHORT_SHARE * depth))
     chosen = is_together | is_joint & (seen >= COMMON_TINY_SHARE * depth)
 
-    size = np.abs(events[:, CHANGE])
-    chosen |= (is_clip | (size > SHORT)) & (seen >= LEAST_LONG_SHARE * depth)
+    is_long_clip = is_clip & (piece.text[(events[:, TEXT] + SEED - 1) * is_clip] > 0) if is_clip.any() else is_clip
+    chosen |= (is_long_clip | (size > SHORT)) & (seen >= LEAST_LONG_SHARE * depth)
     chosen |= (size > TINY) & (seen >= LEAST_INDEL_SHARE * depth)
     chosen |= is_indel & (seen >= np.maximum(FEWEST_IF_TINY, COMMON_TINY_SHARE * depth))
-    is_unusual = (reach == UNSPANNED) | is_indel & (reach < SLIPPERY)
+    is_unusual = is_clip | (reach == UNSPANNED) | is_indel & (reach < SLIPPERY)
     chosen |= is_unusual & (seen >= np.maximum(FEWEST_IF_TINY, 2 * LEAST_INDEL_SHARE * depth))
 
     kind = np.select([is_clip, is_link, is_together | (size > SHORT)], [CLIP, LINK, COMPLEX], SHORT_INDEL)
@@ -135,10 +140,10 @@ def windows_by_sample(hints: list[Hint], samples: int, target_size: int) -> dict
     windows = defaultdict[str, list[Window]](list)
     for hint in sorted(_worth_a_search(hints, samples, target_size), key=lambda hint: hint[:5] + hint[6:]):
         own = windows[hint.sample]
-        if not own or (own[-1].chrom, own[-1].end) < (hint.chrom, hint.start - NEAR):
-            own.append(Window(hint.chrom, max(hint.start - NEAR, 0), 0, []))
+        if not own or (own[-1].chrom, own[-1].end) < (hint.chrom, hint.start - REACH):
+            own.append(Window(hint.chrom, max(hint.start - REACH, 0), 0, []))
         own[-1].hints.append(hint)
-        own[-1] = own[-1]._replace(end=max(own[-1].end, hint.end + NEAR))
+        own[-1] = own[-1]._replace(end=max(own[-1].end, hint.end + REACH))
     return windows
 
 
@@ -160,7 +165,8 @@ def _worth_a_search(hints: list[Hint], samples: int, target_size: int) -> Iterat
         usual = median([hint.share for hint in own] + [0] * (samples - len(own))) if is_usual else 0
         for hint in own:
             level = max(usual, errors[hint.sample][hint.end - hint.start])
-            if hint.share >= min(ABOVE_ERRORS * level, INHERITED_SHARE):
+            expected = min(ABOVE_ERRORS * level, INHERITED_SHARE) * hint.depth
+            if hint.fragments >= expected + SPREADS * expected**0.5 * (hint.share < INHERITED_SHARE):
                 yield hint
 
 

@@ -1,59 +1,140 @@
-"""From the bases that an aligner clipped to the allele that they belong to."""
+"""From the bases that an aligner clipped to the allele that they belong to.
+
+A split read is clipped too. A left clip is a right clip of the reversed sequences, which a `step` of -1 reads.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from lowvaf.haplotypes.alignment import FROM, KIND, READ, TO
-from lowvaf.haplotypes.locus import NEAR, Locus
+from lowvaf.haplotypes.alignment import KIND, READ
+from lowvaf.haplotypes.locus import NEAR, SHORT, Locus
 from lowvaf.inputs.alleles import Allele
-from lowvaf.pileup.hints import SEED
+from lowvaf.pileup.hints import SEED, SHORTEST_CLIP, SHORTEST_TAIL
 from lowvaf.pileup.records import SOFT_CLIP
 
-OVERLAP = 15
-"""Bases by which one read extends another."""
+OVERLAP, LEAST_JOIN = 15, 8
+"""Bases by which any read extends another, and by which the reads from an allele's two sides must meet."""
 LONGEST_TAIL, MOST_TAILS, MOST_VOTERS = 400, 100, 30
-FACING = 100
-"""The most that is deleted where an insertion is put together from several reads."""
+FACING, LONGEST_COPY = 100, 320
+"""The most that is deleted where an insertion is put together from several reads; and that a short tail goes back."""
 CHECKED, LEAST_IDENTITY, FEWEST_TRIPLETS = 40, 0.85, 7
 """A tail is back on the reference if so many of its next bases match so well, and are no simple repeat."""
-IN_PLACE = 8
-"""Fewer will do if it comes back just where it left, after a plain insertion."""
+FEWEST_EXACT, FEWEST_AFTER_FILLER = 8, 11
+"""Fewer will do if they end the read, and are found just where the tail left or once in the LONGEST_COPY before it.
+By chance that happens once in 200 times, and as often if the tail may start with up to 60 other bases."""
 LEAST_RETURNING = 0.1
 """Of the reads that leave the reference. If fewer come back, they are a chimera among adapters or probes."""
+UNREAD, MOST_SPELT, FEWEST_UNRESOLVED = b"N" * 10, 30, 3
+"""What stands for the middle of an insertion that no read reaches; the bases given on each side; the reads it needs."""
+
+
+class Tail(NamedTuple):
+    """Reads that leave the reference at one position with the same bases."""
+
+    step: int
+    position: int
+    seed: bytes
+    reads: list[int]
+    lines: bytes
+    """Their clipped bases, one read a line."""
+
+    @property
+    def bases(self) -> bytes:
+        return self.seed + _continuation(self.seed, self.lines)
 
 
 def clipped_alleles(
     locus: Locus, events: np.ndarray, unmapped: Callable[[], list[bytes]]
 ) -> Iterator[tuple[Allele, list[int]]]:
-    """Each allele that the reads of some events are clipped at, with those reads.
-
-    A split read is clipped too. A left clip is a right clip of the reversed sequences, which a step of -1 reads.
-    """
-    events, stretch = events[(events[:, KIND] == SOFT_CLIP) & (events[:, TO] - events[:, FROM] >= SEED)], locus.stretch
-    begins, lengths = (locus.fragments.offset + locus.begin)[events[:, READ]], locus.length[events[:, READ]]
-    tails = defaultdict[tuple[int, int, bytes], dict[int, bytes]](dict)
-    for begin, read, _, left, right, first, stop in zip(begins.tolist(), *events.T.tolist(), strict=True):
-        step, position = (1, left) if first > begin else (-1, right)
-        tail = locus.text[first:stop][::step]
-        tails[step, position, tail[:SEED]][read] = tail
-    common = sorted((key for key in tails if len(tails[key]) > 1), key=lambda key: -len(tails[key]))[:MOST_TAILS]
-    for step, position, seed in common:
-        reference, own = stretch.bases[::step], tails[step, position, seed]
+    """Each allele that the reads of some events are clipped at, with those reads."""
+    events, stretch = events[events[:, KIND] == SOFT_CLIP], locus.stretch
+    tails = _tails(locus, events)
+    for tail in (tail for tail in tails if len(tail.seed) >= SHORTEST_CLIP):
+        step, position, reference = tail.step, tail.position, stretch.bases[:: tail.step]
         at = position - stretch.start if step > 0 else stretch.start + len(reference) - position
-        junction = _follow(reference, at, seed, b"\n".join(own.values()))
-        is_faced = any(way != step and -NEAR <= (place - position) * step <= FACING for way, place, _ in common)
-        if junction is None and is_faced:
-            # Reads clipped from both sides lie at an insertion too long for either. Other reads may bridge it.
-            clipped = (locus.text[begin : begin + length] for begin, length in zip(begins, lengths, strict=True))
-            junction = _follow(reference, at, seed, b"\n".join([*clipped, *unmapped()])[::step])
+        junction = _follow(reference, at, tail.seed, tail.lines)
+        if junction is None and (other := _facing(locus, tail, tails)):
+            other_at = at + (other.position - position) * step
+            junction = _joined(reference, at, tail.bases, other_at, other.bases[::-1])
+            if junction is None and len(tail.seed) == SEED and abs(other_at - at) <= FACING:
+                # An insertion too long for the reads from either side. Others may bridge it.
+                begins = locus.fragments.offset + locus.begin
+                clipped = (locus.text[begins[read] : begins[read] + locus.length[read]] for read in events[:, READ])
+                junction = _follow(reference, at, tail.seed, b"\n".join([*clipped, *unmapped()])[::step])
+            if junction is None and _is_unresolved(locus, tail, other):
+                seen = tail.bases[:MOST_SPELT] + UNREAD + other.bases[:MOST_SPELT][::-1]
+                junction = seen + reference[other_at:at], max(other_at - at, 0)
+        elif junction is None and _is_unresolved(locus, tail, None):
+            junction = tail.bases[:MOST_SPELT] + UNREAD, 0
         if junction is not None:
             new, removed = junction[0][::step], junction[1]
             start = position if step > 0 else position - removed
-            if allele := locus.allele(start, start + removed, new):
-                yield allele, list(own)
+            if allele := locus.allele(start, start + removed, new, UNREAD):
+                yield allele, tail.reads
+
+
+def _tails(locus: Locus, clips: np.ndarray) -> list[Tail]:
+    """The commonest first. A short one is at its read's end, since a UMI is often clipped from the start."""
+    begins, is_reverse = locus.fragments.offset + locus.begin, locus.fragments.is_reverse
+    found = defaultdict[tuple[int, int, bytes], dict[int, bytes]](dict)
+    for read, _, left, right, first, stop in clips.tolist():
+        step, position = (1, left) if first > begins[read] else (-1, right)
+        if stop - first >= (SHORTEST_TAIL if is_reverse[read] == (step < 0) else SEED):
+            bases = locus.text[first:stop][::step]
+            found[step, position, bases[:SEED]][read] = bases
+    common = sorted((key for key in found if len(found[key]) > 1), key=lambda key: -len(found[key]))[:MOST_TAILS]
+
+    def is_outdone(key: tuple[int, int, bytes]) -> bool:
+        longer = (one for one in common if one[:2] == key[:2] and one != key and one[2].startswith(key[2]))
+        return any(len(found[one]) >= LEAST_RETURNING * len(found[key]) for one in longer)
+
+    return [Tail(*key, list(found[key]), b"\n".join(found[key].values())) for key in common if not is_outdone(key)]
+
+
+def _facing(locus: Locus, tail: Tail, tails: list[Tail]) -> Tail | None:
+    """The reads that are clipped at the same allele from its other side: the mates, or else the commonest nearby."""
+    opposite, mates = [one for one in tails if one.step != tail.step], set(locus.fragments.mate[tail.reads].tolist())
+    of_mates = (one for one in opposite if 2 * len(mates.intersection(one.reads)) > len(tail.reads))
+    nearby = (one for one in opposite if -NEAR <= (one.position - tail.position) * tail.step <= FACING)
+    return next(of_mates, None) or next((one for one in nearby if len(one.seed) >= SHORTEST_CLIP), None)
+
+
+def _joined(reference: bytes, at: int, tail: bytes, other_at: int, head: bytes) -> tuple[bytes, int] | None:
+    """As `_follow`, where the reads that leave at `at` overlap those that come back with `head` at `other_at`."""
+    end = max(at, other_at) + len(tail)
+    left, right = reference[max(at - len(head), 0) : at] + tail, head + reference[other_at:end]
+    for size in range(min(len(left), len(right)), LEAST_JOIN - 1, -1):
+        if left.endswith(right[:size]) and len(set(right[:size])) > 2:
+            return tail + right[size:], end - at
+    return None
+
+
+def _is_unresolved(locus: Locus, tail: Tail, other: Tail | None) -> bool:
+    """Whether reads end within an insertion, and not in an adapter or a chimera.
+
+    Then their mates are on the reference beyond it, or other reads end within it from its other side.
+    """
+    fragments, ending = locus.fragments, _ending(locus, tail)
+    far_ends = (fragments.right if tail.step > 0 else fragments.left)[ending]
+    resuming = np.count_nonzero((far_ends - tail.position) * tail.step > 2 * NEAR)
+    is_faced = other is not None and len(other.seed) == len(tail.seed) == SEED and len(_ending(locus, other)) > 0
+    is_real = len(ending) > 0 if is_faced else resuming >= max(FEWEST_UNRESOLVED, len(tail.reads) / 2)
+    return is_real and _is_complex(tail.bases[:CHECKED])
+
+
+def _ending(locus: Locus, tail: Tail) -> np.ndarray:
+    """The reads that end in a tail, as against those that start in it."""
+    reads = np.array(tail.reads)
+    return reads[locus.fragments.is_reverse[reads] == (tail.step < 0)]
+
+
+def _is_complex(bases: bytes) -> bool:
+    triplets = {bases[index : index + 3] for index in range(len(bases) - 2)}
+    return len(triplets) >= min(FEWEST_TRIPLETS, len(bases) // 2)
 
 
 def _follow(reference: bytes, at: int, tail: bytes, reads: bytes) -> tuple[bytes, int] | None:
@@ -91,19 +172,22 @@ def _continuation(seed: bytes, reads: bytes) -> bytes:
 
 def _return_to(reference: bytes, at: int, tail: bytes, is_whole: bool) -> tuple[int, int] | None:
     """The first index of the tail from which it is the reference, and that base's index in the reference."""
-    for inserted in range(len(tail) - (IN_PLACE if is_whole else CHECKED) + 1):
+    for inserted in range(len(tail) - (FEWEST_EXACT if is_whole else CHECKED) + 1):
         rest, places = tail[inserted : inserted + CHECKED], []
         # With bases inserted at the junction there are more places to try, so more must match.
-        if inserted and len(rest) < SEED + 3:
+        if len(rest) < (OVERLAP if inserted else SEED):
             if reference.startswith(rest, at) and len(set(rest)) > 2:
                 return inserted, at
+            behind = max(at - LONGEST_COPY, 0), at + len(rest) + SHORT
+            is_enough = not inserted or len(rest) >= FEWEST_AFTER_FILLER
+            if is_enough and reference.count(rest, *behind) == 1 and _is_complex(rest):
+                return inserted, reference.find(rest, *behind)
             continue
         place = reference.find(rest[:SEED])
         while place >= 0:
             identity = sum(map(int.__eq__, rest, reference[place : place + len(rest)])) / len(rest)
             places.append((-identity, abs(place - at - inserted), place))
             place = reference.find(rest[:SEED], place + 1)
-        triplets = len({rest[index : index + 3] for index in range(len(rest) - 2)}) if places else 0
-        if triplets >= FEWEST_TRIPLETS and -min(places)[0] >= LEAST_IDENTITY:
+        if places and _is_complex(rest) and -min(places)[0] >= LEAST_IDENTITY:
             return inserted, min(places)[2]
     return None

@@ -19,6 +19,8 @@ NEAR = 20
 """An aligner may clip a read, or put a gap in it, this far from the allele that it carries."""
 SHORT = 10
 """Up to this length, an allele is about as likely to be seen as the reference."""
+APART = 6
+"""An SNV with this many bases between it and a longer change is an event of its own."""
 LONG_PROOF = 4
 """The bases of a longer allele that a read must hold. An adapter would often match two."""
 ONE_BASE = MATCH - MISMATCH
@@ -47,7 +49,7 @@ class Haplotype:
 
     def __init__(self, allele: Allele, stretch: Stretch) -> None:
         self.allele, self.growth, at = allele, allele.growth, allele.pos - 1 - stretch.start
-        self.is_snv = allele.is_snv
+        self.is_snv, self._stretch = allele.is_snv, stretch
         self.is_long = max(len(allele.ref), len(allele.alt)) - allele.is_plain_indel > SHORT
         self.start, self.end = allele.pos - 1 + allele.is_plain_indel, allele.end
         self.text = stretch.bases[:at] + allele.alt.encode() + stretch.bases[at + len(allele.ref) :]
@@ -67,9 +69,29 @@ class Haplotype:
         if self.is_long:
             self.right_proof = max(self.right_proof, self.departs + LONG_PROOF)
             self.left_proof = min(self.left_proof, self.rejoins - LONG_PROOF)
+        first, last = from_left[0], len(self.text) - from_right[0]
+        self.is_spelt = b"N" not in self.text[first:][:LONG_PROOF], b"N" not in self.text[:last][-LONG_PROOF:]
+        """Whether a read can show it from the left, and from the right."""
         bases = LONG_PROOF if self.is_long else 2
         self.needed = ONE_BASE if self.is_snv else bases * MATCH - CLIP
         """By how much a read must fit it better than the reference, so that no SNV at a read's end passes for it."""
+
+    @cached_property
+    def as_duplication(self) -> tuple[Allele, Allele] | None:
+        """The duplication and the SNV that an insertion is made of, if it is a copy but for one base.
+
+        That base is where the insertion's repeat stops: just after it if in the first copy, at its anchor if in the
+        second. Within APART of the junction, it is far more often one of the new bases that a junction may have.
+        """
+        (pos, _, alt, end, _), stretch = self.allele, self._stretch
+        new, repeated = alt[1:].encode(), end - pos
+        if self.allele.is_plain_indel and self.growth > max(repeated, SHORT) and self.allele.is_resolved:
+            for at, index in ((end, repeated), (pos - 1, len(new) - 1)):
+                if (base := stretch.between(at, at + 1)) != b"N":
+                    pure = stretch.allele(pos, pos, new[:index] + base + new[index + 1 :])
+                    if pure.end - pure.pos >= max(self.growth, repeated + APART + 1):
+                        return pure, stretch.allele(at, at + 1, new[index : index + 1])
+        return None
 
     def overlaps(self, other: "Haplotype") -> bool:
         return self.start <= other.end and other.start <= self.end
@@ -93,7 +115,7 @@ class Aligned(NamedTuple):
 
 class Locus:
     def __init__(self, fragments: Fragments, stretch: Stretch, min_quality: int) -> None:
-        self.fragments, self.stretch = fragments, stretch
+        self.fragments, self.stretch, self.min_quality = fragments, stretch, min_quality
         self.reference = np.frombuffer(stretch.bases, np.uint8)
         self.begin, trailing = np.empty((2, len(fragments.mate)), np.int64)
         """Each read's first base that is no adapter."""
@@ -157,10 +179,11 @@ class Locus:
     def fragments_among(self, reads: np.ndarray) -> int:
         return len(distinct(self.fragments.fragment[reads]))
 
-    def allele(self, start: int, end: int, new: bytes) -> Allele | None:
-        """The allele that puts other bases in place of a range; None if any base is unknown, or none changes."""
+    def allele(self, start: int, end: int, new: bytes, unread: bytes = b"") -> Allele | None:
+        """The allele that puts other bases in place of a range; None if none changes, or if any is unknown, but for
+        those that stand for the `unread` middle of an insertion."""
         old = self.stretch.between(start, end)
-        is_known = len(old) == end - start and not (new + old).strip(b"ACGT")
+        is_known = len(old) == end - start and not (new.replace(unread, b"", 1) + old).strip(b"ACGT")
         return self.stretch.allele(start, end, new) if is_known and new != old else None
 
     def tally(self, changes: np.ndarray, least: int = 1) -> dict[Allele, list[int]]:

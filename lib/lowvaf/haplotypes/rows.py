@@ -22,11 +22,11 @@ class Realigned(NamedTuple):
     """The count and depth of each."""
     pieces: dict[tuple, np.ndarray]
 
-    def add(self, alleles: list[Allele], counts: LocusCounts, intervals: np.ndarray) -> None:
+    def add(self, counts: LocusCounts, intervals: np.ndarray) -> None:
         """Keep what the region owns of a locus. `intervals` are those of its Layout on that contig."""
-        for allele, count, depth in zip(alleles, counts.alt_count, counts.depth, strict=True):
+        for allele, counted in counts.haplotypes.items():
             if (owner := owner_of(intervals, allele.pos - 1, allele.end - 1)) >= 0:
-                self.haplotypes[owner, *allele] = count, depth
+                self.haplotypes[owner, *allele] = counted
         for allele, count in counts.pieces.items():
             if (owner := owner_of(intervals, allele.pos - 1, allele.end - 1)) >= 0:
                 self.pieces[owner, *allele] = self.pieces.get((owner, *allele), 0) + count
@@ -60,11 +60,11 @@ def realigned_rows(
     count[:, snvs], depth[:, snvs] = np.take_along_axis(at_snvs, alt, axis=3)[..., 0], at_snvs.sum(axis=3)
     for sample, own in enumerate(realigned):
         for row in own.pieces.keys() & rows.keys():
-            count[sample, rows[row]] = np.maximum(count[sample, rows[row]] - own.pieces[row], 0)
+            count[sample, rows[row]] = np.clip(count[sample, rows[row]] - own.pieces[row], 0, depth[sample, rows[row]])
         for row, counted in own.haplotypes.items():
             count[sample, rows[row]], depth[sample, rows[row]] = counted
     return bases, count, depth
 
 
 def _is_read_indel(allele: Allele) -> bool:
-    return allele.is_plain_indel and abs(allele.growth) <= MAX_READ_INDEL_LENGTH
+    return allele.is_plain_indel and allele.is_resolved and abs(allele.growth) <= MAX_READ_INDEL_LENGTH

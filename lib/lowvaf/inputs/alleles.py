@@ -40,6 +40,11 @@ class Allele(NamedTuple):
         return len(self.ref) == len(self.alt) == 1
 
     @property
+    def is_resolved(self) -> bool:
+        """Ns stand for the middle of an insertion that no read reaches."""
+        return "N" not in self.alt
+
+    @property
     def is_plain_indel(self) -> bool:
         return min(len(self.ref), len(self.alt)) == 1 and self.ref[0] == self.alt[0]
 

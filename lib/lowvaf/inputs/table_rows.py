@@ -134,7 +134,9 @@ def _checked_numbers(table: Table, counted: list[str], per_base: bool) -> tuple[
         advice = "Expected the letters A, C, G and T. Write an indel as VCF does, with the base before it."
     for column in alleles:
         with problems.collecting():
-            table.require(column, re.compile(spelt, re.IGNORECASE).fullmatch, advice)
+            # Ns stand for the middle of an insertion that no read reaches.
+            pattern = f"{spelt}|[{BASES}]*N{{2,}}[{BASES}]*" if column == "alt" else spelt
+            table.require(column, re.compile(pattern, re.IGNORECASE).fullmatch, advice)
     with problems.collecting():
         table.require("chrom", re.compile(r"[^\s,<>]+").fullmatch, "Expected the name of a contig.")
     with problems.collecting():

@@ -33,11 +33,14 @@ from lowvaf.pileup.records import (
     soft_clips,
 )
 
-SEED = 12
-"""The clipped bases that are noted. So many are in a locus by chance once in 10,000 times."""
+SEED, SHORTEST_CLIP = 12, 6
+"""The clipped bases that are noted. So many are in a locus by chance once in 10,000 times. At a read's end fewer are
+noted too, since the reads of an amplicon all end alike, and so none may show more."""
+SHORTEST_TAIL = 3
+"""So few show nothing alone, but may be the other side of a longer clip."""
 SAME_EDGE = 4
-MOST_DOUBTFUL = 3
-"""A clip is noted if no more of them are poor, and at least as many differ from the reference."""
+FEWEST_DIFFERENT, POOR_SHARE = 3, 0.25
+"""A clip is noted if so many of them differ from the reference, and no more than this share are poor."""
 
 
 @inline_kernel
@@ -51,10 +54,11 @@ def note_clips(
         (RIGHT_CLIP, read.end, right, mate.end, mate_right),
     ):
         noted, ends_here = 0, is_reverse == (side == LEFT_CLIP)
-        if clip - (ends_here and mate.length > 0) * adapter_bases(edge, clip, mate_edge, mate_clip) >= SEED:
+        least, mate_least = (SHORTEST_CLIP, SEED) if ends_here else (SEED, SHORTEST_CLIP)
+        if clip - (ends_here and mate.length > 0) * adapter_bases(edge, clip, mate_edge, mate_clip) >= least:
             noted = _clip_event(data, read, side, clip, layout, tally)
             tally.events[noted, COUNT] += 1
-        if mate_clip - (not ends_here) * adapter_bases(mate_edge, mate_clip, edge, clip) >= SEED:
+        if mate_clip - (not ends_here) * adapter_bases(mate_edge, mate_clip, edge, clip) >= mate_least:
             row = _clip_event(mate_data, mate, side, mate_clip, layout, tally)
             tally.events[row, COUNT] += row != noted
 
@@ -74,16 +78,19 @@ def _clip_event(data: np.ndarray, read: Read, side: int, clip: int, layout: Layo
     # A read that is all primer is of a primer dimer. Half of the table is kept for indels, lest they be crowded out.
     if read.first == read.stop or 2 * tally.used[EVENTS] > len(tally.events):
         return 0
-    first, place = (clip - SEED, position - SEED) if side == LEFT_CLIP else (read.length - clip, position)
+    size = min(clip, SEED)
+    first, place = (clip - size, position - size) if side == LEFT_CLIP else (read.length - clip, position)
     interval = layout.intervals[min(first_above(layout.intervals, END, read.start), len(layout.intervals) - 1)]
-    has_reference = interval[WINDOW_START] <= place <= interval[WINDOW_END] - SEED
+    has_reference = interval[WINDOW_START] <= place <= interval[WINDOW_END] - size
     poor, different, digest = 0, 0, position
-    for index in range(SEED):
+    for index in range(size):
         code = code_at(data, read, first + index)
         tally.text[tally.used[TEXT_USED] + index], digest = code, digest * 5 + code
         poor += data[read.quality + first + index] < layout.min_base_quality
         different += not has_reference or code != layout.reference[place + index + interval[SHIFT]]
-    if poor > MOST_DOUBTFUL or different < MOST_DOUBTFUL:
+    for index in range(size, SEED):
+        tally.text[tally.used[TEXT_USED] + index] = 0
+    if poor > POOR_SHARE * size or different < FEWEST_DIFFERENT:
         return 0
     # Any position of the contig can own it; spread out, the clips at an amplicon's end make no long chain.
     owner = interval[COLUMN] + digest % (interval[END] - interval[START])
@@ -105,7 +112,7 @@ def mark_hinted(data: np.ndarray, listed: np.ndarray, hints: np.ndarray, marked:
                 kind, size = operation_at(data, entry)
                 along, taken = size * (USES_REFERENCE >> kind & 1), size * (USES_READ >> kind & 1)
                 if not first:
-                    is_break = kind in (INSERTION, DELETION) or (kind == SOFT_CLIP and size >= SEED)
+                    is_break = kind in (INSERTION, DELETION) or (kind == SOFT_CLIP and size >= SHORTEST_TAIL)
                     is_shown |= is_break and start <= position <= end + 1
                 elif taken and position <= start and end < position + along:
                     at = used - position

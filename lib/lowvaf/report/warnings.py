@@ -156,6 +156,13 @@ def of_calls(results: Results) -> Iterator[Caution]:
         "A control should be wild type. Unless the allele is its own germline, suspect contamination, a mix-up or an "
         "artefact, and doubt the same allele in other samples.",
     )
+    unresolved = results.rows_of("candidates", lambda rows: rows["filter"] == "unresolved")
+    yield Caution(
+        "Insertion that the reads do not cross",
+        by_sample(unresolved.assign(filter="")),
+        "Reads end inside an insertion or a duplication, so its length is unknown and it is not among the calls. "
+        "Find it in `candidates.tsv` under the filter `unresolved`, and size it with longer reads or by PCR.",
+    )
     sources = calls["contamination_source"].where(calls["contamination_source"] != "", calls["leak_source"])
     sources = sources[sources != ""].str.replace(r"^((?:.*?, ){2}).+", r"\1…", regex=True)
     yield Caution(

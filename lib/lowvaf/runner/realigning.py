@@ -49,10 +49,11 @@ class Realigner:
 
     def realign(self, regions: list[pd.DataFrame], pieces: list[list[Path]]) -> list[list[Path]]:
         """For each region, a file of each sample's Realigned; or no files, where there is nothing to realign."""
-        found = [table for table in (self._find(regions, pieces), listed_haplotypes(self._inputs)) if table is not None]
+        tables = {True: listed_haplotypes(self._inputs), False: self._find(regions, pieces)}
+        found = [table[HAPLOTYPE_COLUMNS].assign(listed=key) for key, table in tables.items() if table is not None]
         if not found:
             return [[] for _ in regions]
-        haplotypes = _in_loci(pd.concat(found)[HAPLOTYPE_COLUMNS].drop_duplicates())
+        haplotypes = _in_loci(pd.concat(found).drop_duplicates(HAPLOTYPE_COLUMNS))
         files, tasks = [], []
         for intervals, near in zip(regions, _near(haplotypes, regions), strict=True):
             files.append(self._files(("realigned", intervals, near)) if len(near) else [])
@@ -145,18 +146,19 @@ def _count(
     loci, layouts = {}, load_region(intervals, reference).layouts
     for key, rows in groupby(haplotypes.itertuples(index=False, name=None), lambda row: (row[0], *row[-2:])):
         stretch = stretch_around(reference, *key)
-        loci[key] = stretch, [Haplotype(Allele(*row[1:-2]), stretch) for row in rows]
+        loci[key] = stretch, [Haplotype(Allele(*row[1:-3]), stretch) for row in rows]
+    listed = {Allele(*row) for row in haplotypes.loc[haplotypes["listed"], list(Allele._fields)].to_numpy().tolist()}
 
     def count_into(counters: dict[tuple, LocusCounter], alignment: Alignment) -> None:
         for key, fragments in parts_at(alignment, list(counters), options, primers):
             counters[key].add(Locus(fragments, loci[key][0], options.min_base_quality))
 
     for alignment, file in files:
-        counters = {key: LocusCounter(own, len(kinds_in(alignment))) for key, (_, own) in loci.items()}
+        counters = {key: LocusCounter(own, listed, len(kinds_in(alignment))) for key, (_, own) in loci.items()}
         count_into(counters, alignment)
         if unsettled := {key: new for key, counter in counters.items() if (new := counter.again())}:
             count_into(unsettled, alignment)
         realigned = Realigned({}, {})
         for key, counter in (counters | unsettled).items():
-            realigned.add([one.allele for one in loci[key][1]], counter.counts(), layouts[key[0]].intervals)
+            realigned.add(counter.counts(), layouts[key[0]].intervals)
         save(file, realigned)
