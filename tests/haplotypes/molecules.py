@@ -52,14 +52,21 @@ def sheared(rng, sequence, start, end, density, mean=220):
     return [sequence[first : first + length] for first, length in zip(starts.tolist(), lengths.tolist(), strict=True)]
 
 
-def write_pairs(rng, molecules, read_length, stem):
-    """Both mates of each molecule, from either strand, with adapters trimmed. Returns the two files."""
+def write_pairs(rng, molecules, read_length, stem, qualities=None):
+    """Both mates of each molecule, from either strand, with adapters trimmed. Returns the two files.
+
+    Each read takes a row of `qualities`, if they are given.
+    """
     strands = [(one, one[::-1].translate(COMPLEMENT))[:: rng.choice([1, -1])] for one in molecules]
     paths = [stem.with_name(f"{stem.name}_R{mate}.fastq") for mate in (1, 2)]
     for mate, path in enumerate(paths):
         reads = [pair[mate][:read_length] for pair in strands]
         bases = np.frombuffer(bytearray().join(reads), np.uint8)
         quality = rng.choice(np.array(list(QUALITIES), np.uint8), len(bases), p=list(QUALITIES.values()))
+        if qualities is not None:
+            quality = np.concatenate(
+                [row[: len(read)] for row, read in zip(rng.choice(qualities, len(reads)), reads, strict=True)]
+            )
         wrong = np.flatnonzero(rng.random(len(bases)) < 10 ** (np.arange(256) / -10)[quality])
         bases[wrong] = LETTERS[(LETTERS.searchsorted(bases[wrong]) + rng.integers(1, 4, len(wrong))) % 4]
         letters, marks, ends = bases.tobytes(), (quality + 33).tobytes(), np.cumsum([0, *map(len, reads)]).tolist()
