@@ -1,6 +1,6 @@
 """Tandem duplications as those of FLT3 are, in simulated reads of its real amplicon with the real reads' qualities.
 
-Each event has a contig of its own. Name designs to run only those, and a number for the seed. `-v` lists what went wrong.
+Each event has a contig of its own. Name designs to run only those, and a number for the seed. `-v` lists the faults.
 """
 
 import sys
@@ -68,9 +68,7 @@ def build(design, seed, folder):
 
 def main():
     seed = next((int(word) for word in sys.argv[1:] if word.isdigit()), 1)
-    print(
-        "| Design | In no read | Called | Unresolved | Missed | Median over truth | Within 15% at 30% and 80% | Other calls |"
-    )
+    print("| Design | In no read | Called | Unresolved | Missed | Median over truth | Within 15% | Other calls |")
     for design in [word for word in sys.argv[1:] if word in DESIGNS] or DESIGNS:
         folder = built(DATA / f"duplications-{design}-{seed}", partial(build, design, seed))
         files = {"samples": "reads.bam", "reference": "reference.fa", "targets": "targets.bed"}

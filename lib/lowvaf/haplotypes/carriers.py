@@ -2,13 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import permutations
 
 import numpy as np
 from scipy import special
 
 from lowvaf.haplotypes.alignment import END, FROM, KIND, READ, START, TO
-from lowvaf.haplotypes.locus import ONE_BASE, SHORT, Haplotype, Locus
+from lowvaf.haplotypes.locus import ONE_BASE, SHORT, Haplotype, Locus, distinct
 from lowvaf.inputs.alleles import shared_start
 from lowvaf.pileup.records import SKIP
 
@@ -43,26 +42,39 @@ class Assignment:
         self.locus, self.haplotypes, shown, wins = locus, haplotypes + history.rivals, history.shown, history.wins
         self.reads, self.placed, self.gain = zip(*map(locus.aligned_to, self.haplotypes), strict=True)
         shown |= {number for number, gain in enumerate(self.gain) if (gain >= self.haplotypes[number].needed).any()}
-        pairs = permutations(sorted(shown), 2)
-        near = [(one, other) for one, other in pairs if self.haplotypes[one].is_near(self.haplotypes[other])]
-        leads = {pair: self._leads(*pair) for pair in near}
+        leads = self._leads(sorted(shown))
         if not history.is_complete:
-            wins.update({(one, other): self._wins(one, lead) for (one, other), lead in leads.items()})
-        errors = {one for one, other in near if self._is_error_of(one, other, wins[one, other], wins[other, one])}
+            wins.update(
+                {
+                    (one, other): won
+                    for one, (others, lead) in leads.items()
+                    for other, won in zip(others, self._wins(one, lead), strict=True)
+                }
+            )
+        errors = {
+            one
+            for one, (others, _) in leads.items()
+            if any(self._is_error_of(one, other, wins[one, other], wins[other, one]) for other in others)
+        }
         self.seen = sorted(shown - errors)
         """The haplotypes that are in the sample."""
         self.fits = [np.full(len(reads), number in self.seen) for number, reads in enumerate(self.reads)]
         """For each of its reads, whether a haplotype is the best explanation, however narrowly."""
-        for one, other in near:
-            if other not in errors:
-                # Of two haplotypes that no read tells apart, the first takes the reads, if it is spelt in full.
-                ours, theirs = (self.haplotypes[number].allele.is_resolved for number in (one, other))
-                takes_ties = (wins[one, other], ours, other) > (DOMINANCE * wins[other, one], theirs, one)
-                self.fits[one] &= leads[one, other] >= (1 - ONE_BASE if takes_ties else ONE_BASE)
+        for one in self.seen:
+            others, lead = leads[one]
+            least = [
+                -np.inf if other in errors else 1 - ONE_BASE if self._takes_ties(one, other, wins) else ONE_BASE
+                for other in others
+            ]
+            self.fits[one] &= (lead >= np.array(least)[:, None]).all(axis=0)
+        self._carrying = [
+            reads[fits & (gain >= haplotype.needed)]
+            for haplotype, reads, fits, gain in zip(self.haplotypes, self.reads, self.fits, self.gain, strict=True)
+        ]
 
     def carrying(self, number: int) -> np.ndarray:
         """The reads that show a haplotype."""
-        return self.reads[number][self.fits[number] & (self.gain[number] >= self.haplotypes[number].needed)]
+        return self._carrying[number]
 
     def verdicts(self, number: int, usable: np.ndarray | None = None) -> np.ndarray:
         """For each read: ALT; REF if it covers the place and shows anything else; or NEITHER."""
@@ -104,19 +116,38 @@ class Assignment:
         hidden[near[near[:, KIND] == SKIP, READ]] = True
         return ~hidden
 
-    def _leads(self, number: int, other: int) -> np.ndarray:
-        """By how much each of a haplotype's reads fits it better than another; endless if the read can have both."""
-        reads, gain, row = self.reads[number], self.gain[number], self.reads[other].searchsorted(self.reads[number])
-        theirs = np.append(self.gain[other], 0)[row] * (np.append(self.reads[other], -1)[row] == reads)
-        # Two alleles on one read each make up for a different part of what it lacks on the reference.
-        is_both = gain + theirs <= self.locus.shortfall[reads]
-        compete = ~is_both | self.haplotypes[number].excludes(self.haplotypes[other])
-        return np.where(compete & (theirs > 0), gain - theirs, np.inf)
+    def _leads(self, numbers: list[int]) -> dict[int, tuple[list[int], np.ndarray]]:
+        """For each haplotype: the others near it, and by how much each of its reads fits it better than each of them.
 
-    def _wins(self, number: int, lead: np.ndarray) -> int:
-        """The fragments that show a haplotype, and that another explains less well."""
-        shown = (self.gain[number] >= self.haplotypes[number].needed) & (lead >= ONE_BASE)
-        return self.locus.fragments_among(self.reads[number][shown])
+        The lead is endless if the read can have both.
+        """
+        reads = distinct(np.concatenate([np.zeros(0, np.int64), *(self.reads[number] for number in numbers)]))
+        columns = {number: reads.searchsorted(self.reads[number]) for number in numbers}
+        gains, leads = np.zeros((len(self.haplotypes), len(reads)), np.int32), {}
+        for number in numbers:
+            gains[number, columns[number]] = self.gain[number]
+        for number in numbers:
+            haplotype, gain = self.haplotypes[number], self.gain[number]
+            others = [other for other in numbers if other != number and haplotype.is_near(self.haplotypes[other])]
+            theirs = gains[:, columns[number]][others]
+            # Two alleles on one read each make up for a different part of what it lacks on the reference.
+            compete = gain + theirs > self.locus.shortfall[self.reads[number]]
+            compete |= np.array([haplotype.excludes(self.haplotypes[other]) for other in others], bool)[:, None]
+            leads[number] = others, np.where(compete & (theirs > 0), gain - theirs, np.inf)
+        return leads
+
+    def _wins(self, number: int, leads: np.ndarray) -> list[int]:
+        """Against each other haplotype, the fragments that show this one, and that the other explains less well."""
+        reads, shown = self.reads[number], (self.gain[number] >= self.haplotypes[number].needed) & (leads >= ONE_BASE)
+        mates = self.locus.fragments.mate[reads]
+        row = reads.searchsorted(mates)
+        second = np.flatnonzero((mates < reads) & (reads.take(row, mode="clip") == mates))
+        return (shown.sum(axis=1) - (shown[:, second] & shown[:, row[second]]).sum(axis=1)).tolist()
+
+    def _takes_ties(self, number: int, other: int, wins: Counter[tuple[int, int]]) -> bool:
+        """Of two haplotypes that no read tells apart, the first takes the reads, if it is spelt in full."""
+        ours, theirs = (self.haplotypes[one].allele.is_resolved for one in (number, other))
+        return (wins[number, other], ours, other) > (DOMINANCE * wins[other, number], theirs, number)
 
     def _is_error_of(self, number: int, other: int, wins: int, losses: int) -> bool:
         """Whether a haplotype is one error away from a commoner one, and no more frequent than such errors are.

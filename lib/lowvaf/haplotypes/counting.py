@@ -143,7 +143,9 @@ class _Tally:
             self._by_products += count.sum() if count.any() and _is_by_product(assignment, number, count.sum()) else 0
             inserted = haplotype.rejoins + haplotype.growth - haplotype.departs
             is_mappable = np.maximum(run_up, assignment.locus.length - run_up - inserted) >= MAPPABLE
-            arrives &= (is_mappable | self._count.any()) & (has_alt | ~_unprimed(assignment, number, self._count.any()))
+            arrives &= (is_mappable | self._count.any()) & (
+                has_alt | ~_unprimed(assignment, number, bool(self._count.any()))
+            )
             weight = arrives * np.where(is_mappable, 1, UNMAPPABLE_WEIGHT)
             self._alt += weight[is_alt].sum()
             self._plain += weight[~is_alt].sum()
@@ -169,7 +171,7 @@ def _as_carriers(assignment: Assignment, number: int, arrives: np.ndarray) -> fl
     counts half, unless too few reads arrive from the other side to make up for that, as in an amplicon.
     """
     haplotype, locus = assignment.haplotypes[number], assignment.locus
-    is_reverse, mate = locus.fragments.is_reverse, locus.fragments.mate
+    is_reverse, mate = locus.is_reverse, locus.fragments.mate
     met, (mate_start, mate_end) = np.where(is_reverse, haplotype.rejoins, haplotype.departs), locus.span[mate].T
     halves = np.count_nonzero(arrives & (mate >= 0) & ~arrives[mate] & (mate_start < met) & (met < mate_end))
     from_one_side = np.bincount(is_reverse[arrives], minlength=1).max()
@@ -218,7 +220,7 @@ def _is_by_product(assignment: Assignment, number: int, carriers: int) -> bool:
 def _approaches(assignment: Assignment, number: int) -> tuple[np.ndarray, np.ndarray]:
     """For each read: its bases before it meets the allele, negative if it could not have shown it that way; and
     whether it starts too close to tell the reference from the allele."""
-    haplotype, is_reverse = assignment.haplotypes[number], assignment.locus.fragments.is_reverse
+    haplotype, is_reverse = assignment.haplotypes[number], assignment.locus.is_reverse
     start, end = assignment.locus.span.T.copy()
     for other in (*assignment.rivals(number), number):
         fits = assignment.fits[other]

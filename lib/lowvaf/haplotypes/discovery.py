@@ -31,7 +31,7 @@ MISALIGNED_SHARE = 0.3
 CODON_GAP, INDEL_GAP = 1, 10
 """The most matching bases between two SNVs of one event, or between two of its parts if one is an indel."""
 INDEPENDENCE = 3
-"""An SNV that is this many times as common as the whole is an event of its own."""
+"""An SNV or a gap that is this many times as common as the whole is an event of its own."""
 MOST_CANDIDATES = 100
 
 
@@ -46,7 +46,7 @@ def find_haplotypes(
     """
     found, fragments = locus.differences[locus.differences[:, KIND] != SKIP], locus.fragments
     _, start, end, hints = window
-    events = _events(found[found[:, KIND] != SOFT_CLIP], start, end)
+    events = _events(_without_common_gaps(found[found[:, KIND] != SOFT_CLIP], weights), start, end)
     links = np.array([hint.start for hint in hints if hint.kind == LINK])
     # Substitutions alone are an event only where the pileup has seen them go together.
     is_linked = links.searchsorted(events[:, START]) < links.searchsorted(events[:, END] - 1)
@@ -135,16 +135,37 @@ def _snv_counts(locus: Locus, weights: np.ndarray) -> Counter[tuple[int, int]]:
 
 
 def _events(differences: np.ndarray, start: int, end: int) -> np.ndarray:
-    """Differences that lie close together in a read, as one row each that touches a range, of their highest KIND."""
+    """Those that touch a range."""
+    events = _joined(differences)[0]
+    return events[(events[:, START] <= end) & (events[:, END] >= start)]
+
+
+def _joined(differences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Differences that lie close together in a read, as one row each of their highest KIND; and each one's row."""
     if not len(differences):
-        return differences
+        return differences, np.zeros(0, np.int64)
     gap = np.append(0, differences[1:, START] - differences[:-1, END])
     opens = (np.diff(differences[:, READ], prepend=-1) != 0) | (gap > INDEL_GAP)
     has_indel = np.maximum.reduceat(differences[:, KIND], np.flatnonzero(opens)) != SUBSTITUTION
-    first = np.flatnonzero(opens | (gap > CODON_GAP) & ~has_indel[np.cumsum(opens) - 1])
+    opens |= (gap > CODON_GAP) & ~has_indel[np.cumsum(opens) - 1]
+    first = np.flatnonzero(opens)
     events, last = differences[first], differences[np.append(first[1:], 0) - 1]
     events[:, [END, TO]], events[:, KIND] = last[:, [END, TO]], np.maximum.reduceat(differences[:, KIND], first)
-    return events[(events[:, START] <= end) & (events[:, END] >= start)]
+    return events, np.cumsum(opens) - 1
+
+
+def _without_common_gaps(differences: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Without a gap where it joins a far rarer event: it is inherited, or a common error, and an event of its own."""
+
+    def reads_alike(rows: np.ndarray) -> np.ndarray:
+        shapes = rows[:, START] << 30 ^ (rows[:, END] - rows[:, START]) << 15 ^ rows[:, TO] - rows[:, FROM]
+        which = np.unique(shapes, return_inverse=True)[1]
+        return np.bincount(which, weights[rows[:, READ]])[which]
+
+    (events, event), gaps = _joined(differences), np.flatnonzero(differences[:, KIND] != SUBSTITUTION)
+    gapped, which = np.unique(event[gaps], return_inverse=True)
+    is_common = reads_alike(differences[gaps]) > INDEPENDENCE * reads_alike(events[gapped])[which]
+    return np.delete(differences, gaps[is_common], axis=0)
 
 
 def _without_neighbours(allele: Allele, stretch: Stretch, snvs: Counter[tuple[int, int]], most: int) -> Allele:

@@ -93,7 +93,7 @@ def hints_in(
     is_longer = np.isin(events[:, OWNER], events[size > TINY, OWNER])
     is_joint = is_link | (reach == COMPOUND) & (is_longer | (seen >= FEWEST_IF_TINY))
     is_together = is_joint & (seen >= np.maximum(LEAST_LINKED_SHARE * parts, LEAST_SHORT_SHARE * depth))
-    chosen = is_together | is_joint & (seen >= COMMON_TINY_SHARE * depth)
+    chosen = is_together | is_link & (seen >= COMMON_TINY_SHARE * depth)
 
     is_long_clip = is_clip & (piece.text[(events[:, TEXT] + SEED - 1) * is_clip] > 0) if is_clip.any() else is_clip
     chosen |= (is_long_clip | (size > SHORT)) & (seen >= LEAST_LONG_SHARE * depth)
@@ -102,7 +102,9 @@ def hints_in(
     is_unusual = is_clip | (reach == UNSPANNED) | is_indel & (reach < SLIPPERY)
     chosen |= is_unusual & (seen >= np.maximum(FEWEST_IF_TINY, 2 * LEAST_INDEL_SHARE * depth))
 
-    kind = np.select([is_clip, is_link, is_together | (size > SHORT)], [CLIP, LINK, COMPLEX], SHORT_INDEL)
+    is_in_repeat = reach >= size * np.where(events[:, CHANGE] < 0, 2, 1)
+    is_no_error = is_together | (size > SHORT) | (size > TINY) & ~is_in_repeat
+    kind = np.select([is_clip, is_link, is_no_error], [CLIP, LINK, COMPLEX], SHORT_INDEL)
     letters = SEED * is_clip + 2 * is_link
     rows = np.column_stack([events[:, [OWNER, ANCHOR, LAST, CHANGE, TEXT]], letters, kind, seen, depth])[chosen]
     return [

@@ -60,12 +60,15 @@ def clipped_alleles(
         if junction is None and (other := _facing(locus, tail, tails)):
             other_at = at + (other.position - position) * step
             junction = _joined(reference, at, tail.bases, other_at, other.bases[::-1])
+            is_unresolved = junction is None and _is_unresolved(locus, tail, other)
             if junction is None and len(tail.seed) == SEED and abs(other_at - at) <= FACING:
                 # An insertion too long for the reads from either side. Others may bridge it.
                 begins = locus.fragments.offset + locus.begin
                 clipped = (locus.text[begins[read] : begins[read] + locus.length[read]] for read in events[:, READ])
-                junction = _follow(reference, at, tail.seed, b"\n".join([*clipped, *unmapped()])[::step])
-            if junction is None and _is_unresolved(locus, tail, other):
+                junction = _follow(
+                    reference, at, tail.seed, b"\n".join([*clipped, *(unmapped() if is_unresolved else ())])[::step]
+                )
+            if junction is None and is_unresolved:
                 seen = tail.bases[:MOST_SPELT] + UNREAD + other.bases[:MOST_SPELT][::-1]
                 junction = seen + reference[other_at:at], max(other_at - at, 0)
         elif junction is None and _is_unresolved(locus, tail, None):
@@ -79,7 +82,7 @@ def clipped_alleles(
 
 def _tails(locus: Locus, clips: np.ndarray) -> list[Tail]:
     """The commonest first. A short one is at its read's end, since a UMI is often clipped from the start."""
-    begins, is_reverse = locus.fragments.offset + locus.begin, locus.fragments.is_reverse
+    begins, is_reverse = locus.fragments.offset + locus.begin, locus.is_reverse
     found = defaultdict[tuple[int, int, bytes], dict[int, bytes]](dict)
     for read, _, left, right, first, stop in clips.tolist():
         step, position = (1, left) if first > begins[read] else (-1, right)
@@ -123,13 +126,13 @@ def _is_unresolved(locus: Locus, tail: Tail, other: Tail | None) -> bool:
     resuming = np.count_nonzero((far_ends - tail.position) * tail.step > 2 * NEAR)
     is_faced = other is not None and len(other.seed) == len(tail.seed) == SEED and len(_ending(locus, other)) > 0
     is_real = len(ending) > 0 if is_faced else resuming >= max(FEWEST_UNRESOLVED, len(tail.reads) / 2)
-    return is_real and _is_complex(tail.bases[:CHECKED])
+    return bool(is_real) and _is_complex(tail.bases[:CHECKED])
 
 
 def _ending(locus: Locus, tail: Tail) -> np.ndarray:
     """The reads that end in a tail, as against those that start in it."""
     reads = np.array(tail.reads)
-    return reads[locus.fragments.is_reverse[reads] == (tail.step < 0)]
+    return reads[locus.is_reverse[reads] == (tail.step < 0)]
 
 
 def _is_complex(bases: bytes) -> bool:

@@ -116,13 +116,13 @@ class Aligned(NamedTuple):
 class Locus:
     def __init__(self, fragments: Fragments, stretch: Stretch, min_quality: int) -> None:
         self.fragments, self.stretch, self.min_quality = fragments, stretch, min_quality
-        self.reference = np.frombuffer(stretch.bases, np.uint8)
+        self.reference, self.is_reverse = np.frombuffer(stretch.bases, np.uint8), fragments.is_reverse
         self.begin, trailing = np.empty((2, len(fragments.mate)), np.int64)
         """Each read's first base that is no adapter."""
         alignment.find_adapters(-fragments.start, fragments.left_clip, fragments.mate, self.begin)
         alignment.find_adapters(fragments.end, fragments.right_clip, fragments.mate, trailing)
-        self.begin *= fragments.is_reverse
-        self.length = fragments.length - self.begin - trailing * ~fragments.is_reverse
+        self.begin *= self.is_reverse
+        self.length = fragments.length - self.begin - trailing * ~self.is_reverse
         bases = fragments.offset, self.begin, self.begin + self.length
         self._reads = np.column_stack([fragments.start, *bases, fragments.cigar_offset, fragments.cigar_length])
         self.span = np.column_stack([fragments.start, fragments.end])

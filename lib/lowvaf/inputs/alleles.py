@@ -92,7 +92,8 @@ class Stretch(NamedTuple):
 def shared_start(one: bytes, other: bytes) -> int:
     """How many bases two sequences begin with alike."""
     size = min(len(one), len(other))
-    return next((index for index in range(size) if one[index] != other[index]), size)
+    differing = int.from_bytes(one[:size]) ^ int.from_bytes(other[:size])
+    return size - (differing.bit_length() + 7) // 8
 
 
 def genome_of(listed: pd.DataFrame, reference: Reference | None, path: Path) -> Genome:
