@@ -131,6 +131,13 @@ def test_errors_beside_an_inherited_snv_make_no_haplotype(genome):
     assert [list(counted(counts, sample).values()) for sample in (0, 1)] == [[(50, 50)], [(0, 2004)]]
 
 
+def test_a_faint_snv_beside_an_inherited_deletion_stays_an_snv(genome):
+    inherited, both = (genome.read(500, "50M3D50M", edits=edits) for edits in ({}, changed(557)))
+    counts = genome.count([both] * 12 + [inherited] * 88 + [genome.read(500, "103M")] * 100)
+    assert counted(counts) == {spelling(550, 553, ""): (100, 200)}
+    assert without_pieces(counts)["bases"][0, 57].sel(base=changed(557)[557]).sum() == 12
+
+
 def test_an_error_in_an_inserted_base_makes_no_second_insertion(genome):
     right, wrong = (genome.read(500, "50M3I50M", inserted=bases) for bases in ("GAT", "GCT"))
     counts = genome.count([right] * 300 + [wrong] * 3 + [genome.read(500, "100M")] * 700)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import special
 
-from lowvaf.haplotypes.alignment import END, FROM, KIND, READ, START, TO
+from lowvaf.haplotypes.alignment import END, FROM, KIND, READ, START, SUBSTITUTION, TO
 from lowvaf.haplotypes.locus import ONE_BASE, SHORT, Haplotype, Locus, distinct
-from lowvaf.inputs.alleles import shared_start
+from lowvaf.inputs.alleles import Allele, shared_start
 from lowvaf.pileup.records import SKIP
 
 NEITHER, REF, ALT = range(3)
@@ -175,15 +175,18 @@ def _one_error_apart(one: Haplotype, other: Haplotype) -> bool:
 
 def _small_rivals(locus: Locus, haplotypes: list[Haplotype], known: list[Haplotype]) -> list[Haplotype]:
     """The new SNVs and tiny indels that the reads spell within the short haplotypes, and that could pass for them."""
-    if not (short := [haplotype for haplotype in haplotypes if not haplotype.is_long]):
-        return []
-    found = locus.differences[locus.differences[:, KIND] < SKIP]
-    start, end, used = found[:, START], found[:, END], found[:, TO] - found[:, FROM]
-    is_snv, chosen = end - start == used, np.zeros(len(found), bool)
-    is_tiny = ~is_snv & (end - start + used <= TINY)
+    short = [one for one in haplotypes if not one.is_long and len(locus.aligned_to(one).reads)]
+    rivals = set[Allele]()
     for haplotype in short:
-        chosen |= is_tiny & (start <= haplotype.end) & (end >= haplotype.start)
+        found = locus.differences_in(haplotype.start, haplotype.end)
+        found = found[found[:, KIND] < SKIP]
+        start, end, used = found[:, START], found[:, END], found[:, TO] - found[:, FROM]
+        is_snv = found[:, KIND] == SUBSTITUTION
+        rivals.update(locus.tally(found[~is_snv & (end - start + used <= TINY)], least=2))
         if not haplotype.allele.is_plain_indel:
-            chosen |= is_snv & (start >= haplotype.start) & (end <= haplotype.end)
-    rivals = locus.tally(found[chosen], least=2).keys() - {haplotype.allele for haplotype in known}
-    return [Haplotype(allele, locus.stretch) for allele in sorted(rivals)]
+            snvs = found[is_snv & (start >= haplotype.start) & (end <= haplotype.end)]
+            snvs = snvs[np.isin(snvs[:, READ], locus.aligned_to(haplotype).reads, kind="table")]
+            keys = snvs[:, START] << 8 | locus.fragments.bases[snvs[:, FROM]]
+            _, first, counts = np.unique(keys, return_index=True, return_counts=True)
+            rivals.update(locus.tally(snvs[first[counts > 1]]))
+    return [Haplotype(allele, locus.stretch) for allele in sorted(rivals - {one.allele for one in known})]
