@@ -16,8 +16,7 @@ import xarray as xr
 from numcodecs import Blosc, VLenUTF8, blosc, get_codec
 
 blosc.use_threads = False  # As zarr sets it. Work is spread over processes.
-BLOCK_BYTES = 1 << 18
-"""Blosc's own choice is smaller, and takes up to twice as long for files of the same size."""
+LARGEST_KEPT_CHUNK = 1 << 18
 
 
 def write_json(path: Path, content: Mapping[Any, Any]) -> None:
@@ -25,7 +24,10 @@ def write_json(path: Path, content: Mapping[Any, Any]) -> None:
 
 
 def create_array(folder: Path, variable: xr.Variable, chunk: list[int]) -> None:
-    """Chunks of zeros are written too, so that a missing file is always a fault."""
+    """Chunks of zeros are written too, so that a missing file is always a fault.
+
+    With zstd the counts would take half the room, 2% of their BAM files in place of 4%, but twice as long to pack.
+    """
     values = variable.to_numpy()
     values = values.astype(object) if values.dtype.kind == "T" else values
     layout = {
@@ -36,7 +38,7 @@ def create_array(folder: Path, variable: xr.Variable, chunk: list[int]) -> None:
         "fill_value": None,
         "order": "C",
         "filters": [VLenUTF8().get_config()] if values.dtype.hasobject else None,
-        "compressor": Blosc("zstd", 1, blocksize=BLOCK_BYTES).get_config(),
+        "compressor": Blosc("lz4", 5).get_config(),
     }
     folder.mkdir()
     write_json(folder / ".zarray", layout)
@@ -72,7 +74,7 @@ class ChunkedArray:
         values = np.empty([len(rows) for rows in ranges], self._dtype)
         for file, in_chunk, in_values in self._overlaps(ranges):
             last, chunk = self._last_read
-            if file != last and (chunk := self._load(file)).nbytes <= BLOCK_BYTES:
+            if file != last and (chunk := self._load(file)).nbytes <= LARGEST_KEPT_CHUNK:
                 self._last_read = file, chunk  # Alleles are read a few at a time.
             values[in_values] = chunk[in_chunk]
         return values

@@ -1,12 +1,12 @@
 """The realigned counts of a region, as rows of Counts."""
 
 from collections.abc import Iterable
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from lowvaf.counts import ALLELE_COLUMNS, base_codes, is_snv
+from lowvaf.counts import base_codes
 from lowvaf.haplotypes.counting import LocusCounts
 from lowvaf.inputs.alleles import Allele
 from lowvaf.limits import MAX_READ_INDEL_LENGTH
@@ -32,31 +32,29 @@ class Realigned(NamedTuple):
                 self.pieces[owner, *allele] = self.pieces.get((owner, *allele), 0) + count
 
 
-def with_haplotypes(indels: pd.DataFrame, realigned: Iterable[Realigned]) -> pd.DataFrame:
+def with_haplotypes(indels: list[tuple], realigned: Iterable[Realigned]) -> list[tuple]:
     """The pileup's alleles, the haplotypes, and each SNV of which some sample's count holds pieces."""
-    rows: set[tuple] = set()
+    rows = set(indels)
     for sample in realigned:
         rows.update(sample.haplotypes, (row for row in sample.pieces if len(row[2]) == len(row[3])))
-    if not rows:
-        return indels
-    return pd.DataFrame(sorted(rows.union(indels.itertuples(index=False, name=None))), columns=list(ALLELE_COLUMNS))
+    return sorted(rows)
 
 
 def realigned_rows(
-    positions: dict[str, np.ndarray], alleles: pd.DataFrame, pieces: list[Piece], realigned: list[Realigned]
+    positions: dict[str, np.ndarray], alleles: list[tuple], pieces: list[Piece], realigned: list[Realigned]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The `bases`, `allele_count` and `allele_depth` of some samples."""
     if not realigned:
         return dense_rows(positions, alleles, pieces)
-    rows = {row: number for number, row in enumerate(alleles[list(ALLELE_COLUMNS)].itertuples(index=False, name=None))}
-    snvs = is_snv(alleles)
+    rows = {row: number for number, row in enumerate(alleles)}
+    snvs = np.array([len(ref) == len(alt) == 1 for _, _, ref, alt, *_ in alleles], bool)
     # Haplotypes go through the pileup too if it knows their kind, since each indel of a read needs its row there.
     indels = np.array([_is_read_indel(Allele(*row[1:])) for row in rows], bool)
-    bases, *of_indels = dense_rows(positions, alleles[indels], pieces)
+    bases, *of_indels = dense_rows(positions, list(compress(alleles, indels)), pieces)
     count, depth = np.zeros((2, len(pieces), len(alleles), bases.shape[2]), np.int32)
     count[:, indels], depth[:, indels] = of_indels
-    at_snvs = bases[:, alleles["position"].to_numpy(np.int64)[snvs]]
-    alt = base_codes(alleles["alt"].to_numpy(str)[snvs])[None, :, None, None]
+    at_snvs = bases[:, np.array([owner for owner, *_ in compress(alleles, snvs)], np.int64)]
+    alt = base_codes(np.array([alt for _, _, _, alt, *_ in compress(alleles, snvs)], str))[None, :, None, None]
     count[:, snvs], depth[:, snvs] = np.take_along_axis(at_snvs, alt, axis=3)[..., 0], at_snvs.sum(axis=3)
     for sample, own in enumerate(realigned):
         for row in own.pieces.keys() & rows.keys():

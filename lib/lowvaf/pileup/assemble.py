@@ -1,11 +1,10 @@
-"""Samples that were counted apart, brought onto the same rows of Counts."""
+"""Samples that were counted apart, brought onto the same rows of Counts. An allele is a tuple of ALLELE_COLUMNS."""
 
 from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
 
-from lowvaf.counts import ALLELE_COLUMNS, OBSERVATIONS, base_codes, repeat_unit
+from lowvaf.counts import OBSERVATIONS, base_codes, repeat_unit
 from lowvaf.pileup.counter import SPAN_CODEC, Piece, check_room, empty_tally
 from lowvaf.pileup.events import find_events
 from lowvaf.pileup.layout import ANCHOR, CHANGE, COUNT, EVENTS, LAST, LETTERS, OWNER, TEXT, TEXT_USED
@@ -27,22 +26,22 @@ class _IndelTable:
         check_room(self.tally, "The run")
         return rows
 
-    def add_alleles(self, alleles: pd.DataFrame) -> None:
-        inserted = [alt[1:] for alt in alleles["alt"].tolist()]
+    def add_alleles(self, alleles: list[tuple]) -> np.ndarray:
+        """Returns them as events."""
+        inserted, events = [alt[1:] for _, _, _, alt, *_ in alleles], np.zeros((len(alleles), COUNT), np.int64)
         lengths = np.array(list(map(len, inserted)), np.int64)
-        events = np.zeros((len(alleles), COUNT), np.int64)
-        events[:, OWNER] = alleles["position"].to_numpy()
-        events[:, ANCHOR], events[:, LAST] = alleles["pos"].to_numpy() - 1, alleles["end"].to_numpy() - 1
-        events[:, CHANGE] = lengths + 1 - list(map(len, alleles["ref"].tolist()))
+        places = [(owner, pos - 1, end - 1, len(alt) - len(ref)) for owner, pos, ref, alt, end, _ in alleles]
+        events[:, [OWNER, ANCHOR, LAST, CHANGE]] = np.reshape(places, (-1, 4))
         events[:, TEXT] = np.cumsum(lengths) - lengths
         self.rows_of(events, np.frombuffer(bytearray("".join(inserted), "ascii").translate(CODES), np.uint8))
+        return events
 
 
 def _shown_indels(piece: Piece) -> np.ndarray:
     return piece.events[piece.events[:, CHANGE] != 0]
 
 
-def sparse_rows(region: Region, positions: dict[str, np.ndarray], pieces: Iterable[Piece]) -> pd.DataFrame:
+def sparse_rows(region: Region, positions: dict[str, np.ndarray], pieces: Iterable[Piece]) -> list[tuple]:
     """The indels that the reads of a region spell."""
     table = _IndelTable(region.size)
     for piece in pieces:
@@ -57,11 +56,11 @@ def sparse_rows(region: Region, positions: dict[str, np.ndarray], pieces: Iterab
         inserted = text[at : at + max(change, 0)]
         copies = (last - anchor) // len(repeat_unit(inserted or ref[1:]))
         alleles.append((owner, anchor + 1, ref, ref[0] + inserted, last + 1, copies))
-    return pd.DataFrame(sorted(alleles), columns=list(ALLELE_COLUMNS))
+    return sorted(alleles)
 
 
 def dense_rows(
-    positions: dict[str, np.ndarray], alleles: pd.DataFrame, pieces: list[Piece]
+    positions: dict[str, np.ndarray], alleles: list[tuple], pieces: list[Piece]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The `bases`, `allele_count` and `allele_depth` of some samples. `positions` needs `ref` and `origin`."""
     kinds, size = pieces[0].matches.shape
@@ -69,9 +68,8 @@ def dense_rows(
     count = np.zeros((len(pieces), len(alleles) + 1, 2 * kinds), np.int32)
     depth = np.zeros((len(pieces), len(alleles) + 1, kinds), np.int32)
     table = _IndelTable(size)
-    table.add_alleles(alleles)
-    origin = positions["origin"][alleles["position"].to_numpy(np.int64)]
-    anchor, last = (alleles[name].to_numpy(np.int64) - 1 + origin for name in ("pos", "end"))
+    events = table.add_alleles(alleles)
+    anchor, last = events[:, [ANCHOR, LAST]].T + positions["origin"][events[:, OWNER]]
     windows = np.column_stack([anchor, last, np.maximum.accumulate(last)])
     first_kind = np.arange(size) * bases[0, 0].size + base_codes(positions["ref"])
     for sample, piece in enumerate(pieces):

@@ -44,9 +44,6 @@ SAMTOOLS = threading.Lock()
 
 @cache
 def _htslib() -> ctypes.CDLL:
-    # htslib allocates anew for each slice, and glibc returns that memory to the system each time, which doubles the
-    # time. Once it has freed one block this large, it keeps twice as much: see M_MMAP_THRESHOLD in mallopt(3).
-    np.empty(31 << 20, np.uint8)
     library = ctypes.CDLL(pysam.libchtslib.__file__)
     for name in ("hts_open", "sam_hdr_read", "sam_index_load3", "sam_itr_regarray", "bam_init1"):
         getattr(library, name).restype = c_void_p

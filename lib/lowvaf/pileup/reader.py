@@ -18,6 +18,7 @@ from lowvaf.inputs.index import Index
 from lowvaf.pileup import records, tags
 from lowvaf.pileup.cram import SAMTOOLS, Cram
 from lowvaf.pileup.landmarks import Landmarks
+from lowvaf.pileup.reserves import keep_freed_memory
 
 BLOCK_HEADER, LARGEST_BLOCK = 18, 1 << 16
 BLOCK_TRAILER = struct.Struct("<II")
@@ -174,6 +175,7 @@ class CramReader(Reader):
 @contextmanager
 def open_reader(alignment: Alignment, options: PileupOptions, *, with_tags: bool = False) -> Iterator[Reader]:
     """Unless asked for, a CRAM's records lack the tags that counting does not need."""
+    keep_freed_memory()
     with ExitStack() as stack:
         if alignment.is_cram:
             yield CramReader(alignment, Cram(alignment, with_tags or alignment.is_consensus, stack), options)

@@ -1,11 +1,21 @@
-"""Large tables that are used again by each count, since the system takes longer to clear new ones than to fill them."""
+"""Memory that is used again, since the system can take longer to clear new pages than counting takes to fill them."""
 
 import threading
+from functools import cache
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 _OF_THIS_THREAD = threading.local()
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc returns freed memory to the system, to have it cleared again for the next batch or chunk.
+
+    Once it has freed one block this large, it keeps twice as much: see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def reserve(name: str, size: int, dtype: DTypeLike) -> np.ndarray:

@@ -189,7 +189,10 @@ def _label(
             tallies.append(piece.tallies)
 
     alleles = with_haplotypes(sparse_rows(region, positions, pieces()), map(load, realigned))
-    labels = {f"allele_{name}": alleles[name].to_numpy(dtype) for name, dtype in ALLELE_COLUMNS.items()}
+    labels = {
+        f"allele_{name}": np.array([allele[column] for allele in alleles], dtype)
+        for column, (name, dtype) in enumerate(ALLELE_COLUMNS.items())
+    }
     return labels | {"allele_position": labels["allele_position"] + start}, np.array(tallies)
 
 
@@ -205,8 +208,8 @@ def _store_bases(
     first: int,
 ) -> tuple[int, dict[str, np.ndarray]]:
     """Store those of some samples, from the `first`, in a region. Returns their counts of its alleles."""
-    columns = {name: store.column(f"allele_{name}", rows.start, rows.stop) for name in ALLELE_COLUMNS}
-    alleles = pd.DataFrame(columns | {"position": columns["position"] - start})
+    owners, *others = (store.column(f"allele_{name}", rows.start, rows.stop) for name in ALLELE_COLUMNS)
+    alleles = list(zip((owners - start).tolist(), *(column.tolist() for column in others), strict=True))
     origin = origins_of(intervals, lengths)
     positions = {"origin": origin, "ref": store.column("ref", start, start + len(origin))}
     bases, count, depth = realigned_rows(positions, alleles, list(map(load, files)), list(map(load, realigned)))
