@@ -166,3 +166,10 @@ def _exons(pieces: pd.DataFrame, transcripts: pd.DataFrame) -> list[tuple[tuple[
     spans, rows = pieces[["start", "end"]].to_numpy(), pieces.groupby(["chrom", "id"]).indices
     keys = zip(transcripts["chrom"], transcripts["id"], strict=True)
     return [tuple(map(tuple, united(spans[rows[key]]).tolist())) for key in keys]
+
+
+def gene_spans(genes: pd.DataFrame | None) -> pd.DataFrame:
+    """Each gene's chrom, start and end, both counted from 1."""
+    if genes is None:
+        return pd.DataFrame(columns=["gene", "chrom", "start", "end"])
+    return genes[["gene", "chrom", "start", "end"]].assign(start=genes["start"] + 1)

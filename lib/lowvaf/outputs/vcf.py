@@ -46,11 +46,10 @@ def records(calls: Calls, names: pd.DataFrame, context: OutputContext) -> Iterat
     of_candidates = calls.candidates.drop_duplicates("site").set_index("site").reindex(reported)
     named = of_candidates.assign(**names[NAMES].set_axis(reported), known=calls.names[reported])
     sites = _site_labels(named, context).assign(FILTER=_site_filters(calls)[reported])
-    labels, step = _sample_labels(calls, context), max(1, OBSERVATIONS_AT_ONCE // len(calls.fit.sites.samples))
-    for start in range(0, len(reported), step):
-        rows = reported[start : start + step]
-        fields = {key: replace(field, values=field.values[rows]) for key, field in labels.items()}
-        yield bgzf(b"".join(_lines(calls.fit.take(rows), calls.genotype[rows], sites[start : start + step], fields)))
+    rows = slice(None) if calls.reported.all() else reported
+    labels = {key: replace(field, values=field.values[rows]) for key, field in _sample_labels(calls, context).items()}
+    for lines in _lines(calls.fit.take(rows), calls.genotype[rows], sites, labels) if len(reported) else ():
+        yield bgzf(b"".join(lines))
 
 
 def own_records(calls: Calls, context: OutputContext) -> list[bytes]:
@@ -64,7 +63,8 @@ def own_records(calls: Calls, context: OutputContext) -> list[bytes]:
     fields = {
         key: replace(field, values=field.values[site, column]) for key, field in _sample_labels(calls, context).items()
     }
-    return _lines(fit, calls.genotype[site, column], _site_labels(passing, context).assign(FILTER=PASS), fields)
+    labels = _site_labels(passing, context).assign(FILTER=PASS)
+    return list(chain.from_iterable(_lines(fit, calls.genotype[site, column], labels, fields)))
 
 
 def _site_labels(rows: pd.DataFrame, context: OutputContext) -> pd.DataFrame:
@@ -95,16 +95,20 @@ def _sample_labels(calls: Calls, context: OutputContext) -> dict[str, Field]:
     return labels
 
 
-def _lines(fit: Fit, genotype: np.ndarray, sites: pd.DataFrame, labels: dict[str, Field]) -> list[bytes]:
-    keys, fields = _sample_fields(fit, genotype)
-    layout = np.full(len(sites), ":".join(keys), dtype=object)
-    for key, field in labels.items():
-        used = ~np.isnan(field.values).all(axis=1) | (key not in RARE_FORMAT)
-        if used.any():
-            layout[used] += f":{key}"
-            fields.append(replace(field, values=np.where(used[:, None], field.values, OMITTED)))
+def _lines(fit: Fit, genotype: np.ndarray, sites: pd.DataFrame, labels: dict[str, Field]) -> Iterator[list[bytes]]:
+    """The records, some at a time."""
+    used = {key: ~np.isnan(field.values).all(axis=1) | (key not in RARE_FORMAT) for key, field in labels.items()}
+    layout = np.full(len(sites), ":".join(_sample_fields(fit.take(slice(1)), genotype[:1])), dtype=object)
+    for key, is_used in used.items():
+        layout[is_used] += f":{key}"
     starts = render([*_site_fields(fit, genotype, sites), Field.of_text("\t", layout)])
-    return [b"%b%b\n" % parts for parts in zip(starts, render(fields), strict=True)]
+    step = max(1, OBSERVATIONS_AT_ONCE // genotype.shape[1])
+    for rows in (slice(start, start + step) for start in range(0, len(sites), step)):
+        fields = list(chain.from_iterable(_sample_fields(fit.take(rows), genotype[rows]).values()))
+        for key, field in labels.items():
+            if used[key][rows].any():
+                fields.append(replace(field, values=np.where(used[key][rows, None], field.values[rows], OMITTED)))
+        yield [b"%b%b\n" % parts for parts in zip(starts[rows], render(fields), strict=True)]
 
 
 def _site_fields(fit: Fit, genotype: np.ndarray, labels: pd.DataFrame) -> list[Field]:
@@ -143,7 +147,7 @@ def _site_fields(fit: Fit, genotype: np.ndarray, labels: pd.DataFrame) -> list[F
     ]
 
 
-def _sample_fields(fit: Fit, genotype: np.ndarray) -> tuple[list[str], list[Field]]:
+def _sample_fields(fit: Fit, genotype: np.ndarray) -> dict[str, list[Field]]:
     sites = fit.sites
     alt, ref, depth = sites.alt_total, total(sites.ref), sites.depth_total
     fields = {
@@ -160,7 +164,7 @@ def _sample_fields(fit: Fit, genotype: np.ndarray) -> tuple[list[str], list[Fiel
         fields["SB"] = list(map(Field, ":,,,", (*by_strand(sites.ref), *by_strand(sites.alt))))
         for name, values in strand_bias(sites.alt, sites.ref, sites.depth).items():
             fields[name.upper()] = [Field(":", values.round(3))]
-    return list(fields), list(chain.from_iterable(fields.values()))
+    return fields
 
 
 def _label(calls: Calls, rows: pd.DataFrame, labels: pd.Series) -> Field:

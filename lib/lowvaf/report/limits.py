@@ -9,6 +9,7 @@ from IPython.display import HTML
 
 from lowvaf.calling.power import detection_limits
 from lowvaf.counts import BASES, SITE_KEY
+from lowvaf.inputs.genes import gene_spans
 from lowvaf.report.columns import changes_of, describe
 from lowvaf.report.results import Results
 from lowvaf.report.statuses import explained
@@ -46,13 +47,6 @@ def limit_lookup(results: Results) -> HTML:
     }
     held = results.positions if is_whole else len(sites.drop_duplicates(["chrom", "pos"]))
     return output("limits", index=packed(index, "index"), blocks=blocks, held=held, positions=results.positions)
-
-
-def gene_spans(genes: pd.DataFrame | None) -> pd.DataFrame:
-    """Each gene's chrom, start and end, both counted from 1."""
-    if genes is None:
-        return pd.DataFrame(columns=["gene", "chrom", "start", "end"])
-    return genes[["gene", "chrom", "start", "end"]].assign(start=genes["start"] + 1)
 
 
 def _genes_on_target(results: Results) -> pd.DataFrame:

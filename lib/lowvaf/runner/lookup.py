@@ -17,11 +17,11 @@ from lowvaf.config.model import ModelOptions
 from lowvaf.counts import CALL_KEY
 from lowvaf.errors import DataError
 from lowvaf.inputs.contigs import ContigNames, some
-from lowvaf.inputs.genes import read_genes
+from lowvaf.inputs.genes import gene_spans, read_genes
+from lowvaf.limits import MAX_READ_INDEL_LENGTH
 from lowvaf.models import make_model
 from lowvaf.models.batches import Batch, RunModel, batch_columns
 from lowvaf.outputs.tables import read_table
-from lowvaf.report.limits import gene_spans
 from lowvaf.runner.folder import RunFolder
 from lowvaf.runner.saved import SavedModel
 from lowvaf.stages.counting import STORE, Counted
@@ -49,8 +49,8 @@ def limits_at(folder: Path, place: str, samples: list[str]) -> Iterator[pd.DataF
             _within(stretches, store.column("chrom", start, stop), store.column("pos", start, stop))
         )
         if len(inside):
-            # An indel may be filed under a later position of its repeat, so the chunk is fitted to its end.
-            fit = fitted.fit_stretch(start + inside[0], stop)
+            # An indel may be filed under a later position of its repeat.
+            fit = fitted.fit_stretch(start + inside[0], min(start + inside[-1] + 1 + MAX_READ_INDEL_LENGTH, stop))
             sites = np.flatnonzero(_within(stretches, *(fit.sites.table[name].to_numpy() for name in ("chrom", "pos"))))
             site, column, is_counted = sites.repeat(len(columns)), np.tile(columns, len(sites)), True
             table = observation_table(fit, site, column)[[*CALL_KEY, "depth", "alt_count"]]
