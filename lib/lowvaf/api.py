@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -14,12 +15,13 @@ from lowvaf import stages
 from lowvaf.calling.calls import worth_calling
 from lowvaf.config.loading import parameters_from
 from lowvaf.config.parameters import Parameters
-from lowvaf.counts import site_index
+from lowvaf.counts import BASES, site_index
 from lowvaf.errors import DataError, ParameterError
 from lowvaf.inputs.gather import Inputs
 from lowvaf.inputs.sheet import default_sheet
 from lowvaf.models.base import Fit
 from lowvaf.models.batches import RunModel
+from lowvaf.models.sites import COUNT_ARRAYS
 from lowvaf.outputs.tables import NAMES, as_shown
 from lowvaf.runner.workspace import Workspace
 from lowvaf.stages.fitting import calling_context, learn, variants_of
@@ -64,11 +66,27 @@ def fit_errors(
         raise DataError("These counts were cut by position, which misplaces their indels. Count with fewer `targets`.")
     with _in_memory(given, counts, samples) as run:
         fitted = learn(run, stages.count(run, counts))
-        if sites is None:
-            scored = Fit.concat([fitted.fit_stretch(*chunk) for chunk in fitted.chunks])
-        else:
-            scored = fitted.fit_sites(sites)
+        most = (len(BASES) - 1) * counts.sizes["position"] * ("bases" in counts) + counts.sizes["allele"]
+        scored = _every_site(fitted, most) if sites is None else fitted.fit_sites(sites)
     return scored.to_dataset().assign_attrs(model=given.model.model_dump(mode="json"))
+
+
+def _every_site(fitted: stages.Fitted, most: int) -> Fit:
+    """Each chunk goes straight into arrays of the `most` sites that there can be, as joining would hold all twice."""
+    arrays: dict[str, Any] = {}
+    tables, stop = [], 0
+    for chunk in fitted.chunks:
+        fit = fitted.fit_stretch(*chunk)
+        tables.append(fit.sites.table)
+        start, stop = stop, stop + len(fit.sites)
+        for owner, names in ((fit, Fit.ARRAYS), (fit.sites, COUNT_ARRAYS)):
+            for name, values in ((name, getattr(owner, name)) for name in names):
+                if name not in arrays:
+                    arrays[name] = np.empty((most, *values.shape[1:]), values.dtype)
+                arrays[name][start:stop] = values
+    counts = {name: arrays[name][:stop] for name in COUNT_ARRAYS}
+    sites = replace(fit.sites, table=pd.concat(tables, ignore_index=True), **counts)
+    return Fit(sites, *(arrays[name][:stop] for name in Fit.ARRAYS))
 
 
 def call_variants(

@@ -261,6 +261,7 @@ def test_bcftools_mpileup_output_keeps_its_strands(shared, tmp_path):
         ("0/1:20,10", "0/1:20,-1", "whole numbers"),
         ("0/1:20,10", "0/1:2000000000,1", "over the limit"),
         ("\t0/1:20,10", "", "not valid VCF"),
+        ("\t0/1:20,10", "\t0/1:20,10\t.", "not valid VCF"),
         ("tumour", "007", "repeated sample names"),
         ("length=2000", "length=2001", "wrong genome build"),
         (VCF[VCF.index("chr17\t101") :], "", "has no records"),

@@ -2,10 +2,14 @@
 
 import gzip
 
+import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
+from lowvaf.inputs.tables import read_count_file
 from lowvaf.outputs import workbook
+from lowvaf.outputs.pieces import Pieces
 from lowvaf.outputs.tables import CALL_COLUMNS
 from tests.calling.cohort import Cohort, row_of, run
 from tests.outputs.reading import bcftools, carriers, records, table
@@ -96,6 +100,49 @@ def test_a_rerun_gives_the_same_bytes_and_a_sheet_never_holds_part_of_a_table(ke
     assert [row[0].value for row in book["known variants"][1:]] == [
         "20 rows are more than the 10 of a sheet. They are in known.tsv."
     ]
+
+
+def test_files_do_not_depend_on_the_pieces_that_tables_are_kept_in(tmp_path, monkeypatch):
+    cohort = Cohort(40, sequence="ACGT" * 600)
+    for index, pos in enumerate([*range(20, 1000, 70), 2048, 2049, 2300]):
+        cohort.plant(f"s{index}", pos, 0.1)
+    off_target = pd.DataFrame({"chrom": "1", "pos": [5000, 6000], "ref": "A", "alt": "C"})
+    pd.concat([cohort.listed(20, 2310), off_target]).to_csv(tmp_path / "known.csv", index=False)
+    calling = {"known_variants": tmp_path / "known.csv"}
+    keys = {**cohort.files(tmp_path), "calling": calling, "model": {"method": "backtrack"}}
+    few = run(tmp_path / "few", **keys)
+    monkeypatch.setattr("lowvaf.stages.calling.MOST_OBSERVATIONS", 0)
+    monkeypatch.setattr("lowvaf.outputs.results.ROWS_IN_A_PIECE", 1)
+    many = run(tmp_path / "many", **keys)
+    assert len(list(many.rglob(".known.*"))) >= len(list(few.rglob(".known.*"))) + 3
+    assert (len(table(many, "calls")), len(table(many, "known"))) == (17, 4 * 40)
+    for file in [*few.glob("*.tsv"), few / "calls.maf"]:
+        assert file.read_bytes() == (many / file.name).read_bytes()
+    assert bcftools("view", few / "calls.vcf.gz") == bcftools("view", many / "calls.vcf.gz")
+    assert pd.read_excel(many / "calls.xlsx", "calls")["pos"].tolist() == table(few, "calls")["pos"].tolist()
+
+
+def test_the_first_rows_of_pieces_are_those_of_the_whole():
+    rows = pd.DataFrame({"value": np.random.default_rng(1).integers(0, 9, 200), "row": range(200)})
+    pieces = Pieces([lambda start=start: rows[start : start + 10] for start in range(0, 200, 10)], 200)
+
+    def order(table):
+        return table[table["value"] > 1].sort_values("value", kind="stable")
+
+    first, length = pieces.first(order, 30)
+    assert (first["row"].tolist(), length) == (order(rows)["row"].tolist()[:30], len(order(rows)))
+    assert pieces.equals(rows) and not pieces.equals(rows.assign(row=[*range(199), 0]))
+
+
+def test_a_count_table_is_parsed_once_until_it_changes(tmp_path, monkeypatch):
+    parsed = []
+    monkeypatch.setattr(
+        "lowvaf.runner.tables.read_count_file", lambda *given: parsed.append(1) or read_count_file(*given)
+    )
+    for vaf, min_qval, times, calls in ((0, 50, 1, 0), (0, 40, 1, 0), (0.1, 40, 2, 1)):
+        keys = Cohort().plant("s0", 10, vaf).files(tmp_path)
+        out = run(tmp_path / "out", **keys, model={"method": "backtrack"}, calling={"min_qval": min_qval})
+        assert (len(parsed), len(table(out, "calls")), len(list(out.glob(".lowvaf/table-*")))) == (times, calls, 1)
 
 
 def test_a_run_with_no_candidate_writes_empty_files(tmp_path):

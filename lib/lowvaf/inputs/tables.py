@@ -48,9 +48,8 @@ class TableCounts:
     """The first site of each position, and then the number of sites."""
     attrs: dict[str, Any] = field(default_factory=dict)
 
-    @property
-    def size(self) -> int:
-        return len(self.firsts) - 1
+    def __post_init__(self) -> None:
+        self.size = len(self.firsts) - 1
 
     def positions(self, start: int = 0, stop: int | None = None) -> pd.DataFrame:
         return self.spelling.sites(self.sites["key"].to_numpy()[self.firsts[:-1][start:stop]])[["chrom", "pos"]]

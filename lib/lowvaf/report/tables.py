@@ -1,6 +1,7 @@
 """Tables for people. A notebook shows their first rows; a page's scripts sort, filter and print them whole."""
 
 from collections.abc import Mapping
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,7 @@ ORDERS: dict[str, Change] = {
     "pairs": lambda rows: rows.iloc[np.lexsort((rows["status"] != "SOMATIC", rows["status"].str.startswith("GERM")))],
 }
 """Which rows of each long table a page shows, the most pressing first."""
-Source = Results | pd.DataFrame
+Source: TypeAlias = Results | pd.DataFrame
 """A run's results, whose table is then read a piece at a time, or some rows of that table."""
 
 

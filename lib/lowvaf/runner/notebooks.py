@@ -117,7 +117,7 @@ class _Client(AsyncKernelClient):
         if not self._is_ready:
             super().start_channels(*channels, **named)
 
-    async def wait_for_ready(self, timeout: float | None = None) -> None:  # type: ignore[override]
+    async def wait_for_ready(self, timeout: float | None = None) -> None:
         if not self._is_ready:
             await super().wait_for_ready(timeout)
         self._is_ready = True
