@@ -15,7 +15,7 @@ from lowvaf.inputs.files import joint_fingerprint
 from lowvaf.inputs.intervals import overlaps, read_targets
 from lowvaf.inputs.reference import ListedBases, Reference
 from lowvaf.inputs.tables import CountFile
-from lowvaf.stores import CountsStore, check_store
+from lowvaf.stores import CountsStore, check_store, chunks_of
 
 ALLELE_KEY = ["position", "pos", "ref", "alt"]
 
@@ -97,11 +97,16 @@ def read_stores(
         raise DataError(f"Only one of the sample sheet and the stores of `counts` has {some(map(repr, unmatched))}.")
     if reference and stores[0].attrs["setup"]["reference"] not in (None, joint_fingerprint(reference.lengths)):
         raise DataError(f"{paths[0]} was counted on another reference than {reference.source}. Give the same one.")
-    positions = pd.DataFrame({name: stores[0].column(name, 0, None) for name in ("chrom", "pos", "ref")})
-    genome = reference or ListedBases(positions)
-    if targets is not None:
-        chrom, pos = positions["chrom"].to_numpy(), positions["pos"].to_numpy()
-        if not overlaps(read_targets(targets, genome), chrom, pos, pos).all():
+
+    def positions(start: int, stop: int) -> pd.DataFrame:
+        return pd.DataFrame({name: stores[0].column(name, start, stop) for name in ("chrom", "pos", "ref")})
+
+    genome = reference or ListedBases(positions(0, stores[0].size))
+    intervals = None if targets is None else read_targets(targets, genome)
+    contigs: dict[str, int | None] = {**reference.lengths} if reference else {}
+    for chunk in chunks_of(stores[0].size, 1) if targets or not reference else ():
+        chrom, pos, _ = (column.to_numpy() for _, column in positions(*chunk).items())
+        contigs = contigs if reference else contigs | dict.fromkeys(chrom)
+        if intervals is not None and not overlaps(intervals, chrom, pos, pos).all():
             raise DataError(f"{paths[0]} has positions outside `targets`, and is called whole. Leave `targets` out.")
-    contigs: dict[str, int | None] = {**reference.lengths} if reference else dict.fromkeys(positions["chrom"].unique())
     return CountFile(JoinedStores(stores, samples or list(holder)), "stores", genome, None, contigs)

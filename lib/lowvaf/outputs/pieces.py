@@ -41,7 +41,7 @@ class Pieces:
 
     def changed(self, change: Change) -> "Pieces":
         """With a function that keeps every row applied to each piece as it is read."""
-        return Pieces([lambda read=read: change(read()) for read in self.readers], self.size)  # type: ignore[misc]
+        return Pieces([lambda read=read: change(read()) for read in self.readers], self.size)
 
     def select(self, change: Change) -> pd.DataFrame:
         """What a function makes of each piece, joined."""
