@@ -52,7 +52,7 @@ class Traits(NamedTuple):
     shared_ends: np.ndarray
     """The chance that two reference fragments share both ends, the left, and the right: near 0 if sheared."""
     linked: np.ndarray
-    """Other rare changes that go with the allele: how many, and a word with a bit for each."""
+    """Other rare changes that go with the allele: how many, and as a word of bits."""
     divergence: np.ndarray
     """The share of the bases of the allele's fragments that are such changes."""
     at_homopolymer: np.ndarray
@@ -217,15 +217,18 @@ def _is_of_most_carriers(covered: np.ndarray, seen: np.ndarray, mismatch: int) -
 def _count_linked(mismatches: Mismatches) -> tuple[int, int, float]:
     """The rare changes that go with the allele: most of its fragments show them, and most that do are its own.
 
-    Returns their number; a word with a bit for each, by which two samples can be compared; and their divergence.
+    Returns their number, a word of bits, and their divergence. Two samples are compared by the word, in which a change
+    sets a bit if half of the allele's fragments show it, however few those are.
     """
     covered, seen = mismatches.covered, mismatches.seen
     linked, bits, previous, shown, bases = 0, 0, -RUN_GAP, 0, 0
     for at in range(seen.shape[1]):
         bases += covered[CARRIERS, at // 4] if at % 4 == 0 else 0
         if _is_of_most_carriers(covered, seen, at) and 2 * seen[CARRIERS, at] > seen[0, at] + seen[1, at] + seen[2, at]:
-            linked, bits, previous = linked + (at // 4 - previous >= RUN_GAP), bits | 1 << at % 61, at // 4
+            linked, previous = linked + (at // 4 - previous >= RUN_GAP), at // 4
             shown += seen[CARRIERS, at]
+        if 2 * seen[CARRIERS, at] >= max(covered[CARRIERS, at // 4], 1):
+            bits |= 1 << at % 61
     return linked, bits, shown / max(bases, 1)
 
 
