@@ -252,7 +252,7 @@ def of_a_busy_inherited_haplotype(scene):
 
 def beside_a_long_deletion_on_the_same_molecules(scene):
     scene.single(300)
-    scene.clipped(20, 8, scene.bases[SITE + 209 : SITE + 249], ALT)
+    scene.clipped(20, 9, scene.bases[SITE + 214 : SITE + 254], ALT)
 
 
 def beside_a_double_change_that_holds_it(scene):
