@@ -10,6 +10,7 @@ from lowvaf import DataError, ParameterError, Run, count_reads
 from lowvaf.config.loading import parameters_from
 from lowvaf.evidence import READ_KINDS
 from lowvaf.molecules.sizes import molecules_at
+from lowvaf.report.warnings import of_coverage
 from tests.pileup.reads import Genome
 
 SITE, TARGET = 130, "1:131-131"
@@ -161,6 +162,12 @@ def test_umis_of_mixed_lengths_or_with_n(genome):
     run = run_of(genome, reads + family(genome, "none", 2))
     assert shown(run.counts()) == {("family3_fwd", "G"): 42}
     assert run.coverage()["dropped_no_umi"].item() == 6
+
+
+def test_bases_that_are_no_umi_are_warned_of(genome):
+    run = run_of(genome, family(genome, 0, 200), umi="8M+T")
+    warned = {caution.title: caution.samples for caution in of_coverage(run.coverage())}
+    assert warned["Few molecules for the reads"] == {"sample": "200 reads a molecule"}
 
 
 def test_an_illegible_umi_makes_no_molecule(genome):

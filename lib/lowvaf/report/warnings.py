@@ -17,6 +17,7 @@ from lowvaf.report.verdict import by_sample
 SHALLOW_RATIO, NOISY_RATIO = 5, 3
 LEAST_CALLABLE, MOST_DROPPED = 0.8, 0.5
 MOST_WITHOUT_UMI = 0.05
+MOST_READS_PER_MOLECULE = 150
 FEWEST_ERRORS = 50
 """Under this many, a library's error rate is too uncertain to compare."""
 
@@ -93,6 +94,14 @@ def of_coverage(coverage: pd.DataFrame) -> Iterator[Caution]:
         lambda count: counted(count, "read"),
         "Too many molecules share a UMI for a consensus to be safe. There, a sample of the reads stands for the "
         "molecules, with the errors of lone reads. Use longer UMIs or less DNA.",
+    )
+    copies = coverage.get("reads_per_molecule", pd.Series())
+    yield caution(
+        "Few molecules for the reads",
+        copies[copies > MOST_READS_PER_MOLECULE],
+        "{:,.0f} reads a molecule".format,
+        "Unless the library had hardly any DNA, what was read as its UMI is none, and its families have voted variants "
+        "away. Check `pileup.umi`.",
     )
     overlong = coverage.get("overlong_indels", pd.Series())
     yield caution(
