@@ -17,7 +17,7 @@ from lowvaf.patients.pooled import Observations, WeightedSum, least_vaf
 from lowvaf.patients.residual import residual_disease
 from lowvaf.stages.fitting import fit, learn
 from lowvaf.stages.identity import compare_samples
-from lowvaf.stages.patients import level_alone
+from lowvaf.stages.patients import levelled_alone
 from tests.benchmarks.measure import inputs_of, lowvaf, simulated
 from tests.patients.cohorts import BASES, DISPERSION, Panel, people, workspace
 
@@ -74,19 +74,20 @@ def learnt_run(seed, variants, others=24, **design):
     with workspace(panel.counts(), {"p": panel.table(pos, alt)}, patient=patient) as (run, counted):
         fitted = learn(run, counted)
         sites, patient = fitted.sites(panel.table(pos, alt)), patients_of(run.inputs.samples)["p"]
-        level = 1 if others else level_alone(fitted, patient, sites)
-    return panel.rng, fitted.run_model, fitted.context, patient, sites, level, depth, rate, clone, limits
+        _, expected = fitted.run_model.fit_apart(sites, patient.own)
+        expected = expected if others else levelled_alone(fitted, patient, sites, expected)
+    return panel.rng, fitted.context, patient, sites, expected, depth, rate, clone, limits
 
 
-def trials(draws, rng, model, context, patient, sites, level, depth, rate, clone, limits):
+def trials(draws, rng, context, patient, sites, expected, depth, rate, clone, limits):
     """The patient's listed counts are drawn again and again. No error was learnt from them, so nothing else changes."""
-    _, expected = model.fit_apart(sites, patient.own)
-    expected = expected._replace(mean=expected.mean * level)
     given = np.full(len(sites), "", object), np.full(len(sites), np.nan), np.zeros(sites.alt.shape[1::-1], bool)
 
-    def tested(vaf):
+    def tested(vaf, is_uneven=False):
+        relative = np.where(np.c_[is_uneven], rng.gamma(4, size=rate.shape[:2]), 1)
+        fraction = vaf[:, None] * relative / relative[:, clone == 0].mean(axis=1, keepdims=True) + clone
         wobble = rng.gamma(1 / DISPERSION, DISPERSION, (*rate.shape[:2], 1))
-        counts = rng.binomial(depth, np.minimum(rate * wobble + (vaf[:, None] + clone)[..., None], 1))
+        counts = rng.binomial(depth, np.minimum(rate * wobble + fraction[..., None], 1))
         sites.alt[:, patient.own, :2] = counts.swapaxes(0, 1)
         rows = pd.DataFrame(residual_disease(sites, expected, context, patient, *given)[0])
         return rows.assign(truth=vaf, free=limits[0], oracle=limits[1])
@@ -99,7 +100,8 @@ def trials(draws, rng, model, context, patient, sites, level, depth, rate, clone
             "oracle x 1.25": 1.25 * limits[1],
             "strong": lod * 100 ** rng.random(len(kind)),
         }
-        yield tested(np.select([kind == name for name in fractions], list(fractions.values()), 2e-6)).assign(visit=kind)
+        vaf = np.select([kind == name for name in fractions], list(fractions.values()), 2e-6)
+        yield tested(vaf, kind == "strong").assign(visit=kind)
 
 
 def summary(name, rows):
@@ -115,7 +117,8 @@ def summary(name, rows):
         ),
         f"\n  found at the limit {detected['stated limit']:.1%}, at 1.25 times the oracle's",
         f"{detected['oracle x 1.25']:.1%}, at 2 ppm {detected['2 ppm']:.1%};",
-        f"intervals cover {covered.mean():.1%} of {len(covered):,}",
+        f"intervals cover {covered.mean():.1%} of {len(covered):,},",
+        f"and {covered[positives['visit'] == 'strong'].mean():.1%} of strong and uneven ones",
         flush=True,
     )
 

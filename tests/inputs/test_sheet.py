@@ -134,6 +134,7 @@ def test_na_as_a_normal_is_a_sample_if_one_has_that_name(tmp_path):
         ("sample,path,day\na,a,13/02/2024\nb,b,02/13/2024\n", "line 3.*2024-03-01"),
         ("sample,path,patient,day\na,a,p,3\nb,b,p,2024-03-01\n", "line 3.*mix numbers and dates"),
         ("sample,path,patient\na,a,P1\nb,b,p1\n", "line 3.*another case"),
+        ("sample,path,patient\na,a,P1\nb,b,P1.\n", "line 3.*in one way"),
         ("sample,path,tracked_variants\na,a,x.vcf\n", "in a column `patient`"),
         (
             "sample,path,patient,tracked_variants\na,a,p,x.vcf\nb,b,p,y.vcf\n",

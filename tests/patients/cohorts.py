@@ -52,6 +52,15 @@ class Panel:
         return make_counts(self.names, columns | {"context": context, "homopolymer": homopolymer}, bases)
 
 
+def listed_only(counts, table):
+    """The counts of a table that lists these SNVs, and no other allele."""
+    pos, alt = table["pos"].to_numpy() - 1, BASES.searchsorted(table["alt"].to_numpy(str))
+    positions = {name: counts[name].to_numpy()[pos] for name in ("chrom", "pos", "ref", "context", "homopolymer")}
+    alleles, bases = table.assign(position=np.arange(len(pos)), end=pos + 1, repeat=1), counts["bases"].to_numpy()
+    shown = bases[:, pos, :, alt].swapaxes(0, 1)
+    return make_counts(counts["sample"].to_numpy().tolist(), positions, None, alleles, shown, bases[:, pos].sum(axis=3))
+
+
 @contextmanager
 def workspace(counts, tracked=None, method="hierarchical", **columns):
     """A run of these counts, with columns of its sheet and each patient's table of variants; and its Counted."""

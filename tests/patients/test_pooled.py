@@ -42,6 +42,16 @@ def test_few_errors_give_the_exact_tail(counts):
     assert p_value == pytest.approx(np.outer(*chances)[as_high].sum(), rel=1e-3)
 
 
+@pytest.mark.parametrize(("clumping", "uncertainty"), [(0, 0.5), (0, 0.25), (10, 0)])
+def test_errors_of_a_doubtful_level_or_in_large_clumps_have_their_tail(clumping, uncertainty):
+    ones, shape = np.ones((1, 10, 1)), 1 / (uncertainty**2 + clumping / 100)
+    total = stats.nbinom(shape, shape / (shape + 100))
+    count = total.isf(0.01) + 1
+    data = Observations(ones * count / 10, 10 * ones, clumping * ones, ones)
+    p_value = PooledTest.of(data, ones, Shared(1, uncertainty), 0.01).p_value.item()
+    assert p_value == pytest.approx(total.sf(count - 1), rel=0.1)
+
+
 @pytest.mark.parametrize(("variants", "rate"), [(16, 1e-4), (100, 1e-4), (100, 2e-6)])
 def test_p_values_are_calibrated(variants, rate):
     result = judged(drawn(1, 4000, variants, rate))

@@ -16,7 +16,7 @@ from lowvaf.patients.residual import variant_names
 from lowvaf.runner.variables import shipped
 from lowvaf.stages.fitting import learn
 from lowvaf.stages.patients import follow_patients
-from tests.patients.cohorts import Panel, workspace
+from tests.patients.cohorts import Panel, listed_only, workspace
 
 COURSE = np.array([0.02, 3e-4, 0, 1.5e-4, 3e-3])
 NO_SWAP = pd.DataFrame({"sample": "", "other": "", "conflict": [False]})
@@ -131,6 +131,18 @@ def test_a_patient_may_have_visits_in_two_batches_of_three(patient, method):
     assert rows["sample"].tolist() == [f"s00{number}" for number in range(6)]
     assert rows["status"].iloc[[0, 1, 2, 4]].tolist() == ["detected", "detected", "not_detected", "detected"]
     assert rows["others_tested"].max() == 10
+
+
+@pytest.mark.parametrize(("visits", "others"), [([0.01], 0), ([0.01, 0.001, *[0] * 8], 0), ([0.001, *[0] * 8], 2)])
+def test_a_table_of_nothing_but_the_list(visits, others):
+    panel = Panel(3, len(visits) + others, 100)
+    pos, alt = panel.pick(100)
+    panel.vaf[: len(visits), pos, alt] = np.array(visits)[:, None]
+    listed, sheet = panel.table(pos, alt), {"patient": ["p"] * len(visits) + [""] * others}
+    with workspace(listed_only(panel.counts(), listed), {"p": listed}, **sheet) as (run, counted):
+        fitted = stages.fit(run, counted)
+        rows = follow_patients(run, fitted, stages.call(run, fitted), NO_SWAP)["residual"]
+    assert (rows["status"] == "detected").tolist() == [vaf > 0 for vaf in visits]
 
 
 def test_one_patients_visits_alone(tables, patient):

@@ -180,8 +180,9 @@ def _read_input_ng(table: Table, sheet: pd.DataFrame) -> None:
 def _read_patients(table: Table, sheet: pd.DataFrame) -> None:
     patient, lists = _optional(table, "patient"), _optional(table, "tracked_variants")
     sheet["patient"] = pd.array(patient, str)
-    respelt = ~pd.Index(patient).duplicated() & pd.Index(patient, dtype=str).str.casefold().duplicated()
-    table.refuse(respelt, "patient", "An earlier row spells that in another case. Spell each patient in one way.")
+    alike = pd.Index(patient, dtype=str).str.normalize("NFKC").str.casefold().str.rstrip(".,;")
+    respelt = ~pd.Index(patient).duplicated() & alike.duplicated()
+    table.refuse(respelt, "patient", "An earlier row has that in another case or form. Spell each patient in one way.")
     sheet["day"] = pd.array(read_days(table, patient), str)
     listed = lists != ""
     table.refuse(listed & (patient == ""), "tracked_variants", "Say whose variants these are, in a column `patient`.")

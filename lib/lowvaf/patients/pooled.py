@@ -28,6 +28,8 @@ HETEROGENEITY, HETEROGENEITY_PRECISION = 0.25, 4.0
 """The squared relative spread of the variants' fractions around what the list predicts: its prior mean and weight."""
 FEW_ERRORS, GRID, LARGEST_CLUMP, LEAST_EXACT_P = 20, 2048, 12, 1e-9
 """An exact tail is worked out under so many errors, with the weights rounded to a grid, down to this p-value."""
+NEGLECTED_SHARE = 1e-3
+"""Of the errors, which may come in larger clumps than an exact tail takes in."""
 TINY = 1e-30
 
 
@@ -101,8 +103,10 @@ class WeightedSum:
 
     def widened(self, shared: Shared) -> Self:
         mean, variance, third = self.errors
-        variance = shared.inflation * variance + (shared.uncertainty * mean) ** 2
-        return replace(self, errors=np.array([mean, variance, shared.inflation**2 * third]))
+        variance, third, squared = shared.inflation * variance, shared.inflation**2 * third, shared.uncertainty**2
+        # The cumulants of errors that one gamma factor multiplies.
+        third = third + squared * mean * (3 * variance + 2 * squared * mean**2)
+        return replace(self, errors=np.array([mean, variance + squared * mean**2, third]))
 
     def copied(self, copies: np.ndarray | float) -> Self:
         """`copies` is the mean number of fragments that each molecule of the input gives, as a Poisson count."""
@@ -143,6 +147,9 @@ class PooledTest(NamedTuple):
             unit = (mean[row] + 10 * np.sqrt(variance[row]) + 8 * weights[row].max()) / GRID
             steps = np.rint(weights[row] / unit).astype(int).ravel()
             clumping = (1 + data.clumping[row].ravel()) * variance[row] / plain.errors[1, row] - 1
+            in_larger_clumps = (clumping / (1 + clumping)) ** LARGEST_CLUMP * data.errors[row].ravel()
+            if in_larger_clumps @ steps * unit > NEGLECTED_SHARE * mean[row]:
+                continue
             tail = _exact_tail(steps, data.errors[row].ravel(), np.maximum(clumping, 1e-6))
             exact = tail[min(int(steps @ data.count[row].ravel()), GRID - 1)]
             p_value[row] = exact if exact > LEAST_EXACT_P else min(p_value[row], LEAST_EXACT_P)

@@ -29,10 +29,8 @@ LEAST_ERROR_RATE = 1e-9
 SOMATIC_VAF = 0.15
 """A sample in which a quarter of the list lies under this is too dilute to show a somatic variant at 30%."""
 INHERITED, IN_BLOOD, ARTEFACTS, ABOVE_THE_REST = LEFT_OUT = "inherited", "in_blood", "artefacts", "far_above_the_rest"
-SINGLE_SEEN = "the only usable variant is seen, but one site makes no positive; see courses.tsv"
-SINGLE_UNSEEN = "the only usable variant does not stand out from its errors, but a verdict needs two; see courses.tsv"
-
-
+SINGLE_SEEN = "the only usable variant is seen, but a verdict needs two"
+SINGLE_UNSEEN = "the only usable variant is not seen, but a verdict needs two"
 WORTH_A_VERDICT = 8 * ALPHA
 """Another sample is tested in full only if its p-value is under this at a first look."""
 Columns = dict[str, np.ndarray]

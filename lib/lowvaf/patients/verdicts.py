@@ -28,7 +28,10 @@ BIAS_SD = 0.15
 """How far the model's expected errors may be off over a whole list, before any other sample is looked at."""
 INFLATION_PRIOR_SAMPLES = 20
 RARE, CLUMPING_PRIOR_ERRORS = 0.1, 2
-PLAIN_ERROR_RATIO = 30
+PLAIN_ERROR_RATIO, DOUBT_OF_UNLISTED = 30, 0.2
+"""Of a patient alone, the other sites tell the errors of the listed ones to within this share."""
+HIGHEST_LEVEL, DOUBT_OF_CLEANEST = 5, 0.5
+"""Errors that nothing has measured are at most this many times the usual ones, give or take this share."""
 MAX_Z = 3.5
 """Another sample may truly show the list, so none counts for more than this in what the others teach."""
 
@@ -88,6 +91,13 @@ def error_level(data: Observations) -> float:
     data = data.without((data.count > PLAIN_ERROR_RATIO * (data.errors + 0.5)).any(axis=2))
     weights = data.exposure.astype(bool) / (1 + data.clumping)
     return float(((weights * data.count).sum() + 1) / ((weights * data.errors).sum() + 1))
+
+
+def level_of_cleanest(data: Observations) -> float:
+    """The same where only the list was counted. Its cleanest sample has errors and perhaps a tumour, but no less."""
+    weights = data.exposure.astype(bool) / (1 + data.clumping)
+    seen, due = ((weights * values).sum(axis=(1, 2)) for values in (data.count, data.errors))
+    return float(np.min((seen + 2 * np.sqrt(seen + 1)) / (due + TINY), initial=HIGHEST_LEVEL))
 
 
 def calibrated(total: WeightedSum, doubt: np.ndarray, others: np.ndarray) -> tuple[float, Shared]:
@@ -152,12 +162,12 @@ def detection_limits(data: Observations, shared: Shared, in_phase: np.ndarray, c
         only = np.where(in_phase, mean * none, np.exp(mean - mean.sum(axis=1, keepdims=True)) - none)
         return 1 - none[:, 0] - only.sum(axis=1)
 
-    # Of a long list the two sums are nearly one, and fail together. Of a short one each can fail alone.
-    is_short = variants < LONG_LIST
+    # The two sums of a long list fail together about half the time. Those of a short one fail apart.
+    apart = np.where(variants < LONG_LIST, 1, 0.5)
 
     def chance(vaf: np.ndarray) -> np.ndarray:
-        first, second = whole(vaf), rest(vaf)
-        return np.minimum(np.where(is_short, first * second, np.minimum(first, second)), two_sites(vaf))
+        lower, higher = np.sort([whole(vaf), rest(vaf)], axis=0)
+        return np.minimum(lower * (1 - apart * (1 - higher)), two_sites(vaf))
 
     return least_vaf(chance, DETECTION_RATE)
 

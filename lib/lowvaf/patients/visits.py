@@ -15,8 +15,6 @@ from lowvaf.patients.people import patients_of
 
 LEAST_LIFT = 1.2
 """A site is fitted again only if a patient's uncalled fragments raise its pooled fraction by this factor."""
-FEWEST_SITES = 50
-"""With fewer left to learn from, a patient's own counts are better than none."""
 
 
 def with_tracked_withheld(survey: Sites, context: CallingContext) -> Sites:
@@ -28,7 +26,7 @@ def with_tracked_withheld(survey: Sites, context: CallingContext) -> Sites:
     patients = patients_of(context.samples)
     for name, rows in context.tracked.assign(row=row)[row >= 0].groupby("patient")["row"]:
         withheld[np.ix_(rows, np.flatnonzero(patients[str(name)].own))] = True
-    return replace(survey, withheld=withheld) if (~withheld).any(axis=1).sum() >= FEWEST_SITES else survey
+    return replace(survey, withheld=withheld)
 
 
 def repeat_visits(sheet: pd.DataFrame) -> list[np.ndarray]:

@@ -41,8 +41,8 @@ CONTAMINATION = {
 
 def residual_table(residual: pd.DataFrame) -> HTML:
     """On a page, also the first patients' time courses."""
-    columns = ["patient", "day", "sample", "status", "trend", "vaf", "vaf_interval", "p_value", "lod", "variants_seen"]
-    shown = [*columns, "variants", "p_without_strongest", "specificity", "note"]
+    columns = ["patient", "day", "sample", "status", "specificity", "trend", "vaf", "vaf_interval", "p_value", "lod"]
+    shown = [*columns, "variants_seen", "variants", "p_without_strongest", "note"]
     notes = [_with_left_out(row) for row in residual.to_dict("records")]
     return table(residual.assign(note=notes), "visit", shown, meanings=RESIDUAL, file="residual.tsv", role="residual")
 

@@ -81,6 +81,8 @@ def _visit_in_words(row: Any) -> str:
     found = row.note
     if row.status in ("detected", "not_detected"):
         found = f"VAF {percent(row.vaf)}" if row.status == "detected" else f"limit {percent(row.lod)}"
+    elif row.status == "undetermined" and row.variants:
+        found = f"VAF {percent(row.vaf)}: {found}" if row.vaf_low else f"VAF under {percent(row.vaf_high)}: {found}"
     return ", ".join(filter(None, [row.patient, row.day and f"day {row.day}", found, row.trend]))
 
 

@@ -27,7 +27,7 @@ from lowvaf.patients.courses import course_rows, trends
 from lowvaf.patients.people import Patient, patients_of
 from lowvaf.patients.phase import Reader, superseded
 from lowvaf.patients.residual import Columns, not_from_the_tumor, observations_of, residual_disease
-from lowvaf.patients.verdicts import error_level
+from lowvaf.patients.verdicts import DOUBT_OF_CLEANEST, DOUBT_OF_UNLISTED, error_level, level_of_cleanest
 from lowvaf.patients.wholes import complex_changes, wholes_of, with_wholes
 from lowvaf.pileup.fragments import fragments_at
 from lowvaf.runner.workspace import Workspace
@@ -179,7 +179,7 @@ def _follow(fitted: Fitted, read: Reader | None, own: Gathered) -> tuple[Columns
     left_out, pooled = reasons[:, None].repeat(len(blood), axis=1), {}
     if is_tracked.any():
         if fitted.saved is None and not patient.beside.any():
-            expected = expected._replace(mean=expected.mean * level_alone(fitted, patient, sites))
+            expected = levelled_alone(fitted, patient, sites, expected)
         rows = slice(None) if is_tracked.all() else is_tracked
         expected = Expected(expected.mean[rows], expected.clumping[rows], expected.doubt)
         given = reasons[rows], own.tumor_vaf[rows], own.filtered[:, rows]
@@ -190,15 +190,16 @@ def _follow(fitted: Fitted, read: Reader | None, own: Gathered) -> tuple[Columns
     return pooled, courses | {"site": own.label[courses["site"]], "patient": patient_of, "is_blood": is_blood}
 
 
-def level_alone(fitted: Fitted, patient: Patient, listed: Sites) -> float:
-    """For a patient with nobody else in the run: its errors over those expected, at sites that are not on its list."""
+def levelled_alone(fitted: Fitted, patient: Patient, listed: Sites, expected: Expected) -> Expected:
+    """For a patient with nobody else in the run: its errors, at the level that the sites off its list show."""
     sites = fitted.profile().sites
     sites = sites.take(~site_index(sites.table).isin(site_index(listed.table)))
-    if not len(sites) or not sites.complete:
-        return 1.0
-    return error_level(
-        observations_of(sites, fitted.run_model.fit_apart(sites, patient.own)[1]).of_samples(patient.own)
-    )
+    if len(sites) and sites.complete:
+        unlisted = observations_of(sites, fitted.run_model.fit_apart(sites, patient.own)[1])
+        level, doubt = error_level(unlisted.of_samples(patient.own)), DOUBT_OF_UNLISTED
+    else:
+        level, doubt = level_of_cleanest(observations_of(listed, expected).of_samples(patient.own)), DOUBT_OF_CLEANEST
+    return Expected(expected.mean * level, expected.clumping * level, np.maximum(expected.doubt, doubt))
 
 
 def _fragments(

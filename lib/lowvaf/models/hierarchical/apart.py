@@ -100,4 +100,6 @@ def _library_doubt(run: RunWide) -> np.ndarray:
     """By sample, the relative standard error of its library's factors: the libraries' spread, less what was learnt."""
     log_rate = np.log(run.usual_rate[run.errors_seen > 0])
     squares = ((log_rate - log_rate.sum() / max(len(log_rate), 1)) ** 2).sum() + LIBRARY_PRIOR_SAMPLES * LIBRARY_SD**2
-    return ((len(log_rate) + LIBRARY_PRIOR_SAMPLES) / squares + run.errors_seen) ** -0.5
+    # The libraries' mean is no surer than their number allows.
+    variance = squares / (len(log_rate) + LIBRARY_PRIOR_SAMPLES - 1) * (1 + 1 / max(len(log_rate), 1))
+    return (1 / variance + run.errors_seen) ** -0.5

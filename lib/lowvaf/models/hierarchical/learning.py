@@ -114,6 +114,8 @@ def _learn_errors(run: RunWide, sites: Sites, classes: Classes, survey: Survey) 
         # A sample with most of a listed allele's reads is likely why it was listed.
         count = alt.sum(axis=0)
         is_cause = (2 * count > count.sum(axis=1, keepdims=True)) & (count > 1)
+        if sites.withheld is not None:
+            is_cause[sites.withheld.any(axis=1)] = False  # A patient's tumour is why these were.
         plain, is_outlier = plain * ~is_cause, is_outlier | is_cause
     noise = np.stack([getattr(run, name) for name in DISPERSIONS])
     clumping, dispersion, strand_dispersion = noise.astype(np.float32)[:, classes.dispersion_class]

@@ -103,7 +103,10 @@ function variantCourses(patient) {
   );
   const floor = y.domain[0] / 4;
   const at = { x, y: (row) => (row.status === "detected" ? row.vaf : floor) };
-  const changed = drawn.filter((row) => row.trend);
+  const changed = d3.sort(
+    drawn.filter((row) => row.trend),
+    (row) => row.trend === "new", // Drawn last, so that many rising ones do not hide it.
+  );
   const newcomers = changed.filter((row) => row.trend === "new").slice(0, MOST_LABELLED_VARIANTS);
   const colourOf = (row) => (row.left_out ? COLOURS.grey : row.tracked ? COLOURS.blue : COLOURS.green);
   const describe = (row) =>
