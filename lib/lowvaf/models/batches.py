@@ -81,9 +81,8 @@ class RunModel:
         if len(parts) == 1 and _tested(self.roles).all():
             return fit, parts[0]
         order = _order([batch.columns for batch in batches], np.flatnonzero(_tested(self.roles)))
-        mean, clumping, doubt = zip(*parts, strict=True)
-        by_site = (np.concatenate(values, axis=1)[:, order] for values in (mean, clumping))
-        return fit, Expected(*by_site, np.concatenate(doubt)[order])
+        mean, clumping = (np.concatenate([part[field] for part in parts], axis=1)[:, order] for field in (0, 1))
+        return fit, Expected(mean, clumping, np.concatenate([part.doubt for part in parts])[order])
 
     def _without(self, sites: Sites, withheld: np.ndarray) -> Sites:
         background = sites.background & ~withheld

@@ -35,8 +35,8 @@ class Pool(NamedTuple):
 def pooled_errors(run: RunWide, sites: Sites, classes: Classes) -> Pool:
     """Arrays within are by evidence, site and sample, and hold only the kinds of evidence that some sample has."""
     depth = evidence_first(sites.depth)
-    has_kind = depth.any(axis=(1, 2))
-    kinds = slice(has_kind.argmax(), len(depth) - has_kind[::-1].argmax())
+    present = [kind for kind, fragments in enumerate(depth) if fragments.any()] or [0]
+    kinds = slice(present[0], present[-1] + 1)
     alt, typical = evidence_first(sites.alt[..., kinds]), depth[kinds]
     typical *= evidence_first(run.library[..., kinds]).take(classes.library_class, axis=1)
     typical *= evidence_first(run.rate[classes.change, classes.setting, kinds])[..., None]
@@ -79,8 +79,8 @@ def pooled_errors(run: RunWide, sites: Sites, classes: Classes) -> Pool:
     mean[kinds] *= np.exp(doubt / 2)[:, None]
     spread += (1 + strand_dispersion) / others + together * np.expm1(doubt)[:, None]
     np.add(spread * mean[kinds], clumping, out=clumps[kinds])
-    by_evidence = (np.moveaxis(values, 0, -1) for values in (mean, clumps))
-    return Pool(errors, level, is_bad, is_plain, Expected(*by_evidence, _library_doubt(run)))
+    of_all = Expected(np.moveaxis(mean, 0, -1), np.moveaxis(clumps, 0, -1), _library_doubt(run))
+    return Pool(errors, level, is_bad, is_plain, of_all)
 
 
 def _is_plain(
