@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from lowvaf.calling import artefacts
@@ -93,7 +94,17 @@ def as_shown(table: pd.DataFrame, simulated: bool) -> pd.DataFrame:
 def write_table(table: pd.DataFrame | Pieces, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         for number, rows in enumerate(Pieces.of(table)):
-            rows.to_csv(file, sep="\t", index=False, header=not number, float_format="%.6g", lineterminator="\n")
+            columns = {name: _spelt(values) if values.dtype == np.float64 else values for name, values in rows.items()}
+            pd.DataFrame(columns, copy=False).to_csv(
+                file, sep="\t", index=False, header=not number, float_format="%.6g", lineterminator="\n"
+            )
+
+
+def _spelt(numbers: pd.Series) -> pd.Series:
+    """Each distinct number is formatted once, which halves the time of `to_csv`."""
+    codes, distinct = pd.factorize(numbers.to_numpy())
+    texts = np.array([*(f"{number:.6g}" for number in distinct.tolist()), ""], object)
+    return pd.Series(texts[codes], numbers.index, object)
 
 
 def read_table(path: str | Path) -> pd.DataFrame:
