@@ -65,9 +65,9 @@ def clipped_alleles(
                 # An insertion too long for the reads from either side. Others may bridge it.
                 begins = locus.fragments.offset + locus.begin
                 clipped = (locus.text[begins[read] : begins[read] + locus.length[read]] for read in events[:, READ])
-                junction = _follow(
-                    reference, at, tail.seed, b"\n".join([*clipped, *(unmapped() if is_unresolved else ())])[::step]
-                )
+                is_sheared = 2 * np.bincount([*map(len, tail.lines.split())]).max() <= len(tail.reads) + 1
+                bridging = [*clipped, *(unmapped() if is_unresolved and is_sheared else ())]
+                junction = _follow(reference, at, tail.seed, b"\n".join(bridging)[::step])
             if junction is None and is_unresolved:
                 seen = tail.bases[:MOST_SPELT] + UNREAD + other.bases[:MOST_SPELT][::-1]
                 junction = seen + reference[other_at:at], max(other_at - at, 0)

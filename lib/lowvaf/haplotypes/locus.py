@@ -168,7 +168,8 @@ class Locus:
         reach = NEAR * (kind == SOFT_CLIP)
         parts = (haplotype.departs - reach <= at) & (at < haplotype.right_proof + reach)
         parts |= (haplotype.left_proof - reach <= at) & (at < haplotype.rejoins + reach)
-        return distinct(near[parts | (kind == INSERTION) | (kind == DELETION), READ])
+        reads = near[parts | (kind == INSERTION) | (kind == DELETION), READ]
+        return reads[np.diff(reads, prepend=-1) > 0]
 
     def _placements(self, reads: np.ndarray, bases: np.ndarray, growth: int) -> np.ndarray:
         placed = np.zeros((len(reads), alignment.LAST_DIAGONAL + 1), np.int64)
