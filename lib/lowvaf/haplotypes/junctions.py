@@ -146,20 +146,23 @@ def _follow(reference: bytes, at: int, tail: bytes, reads: bytes) -> tuple[bytes
     `tail` starts where reads leave the reference. It is extended by the consensus of the `reads` (one a line) that
     hold its end, until it is the reference again: further on for a deletion, and further back for a duplication.
     """
-    more = _continuation(tail, reads)
+    whole = tail = tail + _continuation(tail, reads)
     while True:
-        tail += more
         # A tail that repeats itself has been led round in a circle.
-        goes_on = OVERLAP <= len(tail) < LONGEST_TAIL and tail.count(tail[-OVERLAP:]) == 1
-        more = _continuation(tail[-OVERLAP:], reads) if goes_on else b""
-        if found := _return_to(reference, at, tail, is_whole=not more):
-            inserted, resumes = found
-            returning = reads.count(tail[max(inserted - SEED // 2, 0) : inserted + SEED])
-            if returning < LEAST_RETURNING * reads.count(tail[:SEED]):
-                return None
-            return tail[:inserted] + reference[resumes:at], max(resumes - at, 0)
-        if not more:
-            return None
+        goes_on = OVERLAP <= len(whole) < LONGEST_TAIL and whole.count(whole[-OVERLAP:]) == 1
+        more = _continuation(whole[-OVERLAP:], reads) if goes_on else b""
+        if (found := _return_to(reference, at, whole, is_whole=not more)) or not more:
+            break
+        whole += more
+    # The few reads that go furthest may have gone wrong there.
+    if found is None and len(whole) > len(tail):
+        found = _return_to(reference, at, tail, is_whole=True)
+    if found is None:
+        return None
+    inserted, resumes = found
+    returning = reads.count(whole[max(inserted - SEED // 2, 0) : inserted + SEED])
+    is_chimera = returning < LEAST_RETURNING * reads.count(whole[:SEED])
+    return None if is_chimera else (whole[:inserted] + reference[resumes:at], max(resumes - at, 0))
 
 
 def _continuation(seed: bytes, reads: bytes) -> bytes:

@@ -256,6 +256,8 @@ class Run(Workspace):
         tables = self.written().pieces()
         samples, calls = tables["sample_qc"].whole(), tables["calls"]
         lines = [f"{len(calls):,} calls; {(samples['status'] == 'pass').sum()} of {len(samples)} samples pass."]
+        if unresolved := tables["candidates"].total(lambda rows: (rows["filter"] == "unresolved").sum()):
+            lines += [f"Insertions that no read crosses: {unresolved:,}. See `unresolved` in candidates.tsv."]
         lines += self.written().notes() + self.inputs.notes()
         if self.simulated:
             truth = self.truth()[CALL_KEY]
