@@ -159,7 +159,7 @@ def summary(events):
 
 def main():
     designs = [word for word in sys.argv[1:] if word in DESIGNS] or DESIGNS
-    seeds = [int(word) for word in sys.argv[1:] if word.isdigit()] or [1, 2]
+    seeds = [int(word) for word in sys.argv[1:] if word.isdigit()] or [1, 2, 3]
     events, others = map(pd.concat, zip(*itertools.starmap(outcome, itertools.product(designs, seeds)), strict=True))
     events = events.reset_index(drop=True)
     events["length"] = pd.cut(events["length"], [0, 10, 60, 300], labels=["1-10", "11-60", "61-300"])

@@ -193,6 +193,7 @@ def test_an_insertion_that_no_read_crosses_is_reported_as_unresolved(genome, rev
     keys = {"name": "x", "samples": samples, "reference": genome.fasta, "targets": "1:521-660"}
     run = Run(parameters_from(keys), genome.folder / "out", 1)
     ((*allele, vaf, failed),) = run.table("candidates")[["pos", "ref", "alt", "vaf", "filter"]].to_numpy()
+    assert "Insertions that no read crosses: 1." in run.summary()
     assert (tuple(allele), vaf, failed) == (spelling(580, 580, seen), pytest.approx(0.1, abs=0.01), "unresolved")
 
 

@@ -44,8 +44,8 @@ SAMPLES_OF_A_CLIP = 3
 """The same clip in many samples is the same allele, or an adapter: only those with the most of it are read."""
 REACH = 40
 """Of a window around a hint. It holds the other side of a duplication that amplicon mates see only together."""
-SEARCHED_DEPTH, ENOUGH_READS = 4000, 60
-"""A deeper window is searched in a share of its fragments, and in enough of the reads that show each faint hint."""
+SEARCHED_DEPTH, MOST_READS, ENOUGH_READS = 4000, 30_000, 60
+"""A deeper window is searched in a share of its fragments, and in enough of the reads that show each hint."""
 CLIP, LINK, COMPLEX, SHORT_INDEL = range(4)
 """Kinds of hint. Only the last is something that the pileup counts nearly right by itself."""
 
@@ -83,13 +83,17 @@ def hints_in(
     seen, reach = events[:, COUNT:].sum(axis=1), events[:, LAST] - events[:, ANCHOR]
     is_indel = events[:, CHANGE] != 0
     is_link, is_clip = ~is_indel & (reach > 0), ~is_indel & np.isin(reach, [LEFT_CLIP, RIGHT_CLIP])
-    depth = np.maximum(piece.matches[:, events[:, OWNER]].sum(axis=0), seen)
+    columns = events[:, OWNER].copy()
+    for row in np.flatnonzero(is_clip):
+        columns[row] = _nearest_column(events[row, ANCHOR], columns[row], pos[: piece.matches.shape[1]])
+    depth = np.maximum(piece.matches[:, columns].sum(axis=0), seen)
 
     # The parts of a complex change mostly come together, where errors meet by chance.
     parts = np.bincount(events[:, OWNER], seen * is_indel)[events[:, OWNER]]
     if is_link.any():
         parts[is_link] = _rarer_snvs(events[is_link], piece, following, chrom, pos)
     size = np.abs(events[:, CHANGE])
+    # Two fragments are enough to call an indel that is no ordinary error, and so must be enough to join it.
     is_longer = np.isin(events[:, OWNER], events[size > TINY, OWNER])
     is_joint = is_link | (reach == COMPOUND) & (is_longer | (seen >= FEWEST_IF_TINY))
     is_together = is_joint & (seen >= np.maximum(LEAST_LINKED_SHARE * parts, LEAST_SHORT_SHARE * depth))
@@ -111,6 +115,13 @@ def hints_in(
         Hint(sample, chrom[owner], start, end, kind, piece.text[text : text + size].tobytes() or change, *numbers)
         for owner, start, end, change, text, size, kind, *numbers in rows.tolist()
     ]
+
+
+def _nearest_column(position: int, owner: int, pos: np.ndarray) -> int:
+    """The position of a clip's interval that is nearest to it. Its owner is any of them."""
+    step = 1 if position > pos[owner] else -1
+    way = pos[owner::step][: abs(position - pos[owner]) + 1]
+    return owner + step * (int(np.count_nonzero(way == pos[owner] + step * np.arange(len(way)))) - 1)
 
 
 def _rarer_snvs(
@@ -184,15 +195,19 @@ class Thinning:
 
     def __init__(self, window: Window) -> None:
         self.window, self._share = window, min(SEARCHED_DEPTH / max(hint.depth for hint in window.hints), 1)
-        faint = [_sought(hint) for hint in window.hints if hint.fragments * self._share < ENOUGH_READS]
-        self._faint, self._weights = np.array(faint, np.int64).reshape(-1, 5), [np.zeros(0)]
+        self._sought, self._weights = np.array([*map(_sought, window.hints)], np.int64), [np.zeros(0)]
+        self._room = MOST_READS
 
     def __call__(self, data: np.ndarray, listed: np.ndarray) -> np.ndarray:
         marked = chosen = np.full(len(listed), self._share == 1)
         if self._share < 1:
-            mark_hinted(data, listed, self._faint, marked)
+            mark_hinted(data, listed, self._sought, marked)
             chosen = marked | (draws(data, listed) < self._share)
         self._weights.append(np.where(marked[chosen], 1, 1 / self._share))
+        self._room -= len(self._weights[-1])
+        if self._room < 0:
+            # Under a primer or off the targets, the pileup does not know the depth.
+            self._share, self._room = self._share * SEARCHED_DEPTH / MOST_READS, MOST_READS
         return chosen
 
     @property

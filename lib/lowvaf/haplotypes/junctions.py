@@ -6,6 +6,7 @@ A split read is clipped too. A left clip is a right clip of the reversed sequenc
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -51,33 +52,44 @@ def clipped_alleles(
     locus: Locus, events: np.ndarray, unmapped: Callable[[], list[bytes]]
 ) -> Iterator[tuple[Allele, list[int]]]:
     """Each allele that the reads of some events are clipped at, with those reads."""
-    events, stretch = events[events[:, KIND] == SOFT_CLIP], locus.stretch
+    events = events[events[:, KIND] == SOFT_CLIP]
     tails = _tails(locus, events)
     for tail in (tail for tail in tails if len(tail.seed) >= SHORTEST_CLIP):
-        step, position, reference = tail.step, tail.position, stretch.bases[:: tail.step]
-        at = position - stretch.start if step > 0 else stretch.start + len(reference) - position
-        junction = _follow(reference, at, tail.seed, tail.lines)
-        if junction is None and (other := _facing(locus, tail, tails)):
-            other_at = at + (other.position - position) * step
-            junction = _joined(reference, at, tail.bases, other_at, other.bases[::-1])
-            is_unresolved = junction is None and _is_unresolved(locus, tail, other)
-            if junction is None and len(tail.seed) == SEED and abs(other_at - at) <= FACING:
-                # An insertion too long for the reads from either side. Others may bridge it.
-                begins = locus.fragments.offset + locus.begin
-                clipped = (locus.text[begins[read] : begins[read] + locus.length[read]] for read in events[:, READ])
-                is_sheared = 2 * np.bincount([*map(len, tail.lines.split())]).max() <= len(tail.reads) + 1
-                bridging = [*clipped, *(unmapped() if is_unresolved and is_sheared else ())]
-                junction = _follow(reference, at, tail.seed, b"\n".join(bridging)[::step])
-            if junction is None and is_unresolved:
-                seen = tail.bases[:MOST_SPELT] + UNREAD + other.bases[:MOST_SPELT][::-1]
-                junction = seen + reference[other_at:at], max(other_at - at, 0)
-        elif junction is None and _is_unresolved(locus, tail, None):
-            junction = tail.bases[:MOST_SPELT] + UNREAD, 0
-        if junction is not None:
-            new, removed = junction[0][::step], junction[1]
-            start = position if step > 0 else position - removed
+        if junction := _junction(locus, tail, tails, partial(_bridging, locus, events[:, READ], unmapped)):
+            new, removed = junction[0][:: tail.step], junction[1]
+            start = tail.position if tail.step > 0 else tail.position - removed
             if allele := locus.allele(start, start + removed, new, UNREAD):
                 yield allele, tail.reads
+
+
+def _junction(
+    locus: Locus, tail: Tail, tails: list[Tail], bridging: Callable[[bool], bytes]
+) -> tuple[bytes, int] | None:
+    """The bases that a tail's allele puts in, and how many it takes out: by its own reads, or with the other side's."""
+    step, position, stretch = tail.step, tail.position, locus.stretch
+    reference = stretch.bases[::step]
+    at = position - stretch.start if step > 0 else stretch.start + len(reference) - position
+    if junction := _follow(reference, at, tail.seed, tail.lines):
+        return junction
+    if (other := _facing(locus, tail, tails)) is None:
+        return (tail.bases[:MOST_SPELT] + UNREAD, 0) if _is_unresolved(locus, tail, None) else None
+    other_at, is_unresolved = at + (other.position - position) * step, _is_unresolved(locus, tail, other)
+    junction = _joined(reference, at, tail.bases, other_at, other.bases[::-1])
+    if junction is None and len(tail.seed) == SEED and abs(other_at - at) <= FACING:
+        # An amplicon's unmapped reads start at its primers like the rest, and reach no further.
+        is_sheared = 2 * np.bincount([*map(len, tail.lines.split())]).max() <= len(tail.reads) + 1
+        junction = _follow(reference, at, tail.seed, bridging(is_unresolved and is_sheared)[::step])
+    if junction is None and is_unresolved:
+        seen = tail.bases[:MOST_SPELT] + UNREAD + other.bases[:MOST_SPELT][::-1]
+        return seen + reference[other_at:at], max(other_at - at, 0)
+    return junction
+
+
+def _bridging(locus: Locus, clipped: np.ndarray, unmapped: Callable[[], list[bytes]], with_unmapped: bool) -> bytes:
+    """The reads that may bridge an insertion too long for those of either side, one a line."""
+    begins = locus.fragments.offset + locus.begin
+    lines = [locus.text[begins[read] : begins[read] + locus.length[read]] for read in clipped]
+    return b"\n".join(lines + unmapped() if with_unmapped else lines)
 
 
 def _tails(locus: Locus, clips: np.ndarray) -> list[Tail]:
