@@ -1,6 +1,6 @@
 """Residual disease, identity and contamination, simulated: python -m tests.benchmarks.bench_patients [PART ...]
 
-The parts are `residual`, `identity`, `cost` and `cost_from_reads`.
+The parts are `residual`, `real_noise`, `identity`, `cost` and `cost_from_reads`.
 """
 
 import sys
@@ -12,13 +12,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from lowvaf.patients.people import patients_of
+from lowvaf import Run
+from lowvaf.config.loading import parameters_from
+from lowvaf.counts import is_snv
+from lowvaf.models.sites import sites_from_counts
+from lowvaf.patients.people import Patient, patients_of
 from lowvaf.patients.pooled import Observations, WeightedSum, least_vaf
 from lowvaf.patients.residual import residual_disease
+from lowvaf.stages.counting import count
 from lowvaf.stages.fitting import fit, learn
 from lowvaf.stages.identity import compare_samples
 from lowvaf.stages.patients import levelled_alone
-from tests.benchmarks.measure import inputs_of, lowvaf, simulated
+from tests.benchmarks.measure import REAL, inputs_of, lowvaf, simulated
 from tests.patients.cohorts import BASES, DISPERSION, Panel, people, workspace
 
 DUPLEX = {"depth": 2000, "noise": 1e-3}
@@ -79,9 +84,13 @@ def learnt_run(seed, variants, others=24, **design):
     return panel.rng, fitted.context, patient, sites, expected, depth, rate, clone, limits
 
 
+def verdicts_of(sites, expected, context, patient):
+    given = np.full(len(sites), "", object), np.full(len(sites), np.nan), np.zeros(sites.alt.shape[1::-1], bool)
+    return pd.DataFrame(residual_disease(sites, expected, context, patient, *given)[0])
+
+
 def trials(draws, rng, context, patient, sites, expected, depth, rate, clone, limits):
     """The patient's listed counts are drawn again and again. No error was learnt from them, so nothing else changes."""
-    given = np.full(len(sites), "", object), np.full(len(sites), np.nan), np.zeros(sites.alt.shape[1::-1], bool)
 
     def tested(vaf, is_uneven=False):
         relative = np.where(np.c_[is_uneven], rng.gamma(4, size=rate.shape[:2]), 1)
@@ -89,8 +98,7 @@ def trials(draws, rng, context, patient, sites, expected, depth, rate, clone, li
         wobble = rng.gamma(1 / DISPERSION, DISPERSION, (*rate.shape[:2], 1))
         counts = rng.binomial(depth, np.minimum(rate * wobble + fraction[..., None], 1))
         sites.alt[:, patient.own, :2] = counts.swapaxes(0, 1)
-        rows = pd.DataFrame(residual_disease(sites, expected, context, patient, *given)[0])
-        return rows.assign(truth=vaf, free=limits[0], oracle=limits[1])
+        return verdicts_of(sites, expected, context, patient).assign(truth=vaf, free=limits[0], oracle=limits[1])
 
     for _ in range(draws):
         yield (negatives := tested(np.zeros(len(VISITS)))).assign(visit="negative")
@@ -131,6 +139,36 @@ def residual(first_seed=1000):
         summary(name, pd.concat(part for seed in seeds for part in trials(draws, *learnt_run(seed, **design))))
 
 
+def real_noise(lists=100):
+    """Random lists of SNVs that nobody has, each given to four random libraries of a real run."""
+    jak2, ceu = REAL / "jak2_smmip", REAL / "ceu_tp53"
+    runs = {
+        "jak2_smmip": (jak2 / "samples.csv", jak2 / "chr9_jak2.fa.gz", jak2 / "target.bed", jak2 / "primers.bed"),
+        "ceu_tp53": (ceu / "bams", REAL / "chr17_tp53.fa.gz", ceu / "TP53_exon2_11.bed", None),
+    }
+    for name, (samples, reference, targets, primers) in runs.items():
+        given = {"samples": samples, "reference": reference, "targets": targets, "pileup": {"primers": primers}}
+        with tempfile.TemporaryDirectory() as folder:
+            run = Run(parameters_from({"name": name, **given}), folder, 1)
+            fitted = learn(run, count(run))
+            sites = sites_from_counts(fitted.counted.store.read(0, fitted.counted.store.size))
+        is_carried = (sites.alt_total > np.maximum(sites.depth_total, 30) / 4).any(axis=1)
+        is_deep, is_v617f = np.median(sites.depth_total, axis=1) > 20, sites.table["pos"].to_numpy() == 5073770
+        rows, rng = np.flatnonzero(is_snv(sites.table) & is_deep & ~is_carried & ~is_v617f), np.random.default_rng(7)
+        for variants in (16, 100):
+            results = []
+            for _ in range(lists):
+                own = rng.permutation(len(sites.samples)) < 4
+                listed = sites.take(np.sort(rng.choice(rows, variants, replace=False)))
+                expected = fitted.run_model.fit_apart(listed, own)[1]
+                results.append(verdicts_of(listed, expected, fitted.context, Patient("p", own, own & ~own, ~own, 4)))
+            table = pd.concat(results)
+            print(
+                f"{name}, {variants} variants: {(table['status'] == 'detected').sum()} of {len(table)} detected, and",
+                f"{table['others_detected'].sum() / table['others_tested'].sum():.2%} of the other samples",
+            )
+
+
 def compared(seed, snps, **columns):
     """The tables of identity and contamination of a run with these allele fractions, and the counts at its SNPs."""
     panel = Panel(seed, snps.shape[1], 400, 2000)
@@ -145,8 +183,8 @@ def identity(seeds=range(2000, 2040)):
     swaps, clean, mixtures, mixed = [], [], [], slice(len(SHARES))
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        for where, count in (("in the run", 24), ("outside", 24 + len(SHARES))):
-            sources = people(rng, count)
+        for where, persons in (("in the run", 24), ("outside", 24 + len(SHARES))):
+            sources = people(rng, persons)
             vaf, gap = sources[:, :24].copy(), sources[:, -len(SHARES) :] - sources[:, mixed]
             vaf[:, mixed] += SHARES * gap
             _, table, depth = compared(seed, vaf)
@@ -209,5 +247,6 @@ def added_cost(source, given, *samples):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["residual", "identity", "cost", "cost_from_reads"]:
-        {"residual": residual, "identity": identity, "cost": cost, "cost_from_reads": cost_from_reads}[part]()
+    parts = {part.__name__: part for part in (residual, real_noise, identity, cost, cost_from_reads)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

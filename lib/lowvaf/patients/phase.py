@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lowvaf.counts import is_snv
+from lowvaf.counts import SITE_KEY, is_snv
 from lowvaf.models.base import Fit
 from lowvaf.patients.pooled import Observations
 
@@ -23,8 +23,8 @@ RICH = 10
 SAME_EVENT = 2
 """Changes within so many bases can be one lesion, and so count as one site."""
 
-Reader = Callable[[int, list[pd.DataFrame]], list[tuple[np.ndarray, np.ndarray]]]
-"""For a sample and some groups of variants: by fragment and variant, which cover it and which carry it."""
+Reader = Callable[[int, list[np.ndarray]], list[tuple[np.ndarray, np.ndarray]]]
+"""For a sample and groups of rows of SITE_KEY: by fragment and variant, which cover it and which carry it."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,9 @@ def find_groups(
     """Reads are opened only where a sample's counts show two neighbours, since elsewhere no fragment can have both."""
     count = data.count.sum(axis=2) * data.exposure.any(axis=2)
     shown, error_rate = count > 0, data.errors.sum(axis=2) / np.maximum(depth, 1)
-    clusters = _neighbours(table, shown[own].any(axis=0))
+    clusters, pos = _neighbours(table, shown[own].any(axis=0)), table["pos"].to_numpy()
     clusters = [rows for rows in clusters if (shown[own][:, rows].sum(axis=1) > 1).any()]
-    clusters = sorted(clusters, key=lambda rows: np.diff(table["pos"].to_numpy()[rows]).min())[:MAX_GROUPS]
+    clusters = sorted(clusters, key=lambda rows: np.diff(pos[rows]).min())[:MAX_GROUPS]
 
     # A sample that is rich in a cluster's variants, and shows them apart, spares reading the rest.
     richest = np.flatnonzero(own)[count[own].sum(axis=1).argmax()]
@@ -108,9 +108,10 @@ def _read(
 ) -> list[dict[int, tuple[np.ndarray, np.ndarray]]]:
     """For each cluster, the fragments of each sample that shows two of its variants."""
     found: list[dict] = [{} for _ in clusters]
+    alleles = table[SITE_KEY].to_numpy()
     for sample in samples:
         if wanted := [number for number, rows in enumerate(clusters) if shown[sample, rows].sum() > 1]:
-            fragments = read(sample, [table.iloc[clusters[number]] for number in wanted])
+            fragments = read(sample, [alleles[clusters[number]] for number in wanted])
             for number, seen in zip(wanted, fragments, strict=True):
                 found[number][sample] = seen
     return found

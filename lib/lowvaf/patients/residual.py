@@ -100,7 +100,7 @@ def residual_disease(
     }
     named = np.flatnonzero((left_out != "").any(axis=1))
     names = variant_names(table, named)
-    sums |= {reason: names_where(reason == left_out[named].T, names) for reason in LEFT_OUT}
+    sums |= {reason: names_where(np.isin(left_out[named].T, reason), names) for reason in LEFT_OUT}
 
     groups = []
     if read:

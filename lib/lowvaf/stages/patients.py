@@ -132,8 +132,10 @@ def _gather(
         narrow = np.empty((3, len(here), *part.depth.shape[1:]), np.min_scalar_type(part.depth.max(initial=0)))
         for values, name in zip(narrow, COUNT_ARRAYS, strict=True):
             values[:] = getattr(part, name)[row[site[here]] - first]
-        for own, piece in zip(counts, np.split(narrow, owner[here].searchsorted(range(1, len(names))), 1), strict=True):
-            own += [piece] * bool(piece.size)
+        for pieces, piece in zip(
+            counts, np.split(narrow, owner[here].searchsorted(range(1, len(names))), 1), strict=True
+        ):
+            pieces += [piece] * bool(piece.size)
     empty = fitted.sites(asked[:0])
     table, filtered = pd.concat([empty.table, *tables]), np.zeros((len(inputs.samples), len(unique) + 1), bool)
     filtered[inputs.samples.index.get_indexer(artefacts["sample"]), unique.get_indexer(site_index(artefacts))] = True
@@ -176,7 +178,8 @@ def _follow(fitted: Fitted, read: Reader | None, own: Gathered) -> tuple[Columns
     if own.is_joined.any():
         is_tracked = is_tracked & ~superseded(fit, own.is_joined)
     reasons = not_from_the_tumor(fit, patient, context.min_qval)
-    left_out, pooled = reasons[:, None].repeat(len(blood), axis=1), {}
+    left_out = reasons[:, None].repeat(len(blood), axis=1)
+    pooled: Columns = {}
     if is_tracked.any():
         if fitted.saved is None and not patient.beside.any():
             expected = levelled_alone(fitted, patient, sites, expected)
@@ -199,16 +202,17 @@ def levelled_alone(fitted: Fitted, patient: Patient, listed: Sites, expected: Ex
         level, doubt = error_level(unlisted.of_samples(patient.own)), DOUBT_OF_UNLISTED
     else:
         level, doubt = level_of_cleanest(observations_of(listed, expected).of_samples(patient.own)), DOUBT_OF_CLEANEST
-    return Expected(expected.mean * level, expected.clumping * level, np.maximum(expected.doubt, doubt))
+    factor = np.where(patient.own, level, 1).astype(np.float32)[:, None]
+    return Expected(expected.mean * factor, expected.clumping * factor, np.maximum(expected.doubt, doubt * patient.own))
 
 
 def _fragments(
-    inputs: Inputs, pileup: PileupOptions, sample: int, groups: list[pd.DataFrame]
+    inputs: Inputs, pileup: PileupOptions, sample: int, groups: list[np.ndarray]
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each group of variants, by fragment and variant: which cover it, and which carry it."""
     reference, quality = inputs.reference, pileup.min_base_quality
     assert reference is not None
-    alleles = [group[SITE_KEY].to_numpy().tolist() for group in groups]
+    alleles = [group.tolist() for group in groups]
     spans = [np.array([window_of(reference, *allele) for allele in own]) for own in alleles]
     windows = pd.DataFrame(
         [(own[0][0], span.min(), span.max()) for own, span in zip(alleles, spans, strict=True)],
