@@ -31,3 +31,20 @@ def test_damage_that_a_method_calls_fails_by_its_orientation(lab):
     assert (~is_true).sum() >= 10
     assert called.loc[~is_true, "filter"].str.contains("orientation_bias").mean() >= 0.95
     assert set(called.loc[is_true, "filter"]) == {"PASS"}
+
+
+def test_a_batch_that_is_all_damaged_keeps_its_variants_but_not_what_all_its_libraries_show(tmp_path):
+    names = [f"sample0{number}" for number in range(1, 5)]
+    everywhere = {"pos": 2011, "ref": "C", "alt": "T", "vaf": dict.fromkeys(names, 0.012) | {"sample02": 0.025}}
+    variants = [
+        variant | {"vaf": {"sample01": 0.013}} for variant in VARIANTS if variant["ref"] + variant["alt"] in "CT GA"
+    ]
+    errors = {"deaminated": names, "damage_factor": 20, "damage_spread": 1}
+    design = {"design": "capture", "targets": 2, "target_length": 200, "contigs": 1, "depth": 2000, "depth_spread": 0}
+    calls = (
+        Lab(tmp_path, samples=4, errors=errors, variants=[*variants, everywhere], random_variants=[], **design)
+        .run()
+        .calls()
+    )
+    assert set(calls["pos"]) <= {variant["pos"] for variant in variants}
+    assert (calls["qval"] == calls["undamaged_qval"]).any()

@@ -10,19 +10,17 @@ fragments marked, a candidate fails if all three hold:
 Depth alone cannot meet the first two. Where all fragments are marked, as at an amplicon's end, nothing fails.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
 from lowvaf.calling.context import CallingContext, is_detected
-from lowvaf.calling.damage import DAMAGE_FS, Damage, damage_of, hidden_by_damage, spared_scores
+from lowvaf.calling.damage import DAMAGE_FS, Damage, damage_of, spared_scores
 from lowvaf.calling.homologs import MANY_MISMATCHES, is_homolog
-from lowvaf.calling.observations import indices_of, observation_table
 from lowvaf.calling.strands import fisher_phred
 from lowvaf.models.base import Fit
 from lowvaf.traits import kernels
 from lowvaf.traits.kernels import ALT, REF, Traits
+from lowvaf.traits.reads import OBSERVATIONS_AT_ONCE
 
 MARKED_SHARE, MIN_RATIO, MIN_FS = 0.75, 8, 30
 FOLDED_SHARE = 0.5
@@ -43,9 +41,6 @@ SLIP = 1
 """Bases from a read's end. Beside a homopolymer, a substitution there cannot be told from a miscount of the run."""
 LONGEST_PLAIN_ALLELE = 5
 """An aligner shows a longer change by clips and mismatches, so there they are no sign of an artefact."""
-SHEARED = 0.05
-"""In a sheared library, two fragments have the same ends less often than this."""
-OBSERVATIONS_AT_ONCE = 2000
 
 REASONS = {
     "read_end": f"The allele is mostly within {NEAR} bases of a read's end, unlike the reference or at a homopolymer",
@@ -98,33 +93,12 @@ def read_evidence(fit: Fit, context: CallingContext, observations: pd.DataFrame,
     return pd.DataFrame(evidence, observations.index)
 
 
-def with_rescued(fit: Fit, context: CallingContext) -> Fit:
-    """The fit, with the scores of the spared original strand wherever a library's damage hides a variant."""
-    if context.reads is None:
-        return fit
-    site, column = np.nonzero(hidden_by_damage(fit, context.model, context.min_qval))
-    if not len(site):
-        return fit
-    observations = observation_table(fit, site, column).assign(end=fit.sites.table["end"].to_numpy()[site])
-    qval, log_p = fit.qval.copy(), fit.log_p.copy()
-    for start in range(0, len(site), OBSERVATIONS_AT_ONCE):
-        rows = observations[start : start + OBSERVATIONS_AT_ONCE]
-        traits, at = context.reads.traits(rows), indices_of(rows)
-        damage = damage_of(rows, traits)
-        spared_qval, spared_log_p = spared_scores(fit, context.model, rows, damage)
-        better = damage.is_seen & _is_sheared(traits) & (spared_qval > qval[at])
-        qval[at], log_p[at] = np.where(better, spared_qval, qval[at]), np.where(better, spared_log_p, log_p[at])
-    # What stands out from the other samples on its spared strand is not shared with them.
-    is_rescued = (qval >= context.min_qval) & (fit.qval < context.min_qval)
-    return replace(fit, qval=qval, log_p=log_p, shared_by_all=fit.shared_by_all & ~is_rescued)
-
-
 def _evidence(
     fit: Fit, context: CallingContext, rows: pd.DataFrame, traits: Traits, listed: np.ndarray
 ) -> dict[str, np.ndarray]:
     up_to = traits.histograms.cumsum(axis=3, dtype=np.int32)
     medians = (2 * up_to >= up_to[..., -1:]).argmax(axis=3)
-    damage, is_sheared = damage_of(rows, traits), _is_sheared(traits)
+    damage, is_sheared = damage_of(rows, traits), traits.is_sheared
     qval, log_p = spared_scores(fit, context.model, rows, damage)
     is_shown = is_detected(qval, log_p, rows["alt_count"].to_numpy(), context.min_qval)
     is_borne_out = is_shown & (
@@ -138,10 +112,6 @@ def _evidence(
         "undamaged_qval": np.where(damage.is_seen & is_sheared, qval, np.nan),
         "orientation_bias": _is_one_sided(damage, traits) & ~is_borne_out,
     }
-
-
-def _is_sheared(traits: Traits) -> np.ndarray:
-    return traits.shared_ends[:, kernels.BOTH_ENDS] < SHEARED
 
 
 def _measures(traits: Traits, medians: np.ndarray) -> dict[str, np.ndarray]:
@@ -161,7 +131,7 @@ def _measures(traits: Traits, medians: np.ndarray) -> dict[str, np.ndarray]:
 
 def _verdicts(rows: pd.DataFrame, traits: Traits, up_to: np.ndarray, usual: np.ndarray) -> dict[str, np.ndarray]:
     """`up_to` is the running sum of the histograms, and `usual` the reference fragments' median of each trait."""
-    totals, is_sheared = up_to[:, :, 0, -1], _is_sheared(traits)
+    totals, is_sheared = up_to[:, :, 0, -1], traits.is_sheared
 
     def is_under(trait: int, drop: int, ceiling: int = kernels.LARGEST) -> np.ndarray:
         mark = np.minimum(usual[:, trait] - drop, ceiling)
@@ -223,7 +193,7 @@ def _is_one_sided(damage: Damage, traits: Traits) -> np.ndarray:
 
     With either, only damage at other sites makes an allele suspect.
     """
-    is_random = (traits.shared_ends < SHEARED).all(axis=1) & (traits.distinct_ends[:, ALT] >= FEWEST_MOLECULES)
+    is_random = (traits.shared_ends < kernels.SHEARED).all(axis=1) & (traits.distinct_ends[:, ALT] >= FEWEST_MOLECULES)
     min_fs = np.where(damage.is_seen, DAMAGE_FS, MIN_FS)
     is_uneven = _stands_out(damage.struck, damage.struck + damage.spared, ORIENTATION_RATIO, min_fs)
     return damage.is_possible & (is_random | damage.is_seen) & is_uneven

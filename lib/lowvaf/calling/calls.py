@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from lowvaf.calling.artefacts import read_evidence, with_rescued
+from lowvaf.calling.artefacts import read_evidence
 from lowvaf.calling.context import CallingContext, is_shown
+from lowvaf.calling.damage import with_rescued
 from lowvaf.calling.filters import PASS, with_filters
 from lowvaf.calling.genotypes import GENOTYPES, HET, HOM_REF, MISSING, facing_alt, genotypes_of, in_doubt, power_of
 from lowvaf.calling.inherited import foreign_fractions, tells_people_apart

@@ -4,22 +4,27 @@ Oxidation turns G into T, and deamination C into T, on one strand of a molecule.
 of that strand have one pair orientation: it is *struck*, and the other is *spared*. A variant is on both.
 
 The model knows only a library's errors over both orientations, and finds a damaged library's both high and erratic. So
-the spared fragments are scored alone, as if the library were one of the run's clean ones: see `Model.undamaged`.
+the spared fragments are scored alone, as if the library were clean: see `Model.undamaged`.
 
 Some damage reaches the spared orientation too, as when end repair copies a lesion, and a badly damaged base then has
 many spared fragments. So the allele must also be more even than the damage at the sites around, by Fisher's exact test.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from lowvaf.calling.observations import indices_of
+from lowvaf.calling.context import CallingContext
+from lowvaf.calling.observations import fraction, indices_of, sites_to_read
 from lowvaf.calling.strands import fisher_phred
 from lowvaf.evidence import KINDS, kinds_along
+from lowvaf.inputs.sheet import people_of
 from lowvaf.models.base import PHRED_PER_NAT, Fit, Model
+from lowvaf.models.sites import total
 from lowvaf.traits.kernels import ALT, F1R2, F2R1, ORIENTATION, Traits
+from lowvaf.traits.reads import OBSERVATIONS_AT_ONCE
 
 LESIONS = {"GT": (2, 3), "CA": (1, 0), "CT": (1, 3), "GA": (2, 0)}
 """The changes that damage shows as, with the codes of their two bases."""
@@ -31,6 +36,8 @@ MIN_EVENNESS = 50
 """For a qval. A damaged library has hundreds of bases that stand out, so p < 0.00001."""
 MOST_ERRORS = 200
 """The errors around count as no more than this, since sites differ somewhat in how one-sided their damage is."""
+OTHERS_RATIO = 5
+"""A rescued allele is this many times as common on its spared strand as on that of a typical other person."""
 MIN_EXCESS = 1.5
 """A variant adds to the damage, so the reads are asked only where a count is this many times the expected one."""
 
@@ -85,6 +92,43 @@ def spared_scores(fit: Fit, model: Model, observations: pd.DataFrame, damage: Da
     alt, depth = _part_of(fit.sites.alt[at], alt_share), _part_of(fit.sites.depth[at], depth_share)
     qval, log_p = model.score(null, alt, np.maximum(depth, alt))
     return qval * (damage.evenness > MIN_EVENNESS), np.maximum(log_p, -damage.evenness / PHRED_PER_NAT)
+
+
+def with_rescued(fit: Fit, context: CallingContext) -> Fit:
+    """The fit, with the scores of the spared original strand wherever a library's damage hides a variant."""
+    if context.reads is None:
+        return fit
+    site, column = np.nonzero(hidden_by_damage(fit, context.model, context.min_qval))
+    if not len(site):
+        return fit
+    observations, qval, log_p = sites_to_read(fit, site, column), fit.qval.copy(), fit.log_p.copy()
+    for start in range(0, len(site), OBSERVATIONS_AT_ONCE):
+        rows = observations[start : start + OBSERVATIONS_AT_ONCE]
+        traits, at = context.reads.traits(rows), indices_of(rows)
+        damage = damage_of(rows, traits)
+        spared_qval, spared_log_p = spared_scores(fit, context.model, rows, damage)
+        better = damage.is_seen & traits.is_sheared & (spared_qval > qval[at])
+        better[better] = _stands_above_others(fit, context, rows[better], damage.spared[better])
+        qval[at], log_p[at] = np.where(better, spared_qval, qval[at]), np.where(better, spared_log_p, log_p[at])
+    # What stands out from the other samples on its spared strand is not shared with them.
+    is_rescued = (qval >= context.min_qval) & (fit.qval < context.min_qval)
+    return replace(fit, qval=qval, log_p=log_p, shared_by_all=fit.shared_by_all & ~is_rescued)
+
+
+def _stands_above_others(fit: Fit, context: CallingContext, rows: pd.DataFrame, spared: np.ndarray) -> np.ndarray:
+    """If all libraries are damaged, their counts cannot show that a site is noisy on both strands. Their reads can."""
+    (site, column), person = indices_of(rows), people_of(context.sheet_of(fit))
+    vaf = fraction(total(fit.sites.alt[site]), total(fit.sites.depth[site]))
+    vaf[person == person[column, None]] = np.nan
+    others = np.isfinite(vaf).sum(axis=1)
+    stands = others == 0
+    if not stands.all():
+        assert context.reads is not None
+        typical = vaf.argsort(axis=1, kind="stable")[np.arange(len(site)), (others - 1) // 2]
+        asked = sites_to_read(fit, site[~stands], typical[~stands])
+        own, theirs = spared[~stands], damage_of(asked, context.reads.traits(asked)).spared
+        stands[~stands] = own[:, ALT] * theirs.sum(axis=1) >= OTHERS_RATIO * theirs[:, ALT] * own.sum(axis=1)
+    return stands
 
 
 def hidden_by_damage(fit: Fit, model: Model, min_qval: float) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lowvaf.calling.context import CallingContext
-from lowvaf.calling.observations import fraction, indices_of, observation_table
+from lowvaf.calling.observations import fraction, indices_of, sites_to_read
 from lowvaf.inputs.sheet import people_of
 from lowvaf.models.base import Fit
 from lowvaf.models.sites import total
@@ -42,8 +42,7 @@ def is_homolog(fit: Fit, context: CallingContext, rows: pd.DataFrame, traits: Tr
         # The allele alone may be a common error. The witness must show it with one of the same changes.
         assert context.reads is not None
         (site, witness), which = np.unique([site[is_shared], witness[is_shared]], axis=1, return_inverse=True)
-        asked = observation_table(fit, site, witness).assign(end=fit.sites.table["end"].to_numpy()[site])
-        theirs = context.reads.traits(asked).linked[which.ravel(), 1]
+        theirs = context.reads.traits(sites_to_read(fit, site, witness)).linked[which.ravel(), 1]
         verdict[suspects[is_shared]] = theirs & linked_bits[suspects[is_shared]] != 0
     return verdict
 

@@ -31,6 +31,11 @@ def observation_table(fit: Fit, site: np.ndarray, column: np.ndarray) -> pd.Data
     )
 
 
+def sites_to_read(fit: Fit, site: np.ndarray, column: np.ndarray) -> pd.DataFrame:
+    """The table of some observations, with all that `Reads.traits` needs."""
+    return observation_table(fit, site, column).assign(end=fit.sites.table["end"].to_numpy()[site])
+
+
 def indices_of(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """The index of a table's observations into any array by site and sample."""
     return table["site"].to_numpy(), table["column"].to_numpy()

@@ -23,6 +23,8 @@ LARGEST = 255
 F1R2, F2R1, BOTH_STRANDS = range(3)
 """Orientations: a copy of the molecule's top strand, of its bottom strand, or a duplex."""
 BOTH_ENDS, LEFT_END, RIGHT_END = range(3)
+SHEARED = 0.05
+"""In a sheared library, two fragments have the same ends less often than this."""
 CARRIERS = 3
 """Tallies by orientation have one more row, for the fragments that carry the allele."""
 DUPLEX = MOLECULE_KINDS.index("duplex")
@@ -59,6 +61,10 @@ class Traits(NamedTuple):
     """Whether the site is in or beside a long run of one base."""
     changes: np.ndarray
     """Errors around the site, by orientation, reference base and base read. The diagonal holds the bases covered."""
+
+    @property
+    def is_sheared(self) -> np.ndarray:
+        return self.shared_ends[:, BOTH_ENDS] < SHEARED
 
 
 class Surroundings(NamedTuple):

@@ -22,6 +22,8 @@ REACH = 300
 """Mismatches, and the origin of clipped bases, are looked for this far from the site."""
 ENOUGH_FRAGMENTS, ENOUGH_CARRIERS, MOST_FRAGMENTS = 2000, 200, 50_000
 """Of a deep site, only as many fragments are looked at as should hold the first two. The last bounds memory."""
+OBSERVATIONS_AT_ONCE = 2000
+"""For callers: each takes 16 kB of histograms."""
 LONG_RUN = 6
 HOMOPOLYMER = re.compile(rb"([ACGT])\1{%d}" % (LONG_RUN - 1))
 

@@ -30,7 +30,7 @@ BAD_SITE_SHARE, BAD_SITE_SCALE, BAD_SITE_FAMILY_SCALE = 0.03, 0.004, 0.0008
 """Real panels have sites far beyond that tail, as near primers: mostly under 0.5% of reads, and a fifth of that in UMI
 families. They have `evidence.jackpot_density`, with this share and ceiling, until other samples rule them out."""
 CLEAN_READ_RATE, CLEAN_CONFIRMED_RATE = 2e-4, 3e-5
-"""Of a transition in an undamaged library, where the run has no other to show it: in one read, and in two or more."""
+"""Of a transition in an undamaged library, where the run has no cleaner one: in one read, and in two or more."""
 MAX_CLASS_RATE = 0.1
 """Even the longest repeats slip in fewer fragments than a heterozygote has."""
 

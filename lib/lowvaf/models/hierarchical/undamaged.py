@@ -1,4 +1,4 @@
-"""What an observation's null would be, had its library no more of this change than the run's cleaner libraries."""
+"""What an observation's null would be, had its library no more of this change than a clean one."""
 
 import numpy as np
 
@@ -28,8 +28,9 @@ def undamaged(null: np.ndarray, site: np.ndarray, column: np.ndarray) -> tuple[n
     own, clean = Null.of(null[site, column].T), Null.of(null[site, cleaner[site]].T)
     is_one_read = strands_of_lone_reads(own.rate).any(axis=0)
     usual = np.where(is_one_read, priors.CLEAN_READ_RATE, priors.CLEAN_CONFIRMED_RATE)[:, None]
-    np.minimum(clean.rate, usual, out=clean.rate, where=fitted[site] == 1)
-    np.minimum(clean.usual_rate, priors.CLEAN_READ_RATE, out=clean.usual_rate, where=fitted[site] == 1)
+    # All of a run's libraries may be damaged, as in a batch of fixed tissue.
+    np.minimum(clean.rate, usual, out=clean.rate)
+    np.minimum(clean.usual_rate, priors.CLEAN_READ_RATE, out=clean.usual_rate)
     is_damaged = own.rate.sum(axis=0) >= DAMAGED_RATIO * clean.rate.sum(axis=0)
     for name in OF_THE_LIBRARY:
         np.copyto(getattr(own, name), getattr(clean, name), where=is_damaged)
