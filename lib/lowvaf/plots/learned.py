@@ -3,7 +3,7 @@
 import numpy as np
 import seaborn as sns
 import xarray as xr
-from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
@@ -23,9 +23,9 @@ def _typical_rate(learned: xr.Dataset, over: str | list[str]) -> xr.DataArray:
     return learned["rate"].weighted(learned["class_depth"]).mean(over)
 
 
-def _plain_ticks(axes: Axes) -> None:
-    """Powers of ten are slow to typeset."""
-    for axis in (axes.xaxis, axes.yaxis):
+def _plain_ticks(*axes: Axis) -> None:
+    """As 1,000 or 1e-06: powers of ten are slow to typeset, and these go too low for percentages."""
+    for axis in axes:
         axis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}")
         axis.set_minor_locator(NullLocator())
 
@@ -40,6 +40,7 @@ def rates_by_change(learned: xr.Dataset) -> Figure:
         legend_outside(axis, loc="outside upper left", ncols=4)
     axis.tick_params(axis="x", labelsize=8)
     log_scale(axis, "y", rates["rate"])
+    _plain_ticks(axis.yaxis)
     axis.set(xlabel="Change on the forward strand", ylabel="Errors per fragment, median site")
     axis.grid(axis="y")
     return figure
@@ -64,6 +65,7 @@ def rates_by_context(learned: xr.Dataset) -> Figure:
         seen = np.flatnonzero(change.notnull())
         repeats.plot(seen, change[seen], "o-", markersize=3, label=change["change"].item())
     log_scale(repeats, "y", indels)
+    _plain_ticks(repeats.yaxis)
     repeats.set(xlabel="Copies of the repeat unit", ylabel="Errors per fragment, median site")
     repeats.set_title("Indels" if indels.size else "Indels: none seen")
     repeats.xaxis.get_major_locator().set_params(integer=True)
@@ -111,7 +113,7 @@ def dispersion(learned: xr.Dataset) -> Figure:
     axis.set(xscale="log", yscale="log", xlabel="Mean errors in a sample at a site", ylabel="Variance over mean")
     axis.set_ylim(min(axis.get_ylim()[0], 0.7), max(axis.get_ylim()[1], 3))
     axis.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    _plain_ticks(axis)
+    _plain_ticks(axis.xaxis, axis.yaxis)
     axis.legend()
     return figure
 
@@ -130,6 +132,6 @@ def tails(learned: xr.Dataset) -> Figure:
     axis.set_ylim(0.3, 2 * max(float(learned["tail_expected"].max()), float(learned["tail_observed"].max()), 5))
     axis.set_yscale("log")
     axis.invert_xaxis()
-    _plain_ticks(axis)
+    _plain_ticks(axis.xaxis, axis.yaxis)
     axis.legend()
     return figure
