@@ -26,6 +26,7 @@ from lowvaf.inputs.files import quiet_htslib
 from lowvaf.inputs.reference import open_reference
 from lowvaf.pileup.counter import count_region
 from lowvaf.pileup.panel import cut_regions, load_region
+from lowvaf.pileup.reader import open_reader
 from tests.pileup.reads import Genome, awkward_reads, repetitive_sequence
 from tests.pileup.slow_counter import assert_counts_match, observations
 
@@ -271,6 +272,32 @@ def test_a_cram_is_not_cut_short_at_a_damaged_container(tmp_path):
         cram.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
         with pytest.raises(DataError, match=r"sample\.cram"):
             count_reads(cram, genome.fasta, "1:1-400", workers=1)
+
+
+def test_a_damaged_cram_gives_all_its_reads_or_an_error(tmp_path):
+    """But for the rare damage that htslib itself lets through, as to a container's table of encodings."""
+    genome, generator = Genome(tmp_path, {"1": repetitive_sequence(random.Random(7), 4000)}), random.Random(1)
+    bam, cram = genome.bam([genome.read(start, "90M") for start in range(0, 3600, 6)]), tmp_path / "sample.cram"
+    options = ["-C", "--output-fmt-option", "seqs_per_slice=100", "-T", str(genome.fasta)]
+    pysam.view(*options, "-o", str(cram), str(bam), catch_stdout=False)
+    whole, reference = cram.read_bytes(), open_reference(genome.fasta, tmp_path)
+
+    def starts():
+        with quiet_htslib():
+            alignment = prepare_alignment(read_header(cram), reference, tmp_path)
+        with open_reader(alignment, PileupOptions()) as reader:
+            batches = reader.batches("1", np.array([100, 1300, 1900, 3300]), np.array([900, 1310, 1910, 3400]))
+            return [start for _, listed in batches for start in listed[:, 1].tolist()]
+
+    clean, refused, unnoticed = starts(), 0, 0
+    for at in generator.choices(range(len(whole)), k=ROUNDS):
+        cram.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << generator.randrange(8)]) + whole[at + 1 :])
+        try:
+            unnoticed += starts() != clean
+        except DataError:
+            refused += 1
+    assert refused > ROUNDS / 2
+    assert unnoticed <= ROUNDS / 100
 
 
 def test_a_cram_with_a_cigar_too_long_for_bam_is_treated_as_its_bam_is(tmp_path):

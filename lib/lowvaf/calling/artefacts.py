@@ -87,7 +87,7 @@ def read_evidence(fit: Fit, context: CallingContext, observations: pd.DataFrame,
     # A palindrome folds in every library, so where one shows it for sure, a few clips are enough in the others.
     site = observations["site"].to_numpy()
     evidence["fold_back"] |= evidence.pop("is_folded") & np.isin(site, site[evidence["fold_back"]])
-    for row in np.flatnonzero(evidence["read_end"] | evidence["near_clip"]):
+    for row in np.flatnonzero(evidence["read_end"] | evidence["near_clip"]).tolist():
         if _is_beside_long_allele(observations, row, context.min_qval):
             evidence["read_end"][row] = evidence["near_clip"][row] = False
     return pd.DataFrame(evidence, observations.index)

@@ -28,7 +28,7 @@ class Filters(Section):
     mapping_quality: bool = True
     """The allele's mapping quality is far under the reference's."""
     many_mismatches: bool = True
-    """The allele's fragments have 4 or more other rare mismatches, as those of a homolog do."""
+    """The allele comes with other rare mismatches, as on a homolog's reads or on poor ones."""
     one_molecule: bool = True
     """The allele's fragments have the same two ends, in a sheared library."""
     orientation_bias: bool = True

@@ -78,7 +78,7 @@ class Cram:
         library, names = _htslib(), (c_char_p * len(regions))(*map(str.encode, regions))
         # Pages that are never touched cost nothing.
         data, status = np.empty(BATCH_BYTES + bam.LARGEST_RECORD, np.uint8), 0
-        read = np.frombuffer((ctypes.c_char * BAM1_T.itemsize).from_address(self._read.value), BAM1_T)
+        read = np.frombuffer(memoryview((ctypes.c_char * BAM1_T.itemsize).from_address(self._read.value)), BAM1_T)
         advance = ctypes.cast(library.hts_itr_multi_next, c_void_p).value
         with ExitStack() as stack:
             with SAMTOOLS, quiet_htslib():
@@ -108,7 +108,7 @@ def _write_records(advance: int, file: int, iterator: int, reads: np.ndarray, da
     """Returns htslib's last status, and the bytes written."""
     at = 0
     while at < BATCH_BYTES:
-        status = np.int64(call_function(advance, file, iterator, reads.ctypes.data))
+        status = call_function(advance, file, iterator, reads.ctypes.data)
         if status < 0:
             return status, at
         read = reads[0]
@@ -116,7 +116,7 @@ def _write_records(advance: int, file: int, iterator: int, reads: np.ndarray, da
             return FAILED, at
         # htslib pads the name.
         name, source = read.l_qname - np.int64(read.l_extranul), np.int64(read.data)
-        cigar, operations, rest = at + bam.NAME + name, np.int64(read.n_cigar), read.l_data - np.int64(read.l_qname)
+        cigar, operations, rest = at + bam.NAME + name, int(read.n_cigar), read.l_data - np.int64(read.l_qname)
         move_bytes(data[at + bam.NAME :].ctypes.data, source, name)
         move_bytes(data[cigar:].ctypes.data, source + read.l_qname, rest)
         if operations > MOST_OPERATIONS:
