@@ -89,7 +89,9 @@ class Haplotype:
             for at, index in ((end, repeated), (pos - 1, len(new) - 1)):
                 if (base := stretch.between(at, at + 1)) != b"N":
                     pure = stretch.allele(pos, pos, new[:index] + base + new[index + 1 :])
-                    if pure.end - pure.pos >= max(self.growth, repeated + APART + 1):
+                    # The copy may be placed anywhere in its repeat, and so may the junction.
+                    to_junction = pure.pos + self.growth - 1 - at if at == end else at - (pure.end - self.growth)
+                    if pure.end - pure.pos >= self.growth and to_junction >= APART:
                         return pure, stretch.allele(at, at + 1, new[index : index + 1])
         return None
 
