@@ -7,7 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from lowvaf.haplotypes import alignment
-from lowvaf.haplotypes.alignment import CLIP, END, FIRST, KIND, MATCH, MISMATCH, READ, SCORE, START, STOP, TO
+from lowvaf.haplotypes.alignment import (
+    CLIP,
+    END,
+    FIRST,
+    KIND,
+    MATCH,
+    MISMATCH,
+    READ,
+    SCORE,
+    START,
+    STOP,
+    SUBSTITUTION,
+    TO,
+)
 from lowvaf.inputs.alleles import Allele, Stretch
 from lowvaf.inputs.reference import Reference
 from lowvaf.pileup.fragments import Fragments
@@ -165,13 +178,21 @@ class Locus:
         """The reads that can fit a haplotype better than the reference: those with a gap near it, or a clip or a
         mismatch where it parts from the reference."""
         start, end = min(haplotype.start, haplotype.left_proof), max(haplotype.end, haplotype.right_proof)
-        near = self.differences_in(start - NEAR, end + NEAR)
-        at, kind = near[:, START], near[:, KIND]
-        reach = NEAR * (kind == SOFT_CLIP)
-        parts = (haplotype.departs - reach <= at) & (at < haplotype.right_proof + reach)
-        parts |= (haplotype.left_proof - reach <= at) & (at < haplotype.rejoins + reach)
-        reads = near[parts | (kind == INSERTION) | (kind == DELETION), READ]
-        return reads[np.diff(reads, prepend=-1) > 0]
+        (at, reads), others = self._mismatches_and_others
+        others = others[(others[:, START] <= end + NEAR) & (others[:, END] >= start - NEAR)]
+        differs = np.zeros(len(self.span), bool)
+        differs[others[(others[:, KIND] == INSERTION) | (others[:, KIND] == DELETION), READ]] = True
+        clips = others[others[:, KIND] == SOFT_CLIP]
+        for low, high in ((haplotype.departs, haplotype.right_proof), (haplotype.left_proof, haplotype.rejoins)):
+            differs[reads[(low <= at) & (at < high)]] = True
+            differs[clips[(low - NEAR <= clips[:, START]) & (clips[:, START] < high + NEAR), READ]] = True
+        return np.flatnonzero(differs)
+
+    @cached_property
+    def _mismatches_and_others(self) -> tuple[np.ndarray, np.ndarray]:
+        """The position and the read of each mismatch, as two rows; and the other differences."""
+        is_mismatch = self.differences[:, KIND] == SUBSTITUTION
+        return self.differences.T[[START, READ]][:, is_mismatch].copy(), self.differences[~is_mismatch]
 
     def _placements(self, reads: np.ndarray, bases: np.ndarray, growth: int) -> np.ndarray:
         placed = np.zeros((len(reads), alignment.LAST_DIAGONAL + 1), np.int64)
