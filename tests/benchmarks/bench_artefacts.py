@@ -1,6 +1,7 @@
 """What the filters on the reads remove, and what they cost: python -m tests.benchmarks.bench_artefacts
 
-Name some of `artefacts`, `damage`, `true_variants`, `hard`, `real` and `cost` to run only those.
+Name some of `artefacts`, `damage`, `true_variants`, `hard`, `real` and `cost` to run only those. Numbers are seeds,
+and `-v` lists what `hard` gets wrong.
 """
 
 import sys
@@ -27,7 +28,7 @@ from tests.benchmarks.bench_scale import DEEP_DESIGNS, exome
 from tests.benchmarks.hard_variants import LIBRARIES, write_library_kind
 from tests.benchmarks.measure import REAL, inputs_of, simulated
 
-SEEDS = (11, 12, 13)
+SEEDS = [int(word) for word in sys.argv[1:] if word.isdigit()] or [1, 2, 3]
 CAPTURE = {"design": "capture", "layout": "paired", "samples": 5, "targets": 10, "target_length": 200, "depth": 1500}
 SNVS = {"count": 60, "vaf": (0.003, 0.1)}
 INDELS = [

@@ -94,3 +94,17 @@ def test_a_very_deep_site_is_sampled(library, monkeypatch):
     whole = source.traits(observation(bases, 400)).histograms[0, :, 0].sum()
     monkeypatch.setattr(reads, "MOST_FRAGMENTS", 50)
     assert source.traits(observation(bases, 400)).histograms[0, :, 0].sum() == pytest.approx(whole / 2, rel=0.25)
+
+
+@pytest.mark.parametrize(("counted", "described"), [(5, 5), (18, 25)])
+def test_pieces_are_left_out_only_if_the_count_leaves_them_out(tmp_path, counted, described):
+    bases = "".join(random.Random(1).choices("ACGT", k=400))
+    genome = Genome(tmp_path, {"one": bases[:200] + "GG" + bases[202:]})
+    edits = [{}] * 50 + [{200: "T"}] * 5 + [{200: "T", 201: "T"}] * 20
+    bam = genome.bam([genome.read(150, "100M", chrom="one", edits=own) for own in edits])
+    given = parameters_from({"name": "test", "samples": [bam], "reference": genome.fasta})
+    inputs = gather_inputs(given, tmp_path / "work")
+    alleles = {"ref": ["G", "GG"], "alt": ["T", "TT"], "end": [201, 202], "alt_count": [counted, 20]}
+    rows = pd.DataFrame({"sample": "a", "chrom": "one", "pos": 201, "depth": 75, **alleles})
+    traits = reads.Reads({"a": inputs.alignments[0]}, inputs.reference, given.pileup).traits(rows)
+    assert traits.histograms[0, kernels.ALT, 0].sum() == described

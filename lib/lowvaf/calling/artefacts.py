@@ -185,7 +185,8 @@ def _is_beside_long_allele(candidates: pd.DataFrame, row: int, min_qval: float) 
     )
     is_near = (column == column[row]) & (pos - NEAR - 1 <= pos[row]) & (pos[row] <= end + NEAR + 1)
     near = candidates[is_near & (chrom == chrom[row]) & (qval >= min_qval) & (2 * count >= count[row])]
-    return not _is_plain(near).all()
+    # An insertion that no read crosses may be the very artefact.
+    return bool((~_is_plain(near) & ~near["alt"].str.contains("N")).any())
 
 
 def _is_one_sided(damage: Damage, traits: Traits) -> np.ndarray:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from lowvaf.haplotypes.locus import NEAR
 from lowvaf.haplotypes.shown import alleles_shown, window_of
 from lowvaf.inputs.alignments import Alignment
 from lowvaf.inputs.reference import Reference
-from lowvaf.pileup.fragments import fragments_at
+from lowvaf.pileup.fragments import Fragments, fragments_at
 from lowvaf.traits import kernels
 from lowvaf.traits.kernels import Surroundings, Traits
 
@@ -76,15 +77,21 @@ class Reads:
             not_snvs = [sites[row] for row in rows if len(sites[row].ref + sites[row].alt) > 2]
             for number, reads in fragments_at(self.alignments[sample], windows, self.options, self.primers):
                 site, quality = sites[rows[number]], self.options.min_base_quality
-                by_read, by_fragment = alleles_shown(reads, self.reference, *site[:4], quality)
-                # Realignment has taken the pieces of longer alleles out of the count.
-                if np.count_nonzero(by_fragment == carriers.ALT) > expected[rows[number]] and (
-                    longer := [other[1:4] for other in not_snvs if _is_near(other, site)]
-                ):
-                    by_read, by_fragment = alleles_shown(reads, self.reference, *site[:4], quality, longer)
-                shown = by_read - carriers.REF, by_fragment - carriers.REF
+                shown = self._alleles(reads, site, expected[rows[number]], not_snvs)
                 kernels.describe_site(reads, *shown, surroundings[site], quality, traits, rows[number])
         return traits
+
+    def _alleles(self, reads: Fragments, site: Site, counted: float, others: list[Site]) -> list[np.ndarray]:
+        """By read and by fragment. Pieces of the `others` are left out if realignment took them out of the count."""
+        read_as = partial(alleles_shown, reads, self.reference, *site[:4], self.options.min_base_quality)
+        shown = read_as()
+        excess = np.count_nonzero(shown[1] == carriers.ALT) - counted
+        if excess > 0 and (longer := [other[1:4] for other in others if _is_near(other, site)]):
+            apart = read_as(longer)
+            # Realignment also knew the alleles that are no candidates, and may have given it fewer of the reads.
+            if np.count_nonzero(apart[1] == carriers.ALT) >= counted / 2:
+                shown = apart
+        return [alleles - carriers.REF for alleles in shown]
 
     def _surroundings(self, site: Site) -> Surroundings:
         origin, listed = max(site.pos - 1 - REACH, 0), self.listed.get(site.chrom)
