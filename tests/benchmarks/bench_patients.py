@@ -131,7 +131,7 @@ def summary(name, rows):
     )
 
 
-def residual(first_seed=1000):
+def residual(first_seed=3000):
     for number, (name, setting) in enumerate(SETTINGS.items()):
         design = dict(setting)
         seeds = first_seed + 100 * number + np.arange(design.pop("runs"))

@@ -98,8 +98,10 @@ def _is_plain(
 
 def _library_doubt(run: RunWide) -> np.ndarray:
     """By sample, the relative standard error of its library's factors: the libraries' spread, less what was learnt."""
-    log_rate = np.log(run.usual_rate[run.errors_seen > 0])
-    squares = ((log_rate - log_rate.sum() / max(len(log_rate), 1)) ** 2).sum() + LIBRARY_PRIOR_SAMPLES * LIBRARY_SD**2
+    log_rate, seen = np.log(run.usual_rate[run.errors_seen > 0]), run.errors_seen[run.errors_seen > 0]
+    # Factors that rest on few errors were drawn together, and so hide part of the spread.
+    squares = (log_rate - log_rate.sum() / max(len(log_rate), 1)) ** 2 + 1 / (LIBRARY_SD**-2 + seen)
+    squares = squares.sum() + LIBRARY_PRIOR_SAMPLES * LIBRARY_SD**2
     # The libraries' mean is no surer than their number allows.
     variance = squares / (len(log_rate) + LIBRARY_PRIOR_SAMPLES - 1) * (1 + 1 / max(len(log_rate), 1))
     return (1 / variance + run.errors_seen) ** -0.5
