@@ -217,7 +217,7 @@ def cost(patients=50, variants=1000, visits=4):
         folder, sheet = Path(name), pd.DataFrame({"sample": panel.names, "patient": np.arange(patients).repeat(visits)})
         for patient in range(patients):
             pos = np.arange(patient, len(panel.ref), patients)
-            panel.vaf[patient * visits, pos, panel.ref[pos] ^ 2] = 1e-3
+            panel.vaf[patient * visits : patient * visits + 2, pos, panel.ref[pos] ^ 2] = [[1e-3], [3e-4]]
             panel.table(pos, panel.ref[pos] ^ 2).to_csv(folder / f"{patient}.csv", index=False)
         sheet.assign(tracked_variants=sheet["patient"].astype(str) + ".csv").to_csv(folder / "sheet.csv", index=False)
         sheet[["sample"]].to_csv(folder / "plain.csv", index=False)

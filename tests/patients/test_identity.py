@@ -9,6 +9,7 @@ from lowvaf.config.loading import parameters_from
 from lowvaf.inputs.sheet import default_sheet, people_of
 from lowvaf.patients.contamination import contamination_table
 from lowvaf.patients.identity import identity_table
+from lowvaf.patients.summary import patients_in_words
 from tests.patients.cohorts import Panel, genotyped, people, workspace
 
 SEEDS = range(5)
@@ -35,6 +36,8 @@ def test_a_swap_shows_from_both_sides(seed):
     assert conflicts(genotypes, sheet) == []
     swapped = sheet.assign(patient=list("ababccdd"))
     assert conflicts(genotypes, swapped) == ["01 same", "02 different", "13 different", "23 same"]
+    said = patients_in_words(identity_table(genotypes, swapped), pd.DataFrame(columns=["sample", "status"]), None)
+    assert [line.split(":")[0] for line in said] == ["Possible swap"]
     assert conflicts(*genotyped(rng, people(rng, 2), normal=["s001", ""])) == ["01 different"]
 
 

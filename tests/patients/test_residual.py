@@ -178,6 +178,8 @@ def test_a_real_lymphoma_during_and_after_treatment(shared, tmp_path):
     run = lymphoma(shared, tmp_path)
     run.calls()
     rows = read_table(run.publish() / "residual.tsv").set_index("sample")
+    assert "too few inherited sites" in run.summary()
+    assert "1 detected, 1 not_detected" in run.summary()
     assert rows["status"].to_dict() == {"T1": "detected", "T2": "not_detected"}
     assert rows.loc["T1", "vaf_low"] < 14 / 4101 < rows.loc["T1", "vaf_high"]
     assert rows.loc["T1", ["alt_count", "others_tested", "others_detected"]].tolist() == [14, 3, 0]
@@ -215,4 +217,5 @@ def test_the_demo_has_the_courses_that_its_file_describes(tmp_path):
     mixed = run.table("contamination").query("status == 'contaminated'")
     assert mixed[["sample", "source"]].to_numpy().tolist() == [["stable_day60", "control01"]]
     assert not run.table("identity")["conflict"].any()
+    assert "Contaminated: stable_day60." in run.summary()
     assert run.calls().merge(run.truth(), how="left", on=CALL_KEY)["vaf_y"].notna().all()

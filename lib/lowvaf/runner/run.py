@@ -18,6 +18,7 @@ from lowvaf.counts import CALL_KEY
 from lowvaf.errors import DataError, ParameterError
 from lowvaf.models.base import Fit
 from lowvaf.outputs.tables import as_shown, read_table
+from lowvaf.patients.summary import patients_in_words
 from lowvaf.report.results import Results
 from lowvaf.runner import publishing
 from lowvaf.runner.cache import load, save
@@ -258,6 +259,8 @@ class Run(Workspace):
         lines = [f"{len(calls):,} calls; {(samples['status'] == 'pass').sum()} of {len(samples)} samples pass."]
         if unresolved := tables["candidates"].total(lambda rows: (rows["filter"] == "unresolved").sum()):
             lines += [f"Insertions that no read crosses: {unresolved:,}. See `unresolved` in candidates.tsv."]
+        residual = tables["residual"].whole() if "residual" in tables else None
+        lines += patients_in_words(tables["identity"].whole(), tables["contamination"].whole(), residual)
         lines += self.written().notes() + self.inputs.notes()
         if self.simulated:
             truth = self.truth()[CALL_KEY]
