@@ -108,3 +108,17 @@ def test_pieces_are_left_out_only_if_the_count_leaves_them_out(tmp_path, counted
     rows = pd.DataFrame({"sample": "a", "chrom": "one", "pos": 201, "depth": 75, **alleles})
     traits = reads.Reads({"a": inputs.alignments[0]}, inputs.reference, given.pileup).traits(rows)
     assert traits.histograms[0, kernels.ALT, 0].sum() == described
+
+
+def test_an_indel_is_read_wherever_it_lies_in_its_repeat(tmp_path):
+    bases = "".join(random.Random(1).choices("ACGT", k=400))
+    genome = Genome(tmp_path, {"one": bases[:199] + "GAAAAC" + bases[205:]})
+    shapes = [("100M", "")] * 9 + [("50M1I50M", "A"), ("54M1I46M", "A"), ("50M1I50M", "T"), ("52M", "")]
+    shapes += [("50M1D49M", ""), ("53M1D46M", ""), ("51M1D48M", "")]
+    bam = genome.bam([genome.read(150, cigar, chrom="one", inserted=new) for cigar, new in shapes])
+    given = parameters_from({"name": "test", "samples": [bam], "reference": genome.fasta})
+    inputs = gather_inputs(given, tmp_path / "work")
+    alleles = {"ref": ["G", "GA"], "alt": ["GA", "G"], "alt_count": [2, 3]}
+    rows = pd.DataFrame({"sample": "a", "chrom": "one", "pos": 200, "end": 204, "depth": 15, **alleles})
+    traits = reads.Reads({"a": inputs.alignments[0]}, inputs.reference, given.pileup).traits(rows)
+    assert traits.histograms[:, :, 0].sum(axis=2).tolist() == [[13, 2], [12, 3]]

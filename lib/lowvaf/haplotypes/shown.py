@@ -50,6 +50,16 @@ def alleles_shown(
     return by_read.astype(np.int8), fragments.agreed(by_read)[0].astype(np.int8)
 
 
+def indel_as_aligned(fragments: Fragments, pos: int, ref: str, alt: str, end: int) -> tuple[np.ndarray, np.ndarray]:
+    """The same for a plain indel, by the reads' own gaps: their bases between the two that flank its repeat."""
+    left, right = fragments.index_at(pos - 1), fragments.index_at(end)
+    is_alt = right - left == end - (pos - 1) + len(alt) - len(ref)
+    for step, letter in enumerate(alt[1:].encode(), 1):
+        is_alt &= fragments.bases.take(left + step, mode="clip") == letter
+    by_read = np.where(is_alt, ALT, REF).astype(np.int8) * ((left >= 0) & (right >= 0))
+    return by_read, fragments.agreed(by_read)[0].astype(np.int8)
+
+
 def _assigned(
     fragments: Fragments, reference: Reference, chrom: str, alleles: list[Allele], min_quality: int
 ) -> Assignment:

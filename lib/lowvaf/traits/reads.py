@@ -12,7 +12,7 @@ import pandas as pd
 from lowvaf.config.parameters import PileupOptions
 from lowvaf.haplotypes import carriers
 from lowvaf.haplotypes.locus import NEAR
-from lowvaf.haplotypes.shown import alleles_shown, window_of
+from lowvaf.haplotypes.shown import alleles_shown, indel_as_aligned, window_of
 from lowvaf.inputs.alignments import Alignment
 from lowvaf.inputs.reference import Reference
 from lowvaf.pileup.fragments import Fragments, fragments_at
@@ -25,6 +25,7 @@ ENOUGH_FRAGMENTS, ENOUGH_CARRIERS, MOST_FRAGMENTS = 2000, 200, 50_000
 """Of a deep site, only as many fragments are looked at as should hold the first two. The last bounds memory."""
 OBSERVATIONS_AT_ONCE = 2000
 """For callers: each takes 16 kB of histograms."""
+NEARLY_ALL = 0.8
 LONG_RUN = 6
 HOMOPOLYMER = re.compile(rb"([ACGT])\1{%d}" % (LONG_RUN - 1))
 
@@ -77,21 +78,30 @@ class Reads:
             not_snvs = [sites[row] for row in rows if len(sites[row].ref + sites[row].alt) > 2]
             for number, reads in fragments_at(self.alignments[sample], windows, self.options, self.primers):
                 site, quality = sites[rows[number]], self.options.min_base_quality
-                shown = self._alleles(reads, site, expected[rows[number]], not_snvs)
+                by_read, by_fragment = self._alleles(reads, site, expected[rows[number]], not_snvs)
+                shown = by_read - carriers.REF, by_fragment - carriers.REF
                 kernels.describe_site(reads, *shown, surroundings[site], quality, traits, rows[number])
         return traits
 
-    def _alleles(self, reads: Fragments, site: Site, counted: float, others: list[Site]) -> list[np.ndarray]:
-        """By read and by fragment. Pieces of the `others` are left out if realignment took them out of the count."""
+    def _alleles(
+        self, reads: Fragments, site: Site, counted: float, others: list[Site]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """By read and by fragment, read in the simplest way that gives about as many carriers as were `counted`."""
+        if 0 < len(site.ref + site.alt) - 2 <= carriers.TINY and site.ref[0] == site.alt[0]:
+            shown = indel_as_aligned(reads, *site[1:])
+            if _carriers(shown) >= NEARLY_ALL * counted:
+                return shown
         read_as = partial(alleles_shown, reads, self.reference, *site[:4], self.options.min_base_quality)
         shown = read_as()
-        excess = np.count_nonzero(shown[1] == carriers.ALT) - counted
-        if excess > 0 and (longer := [other[1:4] for other in others if _is_near(other, site)]):
+        if (
+            len(site.ref + site.alt) == 2
+            and _carriers(shown) > counted
+            and (longer := [other[1:4] for other in others if _is_near(other, site)])
+        ):
+            # Realignment also knew the alleles that are no candidates, and may have left some pieces in the count.
             apart = read_as(longer)
-            # Realignment also knew the alleles that are no candidates, and may have given it fewer of the reads.
-            if np.count_nonzero(apart[1] == carriers.ALT) >= counted / 2:
-                shown = apart
-        return [alleles - carriers.REF for alleles in shown]
+            return apart if _carriers(apart) >= counted / 2 else shown
+        return shown
 
     def _surroundings(self, site: Site) -> Surroundings:
         origin, listed = max(site.pos - 1 - REACH, 0), self.listed.get(site.chrom)
@@ -101,6 +111,10 @@ class Reads:
         if listed is not None:
             excused[listed[slice(*listed.searchsorted([origin, origin + len(bases)], "right"))] - 1 - origin] = True
         return Surroundings(site.pos - 1, site.end, origin, np.frombuffer(bases, np.uint8), excused)
+
+
+def _carriers(shown: tuple[np.ndarray, np.ndarray]) -> int:
+    return int(np.count_nonzero(shown[1] == carriers.ALT))
 
 
 def _is_at_homopolymer(around: Surroundings) -> bool:
