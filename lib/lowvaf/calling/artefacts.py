@@ -150,6 +150,8 @@ def _verdicts(rows: pd.DataFrame, traits: Traits, up_to: np.ndarray, usual: np.n
     ref_length, alt_length = _lengths(rows)
     is_plain = _is_plain(rows)
     is_substitution, is_snv = is_plain & (ref_length == alt_length), ref_length + alt_length == 2
+    # A fold also spells an insertion. A longer substitution of the other strand's bases is an inversion.
+    can_be_fold = is_plain | (ref_length == 1)
     is_rare = rows["vaf"].to_numpy() < kernels.INHERITED_SHARE
     is_last = up_to[:, ALT, kernels.END_DISTANCE, SLIP] >= MARKED_SHARE * totals[:, ALT].clip(min=1)
     # The commonest ends were picked from all that there are.
@@ -157,7 +159,7 @@ def _verdicts(rows: pd.DataFrame, traits: Traits, up_to: np.ndarray, usual: np.n
     return {
         "read_end": is_snv & (is_near(kernels.END_DISTANCE) | (is_last & traits.at_homopolymer)),
         "near_clip": is_snv & is_near(kernels.CLIP_DISTANCE),
-        "fold_back": is_plain & _stands_out(folded, totals, min_share=FOLDED_SHARE),
+        "fold_back": can_be_fold & _stands_out(folded, totals, min_share=FOLDED_SHARE),
         "is_folded": is_plain
         & _stands_out(
             np.maximum(folded, up_to[..., kernels.CLIP_DISTANCE, NEAR]), totals, min_share=FOLDED_SHARE, min_fs=0
