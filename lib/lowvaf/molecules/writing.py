@@ -4,7 +4,6 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,8 +19,15 @@ from lowvaf.pileup import records as bam
 READS_IN_A_WRITE = 1 << 12
 """Few enough to be compressed while still in the processor's cache."""
 ROOT_BIN, SUMMARY_BIN = 0, 37450
-COMPRESS = partial(isal_zlib.compress, wbits=-15)
-"""On consensus reads it is over twice as quick as libdeflate, for a tenth more bytes."""
+
+
+def _compress(piece: bytes, level: int) -> bytes:
+    """ISA-L's fixed code is three times as quick as libdeflate, and twice as quick to read, for a third more bytes.
+
+    It can make odd data outgrow a block, which a higher level cannot.
+    """
+    packed = isal_zlib.compress(piece, 0, -15)
+    return packed if len(packed) <= BGZF_PAYLOAD else isal_zlib.compress(piece, level, -15)
 
 
 class BamWriter:
@@ -41,7 +47,7 @@ class BamWriter:
             text = in_order[: bam.gather_records(data, part, in_order, 0)].data
             for at in range(0, len(text), BGZF_PAYLOAD):
                 blocks.append(self._file.tell())
-                self._file.write(bgzf(text[at : at + BGZF_PAYLOAD], COMPRESS))
+                self._file.write(bgzf(text[at : at + BGZF_PAYLOAD], _compress))
             reached = np.maximum.accumulate(part[:, bam.END] - 1 >> BAI_WINDOW_BITS)
             opening = part[reached.searchsorted(np.arange(len(windows), reached[-1] + 1)), bam.OFFSET]
             windows += (np.array(blocks)[opening // BGZF_PAYLOAD] << 16 | opening % BGZF_PAYLOAD).tolist()
