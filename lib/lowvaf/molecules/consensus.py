@@ -15,14 +15,15 @@ from lowvaf.molecules.templates import (
     mate_number,
     put_int,
 )
-from lowvaf.molecules.voting import FOLLOWING, STRAND, Ballots, empty_ballots, vote
+from lowvaf.molecules.voting import INDELS, OFFSET, SPAN, STRAND, Ballots, empty_ballots, in_strides, vote
 from lowvaf.pileup import records as bam
+from lowvaf.pileup.decoding import AHEAD
 from lowvaf.pileup.reader import Batch
 from lowvaf.pileup.tags import BOTTOM_SIZE, TOP_SIZE
 from lowvaf.raw import int32_at, prefetch, uint16_at
 
-HEAD, NAME, OUTER_END = 0, 2, 3
-"""Columns of the families: the first read in each direction, the least hash of a name, and the outermost two ends."""
+NAME, OUTER_END = range(2)
+"""Columns of the families: the least hash of a name, and the outermost two ends."""
 NAME_LETTERS, LETTER_A, UNSIGNED_SHORT = 11, ord("A"), ord("S")
 GROWTH = NAME_LETTERS + 10
 """The most bytes that a consensus has beyond its frame: the name and two tags."""
@@ -40,25 +41,28 @@ def consensus_of(
 
     They are written to `out` if it is surely large enough, since fresh memory takes as long to touch as to fill.
     """
-    members = np.empty((len(listed), 3), np.int64)
-    families = np.tile([-1, -1, np.iinfo(np.int64).max, NO_END, NO_END], (family.max() + 1, 1))
-    _chain(templates, family, members, families)
+    families = np.tile([np.iinfo(np.int64).max, NO_END, NO_END], (family.max() + 1, 1))
+    sizes = np.zeros((len(families), 2), np.int64)
+    _describe(templates, family, families, sizes)
+    bounds, members = np.append(0, sizes.cumsum()), np.empty((sizes.sum(), INDELS + 1), np.int64)
+    _list_members(listed, templates, family, bounds.copy(), members)
     ballots = empty_ballots(int(np.diff(listed[:, bam.OFFSET], append=len(data)).max()))
     if len(out) < (most := len(data) + GROWTH * len(listed)):
         out = np.empty(most, np.uint8)
-    written = np.zeros((min(len(listed), 2 * len(families)), 4), np.int64)
-    count, size = _write_families(data, listed, members, families, place, ballots, out, written)
+    written = np.zeros((np.count_nonzero(sizes), 4), np.int64)
+    count, size = _write_families(data, members, bounds, families, place, ballots, out, written)
     rows = np.flatnonzero((templates[:, UNMAPPED] >= 0) & (family >= 0))
     rows = rows[np.unique(family[rows], return_index=True)[1]]
-    unmapped = listed[templates[rows[families[family[rows], HEAD : HEAD + 2].min(axis=1) < 0], UNMAPPED]]
+    unmapped = listed[templates[rows[~sizes[family[rows]].all(axis=1)], UNMAPPED]]
     out = out[: bam.gather_records(data, unmapped, out, size)]
     written = np.concatenate([written[:count], unmapped])
     return out, written[np.argsort(written[:, bam.START] << 32 | np.arange(len(written)))]
 
 
 @inline_kernel
-def _chain(templates: np.ndarray, family: np.ndarray, members: np.ndarray, families: np.ndarray) -> None:
-    for index in range(len(templates) - 1, -1, -1):
+def _describe(templates: np.ndarray, family: np.ndarray, families: np.ndarray, sizes: np.ndarray) -> None:
+    """Fill in the families, and their reads in each direction."""
+    for index in range(len(templates)):
         if family[index] < 0:
             continue
         template, own = templates[index], families[family[index]]
@@ -67,17 +71,29 @@ def _chain(templates: np.ndarray, family: np.ndarray, members: np.ndarray, famil
             own[OUTER_END] = template[LEFT]
         own[OUTER_END + 1] = max(own[OUTER_END + 1], template[RIGHT])
         for side in range(2):
-            row = template[FORWARD + side]
-            if row >= 0:
-                members[row, FOLLOWING], members[row, STRAND] = own[HEAD + side], template[IS_BOTTOM]
-                own[HEAD + side] = row
+            sizes[family[index], side] += template[FORWARD + side] >= 0
+
+
+@inline_kernel
+def _list_members(
+    listed: np.ndarray, templates: np.ndarray, family: np.ndarray, free: np.ndarray, members: np.ndarray
+) -> None:
+    """Sort the reads by family and direction. `free` has the first row of each."""
+    for index in range(len(templates)):
+        for side in range(2):
+            row = templates[index, FORWARD + side]
+            if row >= 0 and family[index] >= 0:
+                member = members[free[2 * family[index] + side]]
+                member[OFFSET], member[SPAN] = listed[row, bam.OFFSET], listed[row, bam.END] - listed[row, bam.START]
+                member[STRAND] = templates[index, IS_BOTTOM]
+                free[2 * family[index] + side] += 1
 
 
 @inline_kernel
 def _write_families(
     data: np.ndarray,
-    listed: np.ndarray,
     members: np.ndarray,
+    bounds: np.ndarray,
     families: np.ndarray,
     place: UmiPlace,
     ballots: Ballots,
@@ -87,13 +103,14 @@ def _write_families(
     count = at = 0
     for family in range(len(families)):
         before, has_top = count, False
-        _fetch_reads(data, listed, members, families[min(family + 2, len(families) - 1)])
         for side in range(2):
-            if families[family, HEAD + side] < 0:
+            low, high = bounds[2 * family + side], bounds[2 * family + side + 1]
+            if low == high:
                 continue
-            frame, top, bottom = vote(data, listed, members, families[family, HEAD + side], ballots)
-            source, record = listed[frame, bam.OFFSET], out[at:]
+            _fetch_reads(data, members[low + AHEAD : high + AHEAD])
+            source, top, bottom = vote(data, members[low:high], ballots)
             first, stop = _own_bases(data, source, families[family, OUTER_END:], place)
+            record = out[at:]
             size, start, end = _write_read(data, source, first, stop, families[family, NAME], ballots, record)
             if start < end:
                 for tag, reads in ((TOP_SIZE, top), (BOTTOM_SIZE, bottom)):
@@ -108,14 +125,11 @@ def _write_families(
 
 
 @inline_kernel
-def _fetch_reads(data: np.ndarray, listed: np.ndarray, members: np.ndarray, family: np.ndarray) -> None:
+def _fetch_reads(data: np.ndarray, members: np.ndarray) -> None:
     """A family's reads lie far apart. Unless they are asked for ahead, the wait is nearly as long as their vote."""
-    for side in range(2):
-        row = family[HEAD + side]
-        while row >= 0:
-            for at in range(0, USUAL_RECORD, 64):
-                prefetch(data[listed[row, bam.OFFSET] + at :].ctypes.data)
-            row = members[row, FOLLOWING]
+    for row in range(len(members)):
+        for at in range(0, USUAL_RECORD, 64):
+            prefetch(data[members[row, OFFSET] + at :].ctypes.data)
 
 
 @inline_kernel
@@ -165,7 +179,7 @@ def _write_read(
     template = int32_at(data, source + bam.TEMPLATE_LENGTH)
     put_int(record, bam.TEMPLATE_LENGTH, 4, template - (start - read.start if template > 0 else 0))
     ballots.codes[0, stop] = 0
-    _pack(ballots.codes[0, first:], record[at : at + (stop - first + 1 >> 1)])
+    _pack(ballots.codes[0, first:], record[at : at + in_strides(stop - first) // 2])
     at += stop - first + 1 >> 1
     bam.copy(ballots.qualities[0, first:stop], record[at:])
     at += stop - first

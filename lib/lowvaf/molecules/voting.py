@@ -12,8 +12,8 @@ import numpy as np
 from lowvaf.compiled import inline_kernel
 from lowvaf.pileup import records as bam
 
-FOLLOWING, STRAND, INDELS = range(3)
-"""Columns of the members: the next read of the same family and direction, or -1; its strand; a hash of its indels."""
+OFFSET, SPAN, STRAND, INDELS = range(4)
+"""Columns of the members: a read's record, its length on the reference, its strand, and a hash of its indels."""
 CODES = (1, 2, 4, 8, 0)
 """A, C, G, T and `=`, as BAM has them."""
 N = 15
@@ -44,64 +44,64 @@ def empty_ballots(longest_read: int) -> Ballots:
 
 
 @inline_kernel
-def vote(
-    data: np.ndarray, listed: np.ndarray, members: np.ndarray, head: int, ballots: Ballots
-) -> tuple[int, int, int]:
-    """Leave the consensus of the reads from `head` in the first row of the ballots' codes and qualities.
-
-    Returns the row of the read whose alignment it has, and the reads behind it from the top and the bottom strand.
-    """
-    frame, top, bottom = _vote_on_indels(data, listed, members, head)
-    read = bam.read_at(data, listed[frame, bam.OFFSET])
-    if top + bottom == 1:
-        _unpack(data[read.sequence : read.quality], ballots.codes[0])
-        bam.copy(data[read.quality : read.quality + read.length], ballots.qualities[0])
-        return frame, top, bottom
-    size, is_duplex = (read.length + STRIDE - 1) // STRIDE * STRIDE, top > 0 and bottom > 0
-    for strand in range(1 + is_duplex):
-        votes, row, voters = ballots.votes[strand], head, 0
-        for code in range(len(CODES)):
-            _clear(votes[code, :size])
-        while row >= 0 and voters < MOST_VOTERS:
-            if members[row, INDELS] == members[frame, INDELS] and (members[row, STRAND] == strand or not is_duplex):
-                _cast(data, bam.read_at(data, listed[row, bam.OFFSET]), read, size, votes, ballots)
-                voters += 1
-            row = members[row, FOLLOWING]
-        _count(votes, 2 - is_duplex, ballots.codes[strand, :size], ballots.qualities[strand])
-    if is_duplex:
-        _join_strands(ballots.codes[0, :size], ballots.codes[1], ballots.qualities[0], ballots.qualities[1])
-    return frame, top, bottom
+def in_strides(length: int) -> int:
+    return (length + STRIDE - 1) // STRIDE * STRIDE
 
 
 @inline_kernel
-def _vote_on_indels(data: np.ndarray, listed: np.ndarray, members: np.ndarray, head: int) -> tuple[int, int, int]:
+def vote(data: np.ndarray, members: np.ndarray, ballots: Ballots) -> tuple[int, int, int]:
+    """Leave the consensus of some reads in the first row of the ballots' codes and qualities.
+
+    Returns the offset of the read whose alignment it has, and the reads behind it from the top and the bottom strand.
+    """
+    frame, top, bottom = _vote_on_indels(data, members)
+    read = bam.read_at(data, members[frame, OFFSET])
+    if top + bottom == 1:
+        _unpack(data, read, ballots.codes[0])
+        bam.copy(data[read.quality : read.quality + read.length], ballots.qualities[0])
+        return members[frame, OFFSET], top, bottom
+    size, is_duplex = in_strides(read.length), top > 0 and bottom > 0
+    for strand in range(1 + is_duplex):
+        votes, voters = ballots.votes[strand], 0
+        for code in range(len(CODES)):
+            _clear(votes[code, :size])
+        for row in range(len(members)):
+            agrees = members[row, INDELS] == members[frame, INDELS]
+            if agrees and voters < MOST_VOTERS and (members[row, STRAND] == strand or not is_duplex):
+                _cast(data, bam.read_at(data, members[row, OFFSET]), read, size, votes, ballots)
+                voters += 1
+        _count(votes, 2 - is_duplex, ballots.codes[strand, :size], ballots.qualities[strand])
+    if is_duplex:
+        _join_strands(ballots.codes[0, :size], ballots.codes[1], ballots.qualities[0], ballots.qualities[1])
+    return members[frame, OFFSET], top, bottom
+
+
+@inline_kernel
+def _vote_on_indels(data: np.ndarray, members: np.ndarray) -> tuple[int, int, int]:
     """The longest read with the winning indels, and the reads of each strand that have them.
 
     Unless they are most of each strand's reads, that one read stands alone.
     """
-    row, is_unanimous = head, True
-    while row >= 0:
-        members[row, INDELS] = _hash_indels(data, listed[row, bam.OFFSET])
-        is_unanimous &= members[row, INDELS] == members[head, INDELS]
-        row = members[row, FOLLOWING]
+    is_unanimous = True
+    for row in range(len(members)):
+        members[row, INDELS] = _hash_indels(data, members[row, OFFSET])
+        is_unanimous &= members[row, INDELS] == members[0, INDELS]
     # Boyer and Moore's majority vote, with each read's mean quality as its weight.
-    winner, lead, row = members[head, INDELS], 0.0, -1 if is_unanimous else head
-    while row >= 0:
-        weight = _mean_quality(data, listed[row, bam.OFFSET])
+    winner, lead = members[0, INDELS], 0.0
+    for row in range(0 if is_unanimous else len(members)):
+        weight = _mean_quality(data, members[row, OFFSET])
         lead += weight if members[row, INDELS] == winner else -weight
         if lead < 0:
             winner, lead = members[row, INDELS], -lead
-        row = members[row, FOLLOWING]
-    frame, row, longest = head, head, -1
+    frame, longest = 0, -1
     top = bottom = top_against = bottom_against = 0
-    while row >= 0:
+    for row in range(len(members)):
         agrees, is_bottom = members[row, INDELS] == winner, members[row, STRAND] == 1
         top, bottom = top + (agrees and not is_bottom), bottom + (agrees and is_bottom)
         top_against += not agrees and not is_bottom
         bottom_against += not agrees and is_bottom
-        if agrees and listed[row, bam.END] - listed[row, bam.START] > longest:
-            frame, longest = row, listed[row, bam.END] - listed[row, bam.START]
-        row = members[row, FOLLOWING]
+        if agrees and members[row, SPAN] > longest:
+            frame, longest = row, members[row, SPAN]
     if top_against >= max(top, 1) or bottom_against >= max(bottom, 1):
         return frame, 1 - members[frame, STRAND], members[frame, STRAND]
     return frame, top, bottom
@@ -136,11 +136,12 @@ def _cast(data: np.ndarray, read: bam.Read, frame: bam.Read, size: int, votes: n
     stop = min(read.length - (0 if read.end == frame.end else right_clip), frame.length - shift)
     if first >= stop:
         return
-    _unpack(data[read.sequence : read.quality], ballots.unpacked)
+    _unpack(data, read, ballots.unpacked)
     codes, weights = ballots.codes[1, :size], ballots.weights[:size]
-    _clear(weights)
+    _clear(weights[: first + shift])
     bam.copy(ballots.unpacked[first:stop], codes[first + shift :])
-    _weigh(data[read.quality + first : read.quality + stop], weights[first + shift :])
+    _weigh(data[read.quality + first :][: in_strides(stop - first)], ballots.weights[first + shift :])
+    _clear(weights[stop + shift :])
     for number, code in enumerate(CODES):
         _add(codes, np.uint8(code), weights, votes[number])
 
@@ -189,7 +190,8 @@ def _join_strands(codes: np.ndarray, other_codes: np.ndarray, qualities: np.ndar
 
 
 @inline_kernel
-def _unpack(packed: np.ndarray, codes: np.ndarray) -> None:
+def _unpack(data: np.ndarray, read: bam.Read, codes: np.ndarray) -> None:
+    packed = data[read.sequence : read.sequence + in_strides(read.length) // 2]
     for index in range(len(packed)):
         pair = packed[index]
         codes[np.uint64(2 * index)] = pair >> 4
