@@ -201,6 +201,13 @@ def test_a_clip_that_no_mate_lies_beyond_is_no_insertion(genome):
     assert not counted(genome.count([genome.read(500, "80M20S", inserted=NEW)] * 30 + [genome.read(500, "100M")] * 70))
 
 
+def test_a_fold_back_is_no_insertion(genome):
+    folded = SEQUENCE[540:560][::-1].translate(str.maketrans("ACGT", "TGCA"))
+    assert not counted(
+        genome.count(mates(genome, 30, (500, "80M20S", folded), (680, "100M", "")) + amplicon(genome, 70))
+    )
+
+
 def test_a_known_deletion_that_takes_a_primers_site_is_not_ruled_out(genome):
     known = known_of(genome, [amplicon(genome, 300)] * 2, spelling(560, 700, ""), spelling(560, 800, ""))
     assert known.drop_duplicates("ref")["status"].tolist() == ["not_detected", "no_coverage"]

@@ -14,6 +14,7 @@ import numpy as np
 from lowvaf.haplotypes.alignment import KIND, READ
 from lowvaf.haplotypes.locus import NEAR, SHORT, Locus
 from lowvaf.inputs.alleles import Allele
+from lowvaf.pileup.fragments import COMPLEMENT
 from lowvaf.pileup.hints import SEED, SHORTEST_CLIP, SHORTEST_TAIL
 from lowvaf.pileup.records import SOFT_CLIP
 
@@ -129,7 +130,7 @@ def _joined(reference: bytes, at: int, tail: bytes, other_at: int, head: bytes) 
 
 
 def _is_unresolved(locus: Locus, tail: Tail, other: Tail | None) -> bool:
-    """Whether reads end within an insertion, and not in an adapter or a chimera.
+    """Whether reads end within an insertion, and not in an adapter, a chimera or a fold-back.
 
     Then their mates are on the reference beyond it, or other reads end within it from its other side.
     """
@@ -138,7 +139,10 @@ def _is_unresolved(locus: Locus, tail: Tail, other: Tail | None) -> bool:
     resuming = np.count_nonzero((far_ends - tail.position) * tail.step > 2 * NEAR)
     is_faced = other is not None and len(other.seed) == len(tail.seed) == SEED and len(_ending(locus, other)) > 0
     is_real = len(ending) > 0 if is_faced else resuming >= max(FEWEST_UNRESOLVED, len(tail.reads) / 2)
-    return bool(is_real) and _is_complex(tail.bases[:CHECKED])
+    # The shorter a tail, the nearer its other strand must lie to be no chance.
+    reach, folded = 4 ** len(tail.seed) // 100, tail.seed[:: -tail.step].translate(COMPLEMENT)
+    is_folded = folded in locus.stretch.between(tail.position - reach, tail.position + reach)
+    return bool(is_real) and not is_folded and _is_complex(tail.bases[:CHECKED])
 
 
 def _ending(locus: Locus, tail: Tail) -> np.ndarray:
