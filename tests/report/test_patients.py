@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from lowvaf.outputs.tables import read_table
 from lowvaf.report.pages import notebook_page
+from lowvaf.report.patients import courses_first
 from tests.report.figures import is_shown_as
 from tests.report.runs import NOTEBOOKS, column, in_this_process, write_parameters
 
@@ -32,6 +33,17 @@ def monitoring_run(folder):
     )
     pd.DataFrame({"sample": samples}).join(visits).to_csv(folder / "sheet.csv", index=False)
     return write_parameters(folder / "monitoring.yaml", name="monitoring", counts="counts.csv", samples="sheet.csv")
+
+
+def test_a_page_shares_its_room_between_patients_and_keeps_whole_courses(monkeypatch):
+    monkeypatch.setattr("lowvaf.report.patients.MOST_COURSE_ROWS", 9)
+    index = pd.MultiIndex.from_product([["a", "b"], range(5), range(2)], names=["patient", "pos", "day"])
+    rows = index.to_frame(index=False).assign(chrom="1", ref="A", alt="C", tracked=True, left_out="", trend="")
+    rows["qval"] = rows["pos"] * (rows["patient"] == "a") * 10 + rows["pos"]
+    rows.loc[11, "trend"] = "new"
+    kept = courses_first(rows)
+    assert kept.index[0] == 11
+    assert kept.groupby(["patient", "pos"]).size().to_dict() == {("a", 3): 2, ("a", 4): 2, ("b", 0): 2, ("b", 4): 2}
 
 
 def test_the_verdict_and_the_patients_view(tmp_path, visit, monkeypatch):

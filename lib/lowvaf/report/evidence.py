@@ -24,7 +24,7 @@ from lowvaf.plots.style import mark_simulated
 from lowvaf.report.patients import courses_first
 from lowvaf.report.reads import pictures_of
 from lowvaf.report.results import Results, most_interesting
-from lowvaf.report.tables import MOST_ROWS, ORDERS, first_rows
+from lowvaf.report.tables import ORDERS, first_rows
 from lowvaf.report.templating import output, packed, rounded
 
 OBSERVATIONS_AT_ONCE, OBSERVATIONS_IN_A_BLOCK = 300_000, 100_000
@@ -81,7 +81,7 @@ def _observations(results: Results, listed: dict[str, pd.DataFrame]) -> pd.DataF
     """Each sample and site that some table of the report has a row for."""
     tables = [listed[name] for name in ("calls", "candidates", "known") if name in listed]
     if "courses" in results.tables:
-        tables.append(courses_first(results.tables["courses"]).head(MOST_ROWS))
+        tables.append(courses_first(results.tables["courses"]))
     if "specimen_calls" in listed:
         libraries = results.inputs.samples["specimen"].rename_axis("sample").reset_index()
         tables.append(listed["specimen_calls"].merge(libraries, on="specimen"))

@@ -3,6 +3,7 @@
 import pandas as pd
 from IPython.display import HTML
 
+from lowvaf.counts import SITE_KEY
 from lowvaf.inputs.contigs import some
 from lowvaf.patients.residual import LEFT_OUT
 from lowvaf.patients.verdicts import ALPHA
@@ -10,6 +11,8 @@ from lowvaf.report.results import Results
 from lowvaf.report.tables import SITE_COLUMNS, table
 from lowvaf.report.templating import counted, output
 
+MOST_COURSE_ROWS = 5_000
+"""Each row of a page has its evidence, which takes time and space."""
 TRENDS = {
     "new": "Clear at this visit, and not detected at any before",
     "rising": "Its interval lies wholly above that of the visit before",
@@ -56,12 +59,23 @@ def _with_left_out(visit: dict) -> str:
 
 def courses_table(courses: pd.DataFrame) -> HTML:
     columns = ["patient", "day", "sample", "name", *SITE_COLUMNS, "status", "trend", "vaf", "vaf_interval", "depth"]
-    rows = courses_first(courses)
-    return table(rows, "result", [*columns, "left_out"], meanings=COURSES, file="courses.tsv", role="courses")
+    rows, shown = courses_first(courses), [*columns, "left_out"]
+    return table(rows, "result", shown, meanings=COURSES, file="courses.tsv", role="courses", total=len(courses))
 
 
 def courses_first(courses: pd.DataFrame) -> pd.DataFrame:
-    """Variants that are new or rising come first."""
+    """The rows that a page holds, with those that are new or rising first.
+
+    Patients take turns to add a variant with all its visits: the new, unlisted and left out, and then the clearest.
+    """
+    if len(courses) > MOST_COURSE_ROWS:
+        variant = courses.groupby(["patient", *SITE_KEY]).ngroup().to_numpy()
+        weights = {"new": courses["trend"] == "new", "unlisted": ~courses["tracked"], "out": courses["left_out"] != ""}
+        best = courses[["patient", "qval"]].assign(**weights, rows=1).groupby(variant)
+        best = best.agg({"patient": "first", "rows": "sum"} | dict.fromkeys([*weights, "qval"], "max"))
+        turn = best.sort_values([*weights, "qval"], ascending=False).groupby("patient").cumcount()
+        taken = best["rows"][turn.sort_values(kind="stable").index].cumsum() <= MOST_COURSE_ROWS
+        courses = courses[taken.sort_index().to_numpy()[variant]]
     return courses.sort_values("trend", key=lambda trend: trend == "", kind="stable")
 
 

@@ -136,6 +136,7 @@ function variantCourses(patient) {
     ticks: [floor, ...y.ticks],
     tickFormat: (tick) => (tick === floor ? "not seen" : percentTick(tick)),
   };
+  const isPart = run.tables.some((table) => table.role === "courses" && table.left_out);
   return chart(
     `${patient}: ${counted(everSeen.size, "variant")} that some visit shows`,
     { ...COURSE_FRAME, x: axis, y: withFloor, color: { type: "identity" }, marks },
@@ -144,6 +145,7 @@ function variantCourses(patient) {
     keyEntry("●", COLOURS.grey, "left out"),
     keyEntry("▲", COLOURS.vermilion, "new"),
     keyEntry("▲", COLOURS.orange, "rising"),
+    isPart && "The page has room for the new and the clearest variants only; courses.tsv has them all. ",
     remark,
   );
 }
