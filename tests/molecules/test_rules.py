@@ -151,6 +151,19 @@ def test_umis_are_found_behind_first_reads_that_have_none(genome, place):
     assert shown(genome.count(first + later, targets=TARGET)) == {("family2_fwd", "G"): 900}
 
 
+def test_tags_that_end_like_a_name_hold_no_umis(genome):
+    generator, reads = random.Random(1), [genome.read(100, "60M", name=f"r{number}") for number in range(900)]
+    for read in reads:
+        read.set_tag("NM", 0, "i")
+        read.set_tag("OQ", "".join(generator.choices("GFC:", [7, 1, 1, 1], k=55)) + "CCCCC")
+    assert shown(genome.count(reads, targets=TARGET)) == {("fwd", "G"): 900}
+
+
+def test_gsnaps_counts_of_mismatches_are_no_family_sizes(genome):
+    reads = family(genome, 0, 2, XV=0, XW=0, XO="CU") + family(genome, 1, 2, "T", XV=0, XW=1, XO="CU")
+    assert shown(genome.count(reads, targets=TARGET)) == {("both", "G"): 1, ("both", "T"): 1}
+
+
 def test_the_several_barcodes_of_one_library_are_no_umis(genome):
     reads = [read for n, code in enumerate(umis(4, 8)) for read in family(genome, n, 30, label=f"{{}}:{code}")]
     assert shown(genome.count(reads, targets=TARGET, keep_duplicates=True)) == {("both", "G"): 120}

@@ -19,7 +19,12 @@ from lowvaf.inputs.contigs import some
 NONE, NAME, CONSENSUS, UNKNOWN = "none", "name", "consensus", "auto"
 """A source is one of these, a tag, or read structures. UNKNOWN is a file with too few reads to tell."""
 NAME_UMI = re.compile(r"[:_]r?([ACGTN]{3,}(?:[-+_]r?[ACGTN]{3,})?)$")
-IN_RECORDS = {"MI": r"MIZ(\d+(?:/[AB])?)\0", "RX": r"RXZ([-+ACGTN]{3,})\0", NAME: NAME_UMI.pattern[:-1] + r"\0"}
+IN_RECORDS = {
+    "MI": r"MIZ(\d+(?:/[AB])?)\0",
+    "RX": r"RXZ([-+ACGTN]{3,})\0",
+    # A name follows the high bytes of the template's length. A text tag, as of qualities, can end like one.
+    NAME: r"(?:\0\0|\xff\xff)(?!..Z)[!-~]*?" + NAME_UMI.pattern[:-1] + r"\0",
+}
 """Each source as it stands in a BAM file's bytes, in the order in which they are preferred."""
 FEW_READS, SOME_READS, MANY_READS = 64, 400, 2000
 LATER_PLACES, LATER_BYTES, FEWEST_LATER = 6, 1 << 13, 5
@@ -76,6 +81,7 @@ def _later_records(path: Path) -> str:
 
 def _is_consensus(read: pysam.AlignedSegment) -> bool:
     is_dragens = all(read.has_tag(tag) and isinstance(read.get_tag(tag), int) for tag in ("XV", "XW"))
+    is_dragens &= not read.has_tag("XO")  # GSNAP writes that, and counts mismatches in the other two.
     return read.has_tag("cD") or read.has_tag("aD") or is_dragens or (read.query_name or "").startswith("Marianas:")
 
 
