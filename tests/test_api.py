@@ -91,7 +91,9 @@ def test_export_can_be_repeated(lab, tmp_path, name):
 def test_export_replaces_nothing(lab, tmp_path):
     (tmp_path / "mine.tsv").write_text("mine")
     (tmp_path / "link.tsv").symlink_to("nowhere")
-    for name in ("mine.tsv", "link.tsv"):
+    cli.export(lab.pileup() / "counts.zarr", annotated := tmp_path / "annotated.tsv")
+    pd.read_csv(annotated, sep="\t", dtype=str).assign(note="mine").to_csv(annotated, sep="\t", index=False)
+    for name in ("mine.tsv", "link.tsv", "annotated.tsv"):
         with pytest.raises(lowvaf.DataError, match="already exists"):
             cli.export(lab.pileup() / "counts.zarr", tmp_path / name)
     assert (tmp_path / "mine.tsv").read_text() == "mine"

@@ -58,7 +58,8 @@ def _loses_nothing(old: Path, new: Path, per_base: bool) -> bool:
         return False
     if old.stat().st_size == 0 or filecmp.cmp(old, new, shallow=False):
         return True
-    return per_base and read_bytes(old, "table", 1024).startswith("\t".join(BASE_HEADER).encode())
+    headers = tuple("\t".join(header).encode() + b"\n" for header in (BASE_HEADER, _HEADER))
+    return per_base and read_bytes(old, "table", 1024).startswith(headers)
 
 
 def _lines(counts: xr.Dataset, per_base: bool) -> Iterator[bytes]:
