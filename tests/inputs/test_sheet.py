@@ -73,6 +73,7 @@ AS_SAVED = {
     "stray spaces": CLEAN.replace(",", " ,\u00a0 "),
     "empty rows and columns": "\n,,\n" + CLEAN.replace("\n", ",,\n\n,,,,,,,\n"),
     "title and comments": "Samples\n# each sample has a path\n" + CLEAN + "# checked, twice\n#end",
+    "in a Markdown fence": f"```csv\n{CLEAN.rstrip()}\n```\n",
     "quotes": "\n".join(",".join(f'"{cell}"' for cell in row) for row in (HEADER, FIRST, SECOND)),
     "TRUE and 0": CLEAN.replace("yes", "TRUE").replace(",no,", ",0,"),
     "R's NA": CLEAN.replace(",,,2,,", ",NA,NA,2,NA,"),

@@ -263,10 +263,10 @@ def _read_rows(path: Path, page: IO[str], header: Header, rows: int) -> Iterator
 
 
 def _holds_data(cells: pd.DataFrame, names: list[str]) -> np.ndarray:
-    """False for empty rows, comments, and the header again, as files joined with `cat` have it."""
+    """False for empty rows, comments, Markdown fences, and the header again, as files joined with `cat` have it."""
     filled, first = (cells != "").sum(axis=1), cells[0].str
     # `#3` may be a sample's name, so a row counts as a comment only if it cannot be anything else.
-    is_comment = first.startswith(("# ", "##")) | (first.startswith("#") & (filled == 1))
+    is_comment = first.startswith(("# ", "##")) | (first.startswith(("#", "```")) & (filled == 1))
     is_header = np.zeros(len(cells), bool)
     for row in np.flatnonzero(first.lower() == column_key(names[0])) if names[0] else []:
         is_header[row] = list(map(column_key, cells.iloc[row, : len(names)])) == list(map(column_key, names))
