@@ -8,7 +8,7 @@ from lowvaf import Run, stages
 from lowvaf.config.loading import parameters_from
 from lowvaf.inputs.sheet import default_sheet, people_of
 from lowvaf.patients.contamination import contamination_table
-from lowvaf.patients.identity import identity_table
+from lowvaf.patients.identity import Genotypes, identity_table
 from lowvaf.patients.summary import patients_in_words
 from tests.patients.cohorts import Panel, genotyped, people, workspace
 
@@ -71,6 +71,20 @@ def test_nobody_in_the_run_is_blamed_for_an_outsider(seed):
     vaf[:, 0] += 0.03 * (vaf[:, -1] - vaf[:, 0])
     found = contaminated(*genotyped(rng, vaf[:, :-1]))
     assert found[["contamination", "source"]].to_numpy().tolist() == [[pytest.approx(0.03, rel=0.2), ""]]
+
+
+def test_an_outsiders_share_does_not_depend_on_the_order_of_the_samples():
+    """Three people each have a tumour, which has lost half of their heterozygous sites, and then a normal."""
+    rng = np.random.default_rng(1)
+    vaf = people(rng, 5)
+    normals = vaf[:, 1:4]
+    tumors = np.where((normals == 0.5) & (rng.random(normals.shape) < 0.5), 0, normals)
+    mixed = vaf[:, 0] + 0.03 * (vaf[:, 4] - vaf[:, 0])
+    genotypes, sheet = genotyped(rng, np.c_[mixed, tumors, normals], patient=list("abcdbcd"))
+    backwards = Genotypes(genotypes.table, genotypes.samples[::-1], genotypes.alt[:, ::-1], genotypes.depth[:, ::-1])
+    found = contamination_table(genotypes, sheet)
+    pd.testing.assert_frame_equal(found, contamination_table(backwards, sheet[::-1])[::-1])
+    assert found["contamination"].iloc[0] == pytest.approx(0.03, rel=0.2)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

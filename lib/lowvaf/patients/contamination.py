@@ -195,6 +195,9 @@ def _from_outside(
 
     Where another sample of this person is heterozygous, the allele is its own, and a tumour has nearly lost it.
     """
+    # A person's most heterozygous sample stands for them, since a tumour loses alleles. Names break ties.
+    heterozygous = genotypes.joint[1, 1].diagonal()[strangers]
+    strangers = strangers[np.lexsort((genotypes.samples[strangers].astype(str), -heterozygous))]
     people = strangers[np.unique(person[strangers], return_index=True)[1]]
     doses = _doses(genotypes, own, people)
     inherited = (genotypes.copies[own.rows][:, person == person[column]] == 1).any(axis=1)
