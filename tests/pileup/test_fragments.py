@@ -55,7 +55,7 @@ def test_reads_come_whole(genome):
             assert both.qualities[within].tolist() == list(read.query_qualities)
             cigar = both.cigar[both.cigar_offset[row] :][: both.cigar_length[row]]
             assert list(zip(cigar & 15, cigar >> 4, strict=True)) == read.cigartuples
-    assert (both.mate.tolist(), both.size, both.is_top.tolist()) == ([1, 0], 1, [True, True])
+    assert (both.mate.tolist(), both.size) == ([1, 0], 1)
     assert (both.left_clip[0], both.right_clip[0], both.left.tolist(), both.right.tolist()) == (
         7,
         3,

@@ -13,12 +13,12 @@ from lowvaf.molecules.templates import (
     UNMAPPED,
     UmiPlace,
     mate_number,
-    put_int,
 )
 from lowvaf.molecules.voting import INDELS, OFFSET, SPAN, STRAND, Ballots, empty_ballots, in_strides, vote
 from lowvaf.pileup import records as bam
 from lowvaf.pileup.decoding import AHEAD
 from lowvaf.pileup.reader import Batch
+from lowvaf.pileup.records import put_int
 from lowvaf.pileup.tags import BOTTOM_SIZE, TOP_SIZE
 from lowvaf.raw import int32_at, prefetch, uint16_at
 

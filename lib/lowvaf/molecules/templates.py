@@ -65,7 +65,7 @@ def drop_other_tags(data: np.ndarray, listed: np.ndarray, place: UmiPlace) -> No
             tag = data[start - 3 : stop + (data[start - 1] in (TEXT, HEX))]
             bam.copy(tag, data[end:])
             end += len(tag)
-        put_int(data, at, 4, end - at - 4)
+        bam.put_int(data, at, 4, end - at - 4)
 
 
 def list_templates(data: np.ndarray, listed: np.ndarray, place: UmiPlace) -> np.ndarray:
@@ -114,12 +114,6 @@ def _fetch_template(data: np.ndarray, listed: np.ndarray, mates: np.ndarray, row
     at = listed[row, bam.OFFSET]
     for wanted in (at, at + 64, at - 32, listed[max(mates[row], 0), bam.OFFSET] + bam.FLAG):
         prefetch(data.ctypes.data + np.uint64(wanted))
-
-
-@inline_kernel
-def put_int(data: np.ndarray, at: int, size: int, value: int) -> None:
-    for index in range(size):
-        data[np.uint64(at + index)] = value >> 8 * index & 255
 
 
 @inline_kernel

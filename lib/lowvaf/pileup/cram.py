@@ -123,15 +123,15 @@ def _write_records(advance: int, file: int, iterator: int, reads: np.ndarray, da
             _stand_in(data[cigar : cigar + rest], operations, read.l_qseq)
             operations, rest = 2, rest - 4 * (operations - 2)
         size, record = cigar + rest - at, data[at:]
-        _put(record, 0, size - 4)
-        _put(record, bam.CONTIG, np.int64(read.tid))
-        _put(record, bam.POSITION, read.pos)
-        _put(record, bam.NAME_LENGTH, name | np.int64(read.qual) << 8)
-        _put(record, bam.OPERATIONS, operations | np.int64(read.flag) << 16)
-        _put(record, bam.READ_LENGTH, np.int64(read.l_qseq))
-        _put(record, bam.MATE_CONTIG, np.int64(read.mtid))
-        _put(record, bam.MATE_POSITION, read.mpos)
-        _put(record, bam.TEMPLATE_LENGTH, read.isize)
+        bam.put_int(record, 0, 4, size - 4)
+        bam.put_int(record, bam.CONTIG, 4, np.int64(read.tid))
+        bam.put_int(record, bam.POSITION, 4, read.pos)
+        bam.put_int(record, bam.NAME_LENGTH, 4, name | np.int64(read.qual) << 8)
+        bam.put_int(record, bam.OPERATIONS, 4, operations | np.int64(read.flag) << 16)
+        bam.put_int(record, bam.READ_LENGTH, 4, np.int64(read.l_qseq))
+        bam.put_int(record, bam.MATE_CONTIG, 4, np.int64(read.mtid))
+        bam.put_int(record, bam.MATE_POSITION, 4, read.mpos)
+        bam.put_int(record, bam.TEMPLATE_LENGTH, 4, read.isize)
         at += size
     return 0, at
 
@@ -143,12 +143,6 @@ def _stand_in(data: np.ndarray, operations: int, length: int) -> None:
     for entry in range(0, 4 * operations, 4):
         kind, size = bam.operation_at(data, entry)
         span += size * (bam.USES_REFERENCE >> kind & 1)
-    _put(data, 0, np.int64(length) << 4 | bam.SOFT_CLIP)
-    _put(data, 4, span << 4 | bam.SKIP)
+    bam.put_int(data, 0, 4, np.int64(length) << 4 | bam.SOFT_CLIP)
+    bam.put_int(data, 4, 4, span << 4 | bam.SKIP)
     bam.copy(data[4 * operations :], data[8:])
-
-
-@inline_kernel
-def _put(data: np.ndarray, at: int, word: int) -> None:
-    for byte in range(4):
-        data[np.uint64(at + byte)] = word >> 8 * byte & 255

@@ -72,11 +72,6 @@ class Fragments(NamedTuple):
     def is_reverse(self) -> np.ndarray:
         return self.flag & records.REVERSE != 0
 
-    @property
-    def is_top(self) -> np.ndarray:
-        """Pair orientation: whether the first mate reads forward (F1R2), and so copies the top strand."""
-        return self.is_reverse == (self.flag & records.SECOND_MATE != 0)
-
     def take(self, rows: np.ndarray) -> "Fragments":
         """Some reads, by ascending index or by mask, with their fragments numbered anew."""
         rows = np.arange(len(self.mate))[rows]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lowvaf.compiled import inline_kernel
-from lowvaf.pileup.events import code_at, find_event
+from lowvaf.pileup.events import find_event
 from lowvaf.pileup.layout import (
     COLUMN,
     COUNT,
@@ -27,6 +27,7 @@ from lowvaf.pileup.records import (
     USES_READ,
     USES_REFERENCE,
     Read,
+    code_at,
     first_above,
     operation_at,
     read_at,

@@ -243,6 +243,12 @@ def copy(source: np.ndarray, destination: np.ndarray) -> None:
 
 
 @inline_kernel
+def put_int(data: np.ndarray, at: int, size: int, value: int) -> None:
+    for index in range(size):
+        data[np.uint64(at + index)] = value >> 8 * index & 255
+
+
+@inline_kernel
 def gather_records(data: np.ndarray, records: np.ndarray, into: np.ndarray, at: int) -> int:
     """Copy listed records end to end, from byte `at`, and list them where they now lie. Returns where they end."""
     for index in range(len(records)):

@@ -14,7 +14,7 @@ def tag_code(name: str) -> int:
 READ_GROUP, FAMILY_SIZE, TOP_SIZE, BOTTOM_SIZE = map(tag_code, ("RG", "cD", "aD", "bD"))
 STRAND_SIZE, DUPLEX_SIZE = map(tag_code, ("XV", "XW"))
 """DRAGEN's: the reads of one strand, and those of the duplex or 0."""
-TEXT, HEX, ARRAY, SIGNED_BYTE, COLON, ZERO = b"ZHBc:0"
+TEXT, HEX, ARRAY, COLON, ZERO = b"ZHB:0"
 VALUE_SIZES = np.zeros(256, np.int64)
 VALUE_SIZES[list(b"AcCsSiIf")] = 1, 1, 1, 2, 2, 4, 4, 4
 MARIANAS = int.from_bytes(b"Mari", "little")
