@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import pysam
 from charset_normalizer import from_bytes
@@ -21,7 +21,7 @@ from lowvaf.errors import DataError
 from lowvaf.limits import MAX_TEXT_BYTES
 
 GZIP_MAGIC = b"\x1f\x8b"
-GZIP_ERRORS: tuple[type[Exception], ...] = (gzip.BadGzipFile, EOFError, zlib.error, isal_zlib.error)
+GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error, cast(type[Exception], isal_zlib.error))
 PARTIAL = ".partial-"
 """Starts the name of anything half written."""
 ENCODINGS = {"utf_8": "utf-8-sig", "utf_16": "utf-16", "cp1252": "cp1252"}
