@@ -1,8 +1,9 @@
 """Whole commands on simulated runs: large designs, tenfold growth, workers, and each kind of input.
 
-Name some of `designs`, `growth` and `inputs` to run only those. All three need about 12 GB of temporary files.
+Name some of `waits`, `designs`, `exomes`, `growth` and `inputs` to run only those. All need about 12 GB of files.
 """
 
+import os
 import resource
 import sys
 import tempfile
@@ -10,10 +11,22 @@ from functools import cache
 from pathlib import Path
 
 import pysam
+import yaml
 
 from lowvaf.inputs.files import built
-from tests.benchmarks.measure import EXOME, cost_of, decode_seconds, inputs_of, lowvaf, mpileup_seconds, simulated
+from tests.benchmarks.measure import (
+    EXOME,
+    FILES,
+    REAL,
+    cost_of,
+    decode_seconds,
+    inputs_of,
+    lowvaf,
+    mpileup_seconds,
+    simulated,
+)
 
+DEMO = Path(__file__).resolve().parents[2] / "params/demo.yaml"
 GERMLINE_IN_A_MEGABASE = 1500
 PANEL = {"samples": 100, "targets": 10, "target_length": 140, "depth": 300, "layout": "paired"}
 DEEP_DESIGNS = {
@@ -31,7 +44,7 @@ def exome(samples, megabases):
 @cache
 def start_up():
     tiny = inputs_of(simulated(samples=3, targets=1, target_length=20, depth=30))
-    return min((lowvaf("call", tiny) for _ in range(3)), key=lambda cost: cost.cpu)
+    return best(lowvaf, "call", tiny)
 
 
 def row(*cells):
@@ -40,24 +53,44 @@ def row(*cells):
     )
 
 
-def designs():
-    row("`lowvaf --help`, s", min(cost_of(sys.executable, "-m", "lowvaf", "--help").wall for _ in range(5)))
+def best(measure, *arguments, **options):
+    return min((measure(*arguments, **options) for _ in range(3)), key=lambda cost: cost.cpu)
+
+
+def waits():
+    """Each figure is the best of three, but for the first run."""
+    row("`lowvaf --help`, s", best(cost_of, sys.executable, "-m", "lowvaf", "--help").wall)
     row("Start-up: `lowvaf call` on 90 reads, CPU s", start_up().cpu)
+    if REAL.exists():
+        names = "tp53_ultradeep/merged.bam", "chr17_tp53.fa.gz", "tp53_ultradeep/amplicon.bed"
+        real = best(lowvaf, "call", {key: str(REAL / name) for key, name in zip(FILES, names, strict=True)}).cpu
+        imports = best(cost_of, sys.executable, "-c", "import numba, pandas, pysam").cpu
+        row("`tp53_ultradeep`, CPU s; the imports; their ratio", real, imports, real / imports)
+    demo = yaml.safe_load(DEMO.read_bytes())
+    called, reported = (best(lowvaf, command, demo, 2).wall for command in ("call", "run"))
+    row("The demo on two cores, s: `call`; what `run` adds", called, reported - called)
+    with tempfile.TemporaryDirectory() as cache:
+        first = lowvaf("run", demo, 2, env=os.environ | {"NUMBA_CACHE_DIR": cache}).wall
+    row("Its very first `run`, s; of that, compiling", first, first - reported)
+
+
+def exomes():
     one, two = (lowvaf("call", inputs_of(exome(30, 2)), workers) for workers in (1, 2))
-    row("30 samples by 2 Mb", "CPU s", "For each sample and Mb", "Two workers, times as fast", "Peak MB")
-    row("", one.cpu, one.cpu / 60, one.wall / two.wall, round(max(one.megabytes, two.megabytes)))
-    row("Design", "CPU s", "`view -c`", "`mpileup`, all at once", "File by file", "Two workers", "Peak MB")
+    floor = decode_seconds(sorted(exome(30, 2).glob("reads/*.bam")))
+    row("30 samples by 2 Mb", "CPU s", "For each sample and Mb", "`view -c`", "Two workers, times as fast", "Peak MB")
+    row("", one.cpu, one.cpu / 60, floor, one.wall / two.wall, round(max(one.megabytes, two.megabytes)))
+
+
+def designs():
+    row("Design", "CPU s", "`view -c`", "`mpileup`, file by file", "Two workers", "Peak MB")
     for label, design in DEEP_DESIGNS.items():
         folder = simulated(**design)
         bams, reference = sorted(folder.glob("reads/*.bam")), folder / "reference.fa.gz"
-        one, two = (lowvaf("call", inputs_of(folder), workers) for workers in (1, 2))
+        one, two = (best(lowvaf, "call", inputs_of(folder), workers) for workers in (1, 2))
         # To save minutes, three files stand for all when each is piled up by itself.
         share = sum(bam.stat().st_size for bam in bams[:3]) / sum(bam.stat().st_size for bam in bams)
-        apart, together = (
-            sum(mpileup_seconds([bam], reference) for bam in bams[:3]) / share,
-            mpileup_seconds(bams, reference),
-        )
-        row(label, one.cpu, decode_seconds(bams), together, apart, one.wall / two.wall, round(one.megabytes))
+        apart = sum(mpileup_seconds([bam], reference) for bam in bams[:3]) / share
+        row(label, one.cpu, decode_seconds(bams), apart, one.wall / two.wall, round(one.megabytes))
 
 
 def growth():
@@ -119,7 +152,7 @@ def inputs():
 
 
 def main():
-    for part in (designs, growth, inputs):
+    for part in (waits, designs, exomes, growth, inputs):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
             print()

@@ -63,7 +63,7 @@ def _coding_name(transcript: Transcript, change: Change) -> str:
         return f"c.{transcript.label(first)}" + (f"_{transcript.label(last - 1)}" if last > first + 1 else "")
 
     start, end, inserted = change
-    inserted = re.sub("N+", "N[?]", inserted)
+    inserted = re.sub("NN+", "N[?]", inserted)
     if start == end:
         if transcript.bases(start - len(inserted), start) == inserted:
             return f"{span(start - len(inserted), start)}dup"

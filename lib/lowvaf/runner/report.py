@@ -37,7 +37,7 @@ def report_on(run: Run, notebooks: Path | None = None) -> Path:
             for source, notebook in executed:
                 run.progress.say(f"Finished the notebook {source.stem}")
                 _write_pages(notebook, staging / source.stem, given.name, links, is_report=source == standard[-1])
-                if source == standard[0]:
+                if source == standard[0] and given.experiment is None:
                     _ = run.context  # Publishing needs this, and a second core can load it while the notebooks run.
         run.take_over_from_notebooks()
         return run.publish() / INDEX
