@@ -17,6 +17,9 @@ from lowvaf.calling.context import CallingContext, is_detected
 from lowvaf.calling.damage import DAMAGE_FS, Damage, damage_of, spared_scores
 from lowvaf.calling.homologs import MANY_MISMATCHES, is_homolog
 from lowvaf.calling.strands import fisher_phred
+from lowvaf.config.calling import CANDIDATE_QVAL
+from lowvaf.counts import length_change
+from lowvaf.haplotypes.carriers import TINY
 from lowvaf.models.base import Fit
 from lowvaf.traits import kernels
 from lowvaf.traits.kernels import ALT, REF, Traits
@@ -70,8 +73,16 @@ COLUMNS = [
 def read_evidence(fit: Fit, context: CallingContext, observations: pd.DataFrame, listed: np.ndarray) -> pd.DataFrame:
     """COLUMNS, and a verdict for each of REASONS, of some observations. `listed` marks the known sites of the fit.
 
-    Without reads, the columns are empty and nothing fails.
+    Without reads, the columns are empty and nothing fails. So it is for a slipped repeat that is no near miss, of which
+    some instruments give thousands.
     """
+    is_slip = np.isin(np.abs(length_change(observations)), range(1, TINY + 1)) & (observations["qval"] < CANDIDATE_QVAL)
+    found = _measured(fit, context, observations[~is_slip | listed[observations["site"]]], listed)
+    verdicts = found[list(REASONS)].reindex(observations.index, fill_value=False)
+    return found.reindex(observations.index).assign(**verdicts)
+
+
+def _measured(fit: Fit, context: CallingContext, observations: pd.DataFrame, listed: np.ndarray) -> pd.DataFrame:
     parts = []
     if context.reads is not None:
         # A sample's observations stay together, since they may be pieces of one another.
