@@ -483,3 +483,14 @@ def test_other_people_tell_a_homolog_from_a_clone(tmp_path, others, sheet, fails
     )
     [row] = run.candidates().query(f"pos == {SITE + 1} and sample == 's0'").to_dict("records")
     assert (row["linked_mismatches"], "many_mismatches" in row["filter"]) == (1, fails)
+
+
+def test_slipped_repeats_are_measured_only_from_a_near_miss_up(tmp_path):
+    slip = {"count": 2, "vaf": 0.3, "kind": "deletion", "homopolymer": 5}
+    errors = {"indel_rate": 1e-3, "homopolymer_factor": 3}
+    design = {"samples": 8, "targets": 20, "depth": 600, "errors": errors, "random_variants": [slip]}
+    rows = finished(tmp_path, {"name": "slips", "simulate": design}).candidates()
+    rows = rows[rows["ref"].str.len() != rows["alt"].str.len()]
+    assert (rows["qval"] < 3).any()
+    assert (rows["filter"] == "PASS").sum() >= 2
+    assert (rows["ref_end_distance"].notna() == (rows["qval"] >= 3)).all()
