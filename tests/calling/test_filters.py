@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from lowvaf.calling.calls import call_sites, worth_calling
-from lowvaf.calling.filters import FILTERS, add_filter, call_load, overloaded_samples
+from lowvaf.calling.filters import FILTERS, call_load, overloaded_samples
 from lowvaf.calling.neighbours import beside_stronger_variant, misaligned_indel
 from lowvaf.config.calling import CallingOptions, Filters
 from lowvaf.inputs.reference import ListedBases
@@ -140,11 +140,8 @@ def test_a_conspicuous_allele_that_is_not_called_is_not_ruled_out():
     assert call_sites(fit, context).candidates[["filter", "genotype"]].to_numpy().tolist() == [["low_qval", "./."]]
 
 
-def test_every_switch_belongs_to_a_filter_and_a_filter_of_ones_own_joins_them():
+def test_every_switch_belongs_to_a_filter():
     assert set(Filters.model_fields) <= {check.name for check in FILTERS}
-    candidates = Cohort().plant("s0", 10, 0.05).plant("s1", 30, (0.05, 0)).calls().candidates.query("vaf > 0.01")
-    mine = add_filter(candidates, "mine", candidates["vaf"] > 0)
-    assert mine[["filter", "genotype"]].to_numpy().tolist() == [["mine", "./."], ["strand_bias;mine", "./."]]
 
 
 def test_a_library_with_an_implausible_load_is_flagged_and_on_request_filtered():

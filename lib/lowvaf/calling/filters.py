@@ -145,12 +145,6 @@ def with_filters(candidates: pd.DataFrame, context: CallingContext) -> pd.DataFr
     return table.assign(filter=spelled_out(failures(table)), flags=spelled_out(flagged(table), ""))
 
 
-def add_filter(candidates: pd.DataFrame, name: str, fails: pd.Series | np.ndarray) -> pd.DataFrame:
-    """Fail some rows by a filter of your own. They leave the calls, and their genotype becomes missing."""
-    table = candidates.assign(**{FAILS + name: fails})
-    return table.assign(filter=spelled_out(failures(table)), genotype=table["genotype"].mask(fails, "./."))
-
-
 def failures(candidates: pd.DataFrame) -> pd.DataFrame:
     """Whether each row fails each filter, by the filter's name."""
     return _by_name(candidates, FAILS)
