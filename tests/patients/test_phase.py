@@ -56,29 +56,29 @@ def test_two_fragments_with_two_changes_each_say_what_four_single_changes_cannot
     assert rows["others_detected"].max() == 0
 
 
-def test_adjacent_snvs_of_one_event_are_tracked_as_that_event(tmp_path):
-    genome = Genome(tmp_path, {"1": "".join(MIDDLE)})
-    alt = {place: "ACGT"["ACGT".index(MIDDLE[place]) ^ 1] for place in (30, 31, 430, 432)}
+def two_loci(folder, places):
+    """500 reads at each of two loci, of which ten have other bases at these places."""
+    genome = Genome(folder, {"1": "".join(MIDDLE)})
+    alt = {place: "ACGT"["ACGT".index(MIDDLE[place]) ^ 1] for place in places}
     reads = [
         genome.read(start, "80M", name=f"{start}_{number}", flag=16 * (number % 2), edits=alt if number < 10 else {})
         for start in (0, 400)
         for number in range(500)
     ]
-    (row,) = run_of(genome, {"a": genome.bam(reads)}, alt).table("residual").to_dict("records")
+    return genome, {"a": genome.bam(reads)}, alt
+
+
+def test_adjacent_snvs_of_one_event_are_tracked_as_that_event(tmp_path):
+    genome, bams, alt = two_loci(tmp_path, (30, 31, 430, 432))
+    (row,) = run_of(genome, bams, alt).table("residual").to_dict("records")
     assert [row[name] for name in ("status", "variants_listed", "variants", "alt_count")] == ["detected", 4, 2, 20]
     assert row["vaf"] == pytest.approx(0.02, rel=0.05)
 
 
 @pytest.mark.parametrize("places", [(30, 431), (30,)])
 def test_a_listed_snv_has_the_fragments_of_the_longer_change_that_holds_it(tmp_path, places):
-    genome = Genome(tmp_path, {"1": "".join(MIDDLE)})
-    alt = {place: "ACGT"["ACGT".index(MIDDLE[place]) ^ 1] for place in (30, 31, 430, 431)}
-    reads = [
-        genome.read(start, "80M", name=f"{start}_{number}", flag=16 * (number % 2), edits=alt if number < 10 else {})
-        for start in (0, 400)
-        for number in range(500)
-    ]
-    run = run_of(genome, {"a": genome.bam(reads)}, {place: alt[place] for place in places})
+    genome, bams, alt = two_loci(tmp_path, (30, 31, 430, 431))
+    run = run_of(genome, bams, {place: alt[place] for place in places})
     (row,) = run.table("residual").to_dict("records")
     assert [row["alt_count"], row["depth"]] == [10 * len(places), 500 * len(places)]
     shown = run.table("courses").query("status == 'detected'")
