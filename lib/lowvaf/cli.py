@@ -7,6 +7,7 @@ import shlex
 import signal
 import sys
 import traceback
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -176,9 +177,18 @@ def _open(params: Path, out: Path | None, workers: int | None, scheduler: str | 
     from lowvaf.config.loading import load_parameters
 
     parameters = load_parameters(params)
+    return _run_class()(parameters, out, workers, scheduler, progress=True)
+
+
+@cache
+def _run_class() -> type["Run"]:
+    """Importing makes a million objects that stay to the end, so they are never searched for garbage."""
+    gc.disable()
     from lowvaf.runner.run import Run
 
-    return Run(parameters, out, workers, scheduler, progress=True)
+    gc.freeze()
+    gc.enable()
+    return Run
 
 
 def complain(error: Exception) -> int:
@@ -198,7 +208,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # As with Ctrl-C, the run then stops its workers and cancels its jobs on the way out.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    # Importing makes a million objects that stay to the end. Searching them for garbage was a fifth of a short run.
+    # Little is left in cycles, and searching for it as often as Python would is a tenth of a short run.
     gc.set_threshold(GARBAGE_THRESHOLD)
     atexit.register(gc.freeze)
     # xarray imports all of Dask if it can, for arrays that lowvaf never makes. runner/cluster.py lifts this.

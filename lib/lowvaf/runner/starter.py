@@ -1,7 +1,10 @@
 """`lowvaf init`: a commented parameter file, and notebooks to edit."""
 
+import ast
+import inspect
 import os
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +97,16 @@ def _commented(section: type[Section], given: Mapping[str, Any], indent: str = "
             yield f"\n{indent}{key}:"
             yield from _commented(type(example), {}, f"{indent}  ")
         elif key in given or example is not None:
-            yield f"\n{indent}# {field.description}"
+            yield f"\n{indent}# {_description(section, key)}"
             text = yaml.safe_dump({key: given.get(key, example)}, sort_keys=False, allow_unicode=True, width=1000)
             yield f"{indent}{'' if key in given else '#'}{text.rstrip()}"
+
+
+def _description(section: type[Section], key: str) -> str:
+    """A field's docstring. pydantic could gather these, but every command would then wait for it."""
+    (definition,) = ast.parse(inspect.getsource(section)).body
+    assert isinstance(definition, ast.ClassDef)
+    following = {
+        ast.unparse(one.target): text for one, text in pairwise(definition.body) if isinstance(one, ast.AnnAssign)
+    }
+    return ast.literal_eval(ast.unparse(following[key]))
