@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from numcodecs import Blosc
 
@@ -15,6 +16,7 @@ from lowvaf.outputs.record import versions
 from lowvaf.sources import source_key
 
 _CODEC = Blosc("lz4", 5, typesize=16)
+LARGEST_PICKLED_ARRAY = 1 << 16
 
 
 @cache
@@ -43,12 +45,22 @@ def discard(path: Path) -> None:
 
 def save(path: Path, value: object) -> None:
     """Many times as quick as a Zarr store, for what only this version of lowvaf reads."""
-    write_whole(path, _CODEC.encode(pickle.dumps(value, pickle.HIGHEST_PROTOCOL)))
+    large: list[memoryview] = []
+
+    def is_pickled(array: pickle.PickleBuffer) -> bool:
+        """Large arrays are packed where they lie, since a copy of them would take longer than that."""
+        if array.raw().nbytes > LARGEST_PICKLED_ARRAY:
+            large.append(array.raw())
+        return array.raw().nbytes <= LARGEST_PICKLED_ARRAY
+
+    rest = pickle.dumps(value, pickle.HIGHEST_PROTOCOL, buffer_callback=is_pickled)
+    write_whole(path, pickle.dumps([(_CODEC.encode(part), len(part)) for part in (rest, *large)]))
 
 
 def load(path: Path) -> Any:
     try:
-        return pickle.loads(_CODEC.decode(path.read_bytes()))
+        rest, *large = (_CODEC.decode(part, np.empty(size, np.uint8)) for part, size in pickle.loads(path.read_bytes()))
+        return pickle.loads(rest, buffers=large)
     except (RuntimeError, ValueError, EOFError, pickle.UnpicklingError):
         # A power cut does this. The folder goes too, since its being there says that its work is done.
         discard(path.parent)

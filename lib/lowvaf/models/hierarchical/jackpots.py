@@ -129,9 +129,10 @@ def _gains(
     log_burst = np.log(run.burst[sample]) + survey.log_burst[at]
     other = np.exp(np.clip(np.logaddexp(0, log_burst) - survey.log_allele[at], -60, 60))
 
+    place = np.searchsorted(FRACTIONS, faintest[chosen]) * samples + np.nonzero(chosen)[1]
+
     def exposure(values: np.ndarray) -> np.ndarray:
         """By fraction and sample, the values' sum over the observations that could show it, times the step."""
-        place = np.searchsorted(FRACTIONS, faintest[chosen]) * samples + np.nonzero(chosen)[1]
         totals = np.bincount(place, np.broadcast_to(values, chosen.shape)[chosen], (len(FRACTIONS) + 1) * samples)
         return totals.reshape(-1, samples)[:-1].cumsum(axis=0) * np.log(FRACTIONS[1] / FRACTIONS[0])
 

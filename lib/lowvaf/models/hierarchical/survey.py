@@ -35,8 +35,8 @@ def faintest_outlier(survey: Survey, depth: np.ndarray, z: float = OUTLIER_Z) ->
 
 def survey_of(run: RunWide, sites: Sites, classes: Classes) -> tuple[Survey, int]:
     """The fit of these sites, and how many of them did not converge."""
-    parts, unsettled = [], 0
-    for _, fit, found, shared_by_all, more in fit_blocks(run, sites, classes):
+    whole, unsettled = dict[str, np.ndarray](), 0
+    for rows, fit, found, shared_by_all, more in fit_blocks(run, sites, classes):
         plain = found.plain
         arrays = {
             "weight": (plain * (plain >= 0.5) * fit.usable.ravel() * ~shared_by_all.ravel()).astype(np.float32),
@@ -50,6 +50,8 @@ def survey_of(run: RunWide, sites: Sites, classes: Classes) -> tuple[Survey, int
             "log_odds": found.spread_out(found.log_odds, -np.inf),
             "variant_odds": fit.null.variant,
         }
-        parts.append({name: values.reshape(fit.weight.shape) for name, values in arrays.items()})
+        whole = whole or {name: np.empty(sites.alt.shape[:2], values.dtype) for name, values in arrays.items()}
+        for name, values in arrays.items():
+            whole[name][rows] = values.reshape(fit.weight.shape)
         unsettled += more
-    return Survey(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]}), unsettled
+    return Survey(**whole), unsettled
