@@ -33,7 +33,6 @@ import pandas as pd
 import xarray as xr
 
 from lowvaf.evidence import READ_KINDS
-from lowvaf.limits import MAX_READ_INDEL_LENGTH
 
 BASES = "ACGT"
 OBSERVATIONS = (*BASES, "del")
@@ -184,26 +183,3 @@ def base_codes(letters: np.ndarray) -> np.ndarray:
     """0 to 3 for an array of the letters A, C, G and T."""
     points = np.asarray(letters, "U1")[..., None].view(np.uint32)[..., 0]
     return _BASE_CODES.take(points, mode="clip")
-
-
-def sequence_features(sequence: bytes | bytearray, places: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """The `context` and `homopolymer` of some bases of an upper-case sequence, or of all.
-
-    >>> sequence_features(b"ACCCG", np.array([0, 2]))
-    (array(['NAC', 'CCC'], dtype='<U3'), array([1, 3]))
-    """
-    letters = np.frombuffer(sequence, np.uint8)
-    places = np.arange(len(letters)) if places is None else places
-    context, run = np.empty((len(places), 3), np.uint32), np.ones(len(places), np.int64)
-    context[:, 1] = own = letters[places]
-    for step, edge in ((-1, 0), (1, len(letters) - 1)):
-        beside = letters.take(places + step, mode="clip")
-        context[:, 1 + step] = np.where(places == edge, ord("N"), beside)
-        going = np.flatnonzero((beside == own) & (places != edge))
-        for distance in range(1, MAX_READ_INDEL_LENGTH):
-            if not len(going):
-                break
-            run[going] += 1
-            at = places[going] + step * distance
-            going = going.compress((letters.take(at + step, mode="clip") == own[going]) & (at != edge))
-    return context.view("U3")[:, 0], np.minimum(run, MAX_READ_INDEL_LENGTH)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import chain
 from math import ceil
 from pathlib import Path
@@ -20,7 +20,7 @@ from lowvaf.errors import DataError
 FORMAT_VERSION = 2
 """Of both stores and of run.json. Every earlier version can be read."""
 SAMPLES_IN_A_CHUNK, ROWS_IN_A_CHUNK = 16, 1 << 11
-MOST_OBSERVATIONS, FEWEST_OBSERVATIONS, FEWEST_POSITIONS, MOST_POSITIONS = 1 << 19, 1 << 15, 1 << 8, 1 << 15
+MOST_OBSERVATIONS, FEWEST_OBSERVATIONS, FEWEST_POSITIONS, MOST_POSITIONS = 1 << 19, 1 << 15, 1 << 8, 1 << 16
 """Of a chunk. An observation is one sample at one position."""
 ROWS = ("position", "allele")
 """The dimensions of Counts that grow with the target."""
@@ -66,23 +66,22 @@ def write_region(path: Path, variables: Mapping[Any, Any], **starts: int) -> Non
         ChunkedArray(path / name).write(np.asarray(values), starts)
 
 
-def write_alleles(path: Path, parts: Iterable[Mapping[str, np.ndarray]], **starts: int) -> None:
-    """Write consecutive runs of alleles, from the first. Short ones are joined, lest a chunk be packed many times."""
-    start, held = 0, list[Mapping[str, np.ndarray]]()
+def write_rows(path: Path, dimension: str, parts: Iterable[Mapping[str, np.ndarray]], **starts: int) -> None:
+    """Write consecutive runs of rows, from the first. Short ones are joined, lest a chunk be packed many times."""
+    start, rows, held = 0, 0, list[Mapping[str, np.ndarray]]()
+    arrays = cache(lambda name: ChunkedArray(path / name))
     for part in chain(parts, [None]):
-        held += [part] if part else []
-        if held and (part is None or sum(map(_alleles_in, held)) >= ROWS_IN_A_CHUNK):
-            stop = start + sum(map(_alleles_in, held))
+        if part:
+            held.append(part)
+            first, values = next(iter(part.items()))
+            rows += values.shape[arrays(first).dimensions.index(dimension)]
+        if held and (part is None or rows >= ROWS_IN_A_CHUNK):
             for name in held[0]:
-                array = ChunkedArray(path / name)
-                array.grow({"allele": max(stop, array.sizes["allele"])})
-                values = np.concatenate([one[name] for one in held], array.dimensions.index("allele"))
-                array.write(values, starts | {"allele": start})
-            start, held = stop, []
-
-
-def _alleles_in(part: Mapping[str, np.ndarray]) -> int:
-    return len(part["allele_pos"]) if "allele_pos" in part else part["allele_count"].shape[1]
+                array = arrays(name)
+                array.grow({dimension: max(start + rows, array.sizes[dimension])})
+                values = np.concatenate([one[name] for one in held], array.dimensions.index(dimension))
+                array.write(values, starts | {dimension: start})
+            start, rows, held = start + rows, 0, []
 
 
 def seal(path: Path) -> None:

@@ -12,9 +12,10 @@ from unittest.mock import patch
 import numpy as np
 
 from lowvaf.config.model import ModelOptions
-from lowvaf.counts import BASES, make_counts, sequence_features
+from lowvaf.counts import BASES, make_counts
 from lowvaf.models import make_model
 from lowvaf.models.sites import sites_from_counts
+from lowvaf.repeats import sequence_features
 from tests.benchmarks.measure import REAL
 
 ACCURACY = REAL.parent / "accuracy"

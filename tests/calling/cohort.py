@@ -9,11 +9,12 @@ from lowvaf.calling.genotypes import GENOTYPES
 from lowvaf.config.calling import CallingOptions
 from lowvaf.config.loading import parameters_from
 from lowvaf.config.model import ModelOptions
-from lowvaf.counts import BASES, base_codes, make_counts, sequence_features
+from lowvaf.counts import BASES, base_codes, make_counts
 from lowvaf.inputs.sheet import default_sheet
 from lowvaf.models import make_model
 from lowvaf.models.batches import RunModel
 from lowvaf.models.sites import sites_from_counts
+from lowvaf.repeats import sequence_features
 from lowvaf.runner.run import Run
 
 METHODS = ("hierarchical", "needlestack", "backtrack", "aggregate")

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from lowvaf import api, stages
-from lowvaf.counts import SITE_KEY, make_counts, sequence_features
+from lowvaf.counts import SITE_KEY, make_counts
 from lowvaf.inputs.known import VariantList
 from lowvaf.inputs.sheet import default_sheet
 from lowvaf.patients.identity import Genotypes
+from lowvaf.repeats import sequence_features
 
 BASES = np.array(list("ACGT"))
 RATES = np.array([[0, 2, 15, 3], [6, 0, 1.5, 25], [25, 1.5, 0, 6], [3, 15, 2, 0]]) * 1e-5

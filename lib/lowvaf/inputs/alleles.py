@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from lowvaf.counts import SITE_KEY, repeat_unit, sequence_features
+from lowvaf.counts import SITE_KEY, repeat_unit
 from lowvaf.errors import DataError
 from lowvaf.inputs.reference import Genome, ListedBases, Reference
 from lowvaf.limits import MAX_INDEL_LENGTH
+from lowvaf.repeats import sequence_features
 
 SITE_COLUMNS = {
     "chrom": ("chr", "chromosome", "contig", "seqnames"),

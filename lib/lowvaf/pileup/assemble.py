@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from lowvaf.compiled import inline_kernel
 from lowvaf.counts import OBSERVATIONS, base_codes, repeat_unit
 from lowvaf.pileup.counter import SPAN_CODEC, Piece, check_room, empty_tally
 from lowvaf.pileup.events import find_events
@@ -71,14 +72,19 @@ def dense_rows(
     events = table.add_alleles(alleles)
     anchor, last = events[:, [ANCHOR, LAST]].T + positions["origin"][events[:, OWNER]]
     windows = np.column_stack([anchor, last, np.maximum.accumulate(last)])
-    first_kind = np.arange(size) * bases[0, 0].size + base_codes(positions["ref"])
+    ref_code = base_codes(positions["ref"])
     for sample, piece in enumerate(pieces):
-        flat = bases[sample].reshape(-1)
-        for kind, matches in enumerate(piece.matches):
-            flat[kind * len(OBSERVATIONS) :][first_kind] = matches
-        flat[piece.others[0]] = piece.others[1]
+        _place_matches(piece.matches, ref_code, bases[sample])
+        bases[sample].reshape(-1)[piece.others[0]] = piece.others[1]
         indels = _shown_indels(piece)
         # An indel on which the mates always disagreed has no row, and lands in the spare one at the end.
         count[sample, np.minimum(table.rows_of(indels, piece.text) - 1, len(alleles))] = indels[:, COUNT:]
         indel_depths(np.frombuffer(SPAN_CODEC.decode(piece.spans), np.int64).reshape(-1, 2), windows, depth[sample])
     return bases, count[:, :-1, ::2], depth[:, :-1] - count[:, :-1, 1::2]
+
+
+@inline_kernel
+def _place_matches(matches: np.ndarray, ref_code: np.ndarray, bases: np.ndarray) -> None:
+    for position in range(len(bases)):
+        for kind in range(len(matches)):
+            bases[position, kind, np.uint64(ref_code[position])] = matches[kind, position]

@@ -6,14 +6,14 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from lowvaf.counts import sequence_features
 from lowvaf.inputs.intervals import united
 from lowvaf.inputs.reference import Reference
 from lowvaf.limits import MAX_READ_INDEL_LENGTH
 from lowvaf.pileup.lanes import LANES
 from lowvaf.pileup.layout import COLUMN, END, LETTERS, SHIFT, START, Layout
+from lowvaf.repeats import sequence_features
 
-REGION_SIZE = 1 << 15
+REGION_SIZE = 1 << 16
 MARGIN = MAX_READ_INDEL_LENGTH + 2
 """Reference fetched on each side of a target: enough to left-align any indel that touches it."""
 GAP = b"NN"
@@ -23,7 +23,7 @@ CODES = bytes(LETTERS.find(letter) % len(LETTERS) for letter in range(256))
 
 def cut_regions(targets: pd.DataFrame, reference: Reference) -> list[pd.DataFrame]:
     """Tables of intervals, each of REGION_SIZE positions but the last. Ambiguous reference bases are left out."""
-    parts = [_unambiguous(part, reference) for part in _cut(targets, 32 * REGION_SIZE)]
+    parts = [_unambiguous(part, reference) for part in _cut(targets, 16 * REGION_SIZE)]
     return _cut(pd.concat(parts), REGION_SIZE) if parts else []
 
 

@@ -133,7 +133,7 @@ class ReadCounter:
                 rows.append(rows[-1] + len(alleles["allele_pos"]))
                 yield alleles
 
-        stores.write_alleles(path, tables())
+        stores.write_rows(path, "allele", tables())
         stores.seal(path)
         step = stores.sample_chunk_size(len(samples))
         tasks = [
@@ -146,7 +146,7 @@ class ReadCounter:
         # Regions share chunks of alleles, so those are written from here.
         store_bases = partial(_store_bases, path, stores.CountsStore(path), self._reference.lengths)
         for first, stored in groupby(self._workers.map("Storing counts", store_bases, tasks), itemgetter(0)):
-            stores.write_alleles(path, map(itemgetter(1), stored), sample=first)
+            stores.write_rows(path, "allele", map(itemgetter(1), stored), sample=first)
         stores.seal(path)
         return tallies
 

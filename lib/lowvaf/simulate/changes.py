@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lowvaf.counts import BASES, BOTH, sequence_features
+from lowvaf.counts import BASES, BOTH
+from lowvaf.repeats import sequence_features
 from lowvaf.simulate.panel import Panel, Stream, factors, generator
 from lowvaf.simulate.variants import Planted
 

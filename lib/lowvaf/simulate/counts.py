@@ -8,12 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from lowvaf.config.simulation import Simulation
-from lowvaf.counts import BASES, BOTH, OBSERVATIONS, SITE_KEY, make_counts, sequence_features
+from lowvaf.counts import BASES, BOTH, OBSERVATIONS, SITE_KEY, make_counts
 from lowvaf.errors import ParameterError
 from lowvaf.evidence import MOLECULE_KINDS
 from lowvaf.inputs.alleles import normalised
 from lowvaf.inputs.reference import ListedBases
 from lowvaf.models.sites import Sites, sites_from_counts
+from lowvaf.repeats import sequence_features
 from lowvaf.simulate.changes import INDELS, SUBSTITUTIONS, Changes, block_changes
 from lowvaf.simulate.molecules import kind_chances, kind_shares, lineage_chances
 from lowvaf.simulate.panel import PRIMER_LENGTH, Panel, Stream, fragment_lengths, generator, read_lengths

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ from lowvaf.stages.survey import counts_at, positions_to_learn_from, survey_stor
 
 PROFILE_OBSERVATIONS = 20_000
 """Samples times positions whose every site is kept, to show error rates and detection limits along the target."""
-SITES_IN_A_CHUNK = 1 << 15
+SITES_IN_A_CHUNK = 1 << 13
 HIGHEST_ERROR_RATE, FEWEST_CARRYING = 0.1, 3
 """An allele above this fraction, in so many fragments, is a variant whether or not the method calls it."""
 
@@ -243,17 +244,12 @@ def model_store(run: Workspace, fitted: Fitted) -> Path:
             "background": run_model.roles.loc[run_model.roles["background"], ["control", "batch"]].to_dict("list"),
             "batches": list(run_model.batches),
         }
-        start = 0
-        for number in range(len(fitted.chunks)):
-            table = load(fitted.path / f"sites{number}")[0]
-            if number:
-                stores.resize(path, site=start + len(table))
-                stores.write_region(path, dict(table.items()), site=start)
-            else:
-                sites = {name: ("site", column.to_numpy()) for name, column in table.items()}
-                like = xr.Dataset(sites, attrs=attributes).set_coords(SITE_KEY)
-                stores.create_store(path, like, "model", {"site": SITES_IN_A_CHUNK})
-            start += len(table)
+        tables = (load(fitted.path / f"sites{number}")[0] for number in range(len(fitted.chunks)))
+        parts = ({name: column.to_numpy() for name, column in table.items()} for table in tables)
+        first = next(parts)
+        like = xr.Dataset({name: ("site", values[:0]) for name, values in first.items()}, attrs=attributes)
+        stores.create_store(path, like.set_coords(SITE_KEY), "model", {"site": SITES_IN_A_CHUNK})
+        stores.write_rows(path, "site", chain([first], parts))
         for number, batch in enumerate(run_model.batches.values()):
             stores.create_store(path / f"batch{number}", batch.learned, "batch", {})
         link_store(fitted.saved.path / BACKGROUND if fitted.saved else fitted.counted.path / STORE, path / BACKGROUND)
