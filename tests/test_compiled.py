@@ -3,11 +3,14 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from lowvaf import Run
 from lowvaf.config.loading import parameters_from
-from lowvaf.runner import workspace
+from lowvaf.runner import compiling, workspace
 from lowvaf.sources import LIB
 from tests.calling.cohort import Cohort
+from tests.runner.lab import Lab, records
 
 CALLEE = "from lowvaf.compiled import kernel\n\n@kernel\ndef inner():\n    return {}\n"
 CALLER = """from lowvaf import callee
@@ -48,3 +51,13 @@ def test_a_first_run_says_why_it_is_slow(monkeypatch, capsys, tmp_path):
     given = parameters_from({"name": "first", **Cohort(2).files(tmp_path)})
     assert len(Run(given, tmp_path / "out", progress=True).samples) == 2
     assert capsys.readouterr().err.startswith("Compiling lowvaf's code")
+
+
+@pytest.mark.parametrize("first_target", ["", "sim1\t0\t1\n"], ids=["covered", "without reads"])
+def test_compiling_side_by_side_changes_no_result(first_target, monkeypatch, capsys, tmp_path):
+    lab = Lab(tmp_path)
+    targets = lab.write("panel.bed", first_target + lab.made.targets.read_text())
+    usual = records(lab.call("usual", targets=targets))
+    monkeypatch.setattr(compiling, "is_cached", lambda kernel: False)
+    assert records(lab.call("first", workers=2, targets=targets)) == usual
+    assert capsys.readouterr().err.count("Compiling: done") == 1

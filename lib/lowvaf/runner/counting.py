@@ -23,6 +23,7 @@ from lowvaf.pileup.counter import TALLIES, Piece, count_region, kinds_in
 from lowvaf.pileup.coverage import CONTIG_SHIFT, depth_steps, least_target_depth
 from lowvaf.pileup.panel import cut_regions, load_region, origins_of, size_of
 from lowvaf.runner.cache import code_key, key_of, load, save
+from lowvaf.runner.compiling import compile_side_by_side
 from lowvaf.runner.folder import prune
 from lowvaf.runner.realigning import Realigner
 from lowvaf.runner.saved import SavedModel, counting_setup
@@ -62,6 +63,7 @@ class ReadCounter:
         if saved is not None:
             saved.check(setup)
         files = [self._files((intervals, not number)) for number, intervals in enumerate(regions)]
+        compile_side_by_side(self._inputs, regions[0], self._options, self._workers)
         self._count(regions, files)
         realigned = Realigner(self._inputs, self._options, self._workers, self._files).realign(regions, files)
         ambiguous = size_of(targets) - sum(map(size_of, regions))
