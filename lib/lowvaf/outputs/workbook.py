@@ -6,10 +6,10 @@ eight times as long to write them cell by cell, and a table of candidates has mi
 
 import re
 from collections.abc import Iterator, Mapping
+from html import escape
 from io import BytesIO
 from itertools import count
 from pathlib import Path
-from xml.sax.saxutils import escape
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
@@ -82,5 +82,5 @@ def _cell(value: object, text_style: int) -> str:
         return f'<c t="b"><v>{value:d}</v></c>'
     if isinstance(value, int):
         return f"<c><v>{value}</v></c>"
-    text = _NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", escape(str(value)[:LONGEST_TEXT]))
+    text = _NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", escape(str(value)[:LONGEST_TEXT], quote=False))
     return f'<c s="{text_style}" t="inlineStr"><is><t xml:space="preserve">{text}</t></is></c>' if text else "<c/>"
