@@ -16,7 +16,7 @@ def sites_of(alt, depth, *, changes="TC", control=None, background=None, **more)
     pos = np.arange(count) + 1
     table = pd.DataFrame(
         {"chrom": "1", "pos": pos, "ref": ref, "alt": allele, "end": pos, "context": "NNN", "repeat": 1}
-    )
+    ).assign(slips=np.nan)
     return Sites(
         table,
         np.array([f"s{index}" for index in range(samples)], dtype=object),

@@ -60,6 +60,10 @@ def test_germline_genotypes_are_found_even_where_all_samples_carry_them(shared):
     found = listed.merge(calls, "left", ["sample", "pos", "ref", "alt"])["qval"].notna()
     assert found[listed["ref"].str.len() == listed["alt"].str.len()].mean() >= 0.97
     assert found[listed["pos"] == 7579643].mean() >= 0.9
+    in_poly_t = calls[calls["pos"] == 7578711]
+    assert set(in_poly_t["ref"]) == {"CTTT"}
+    assert {"NA12287", "NA12546", "NA12777"} <= set(in_poly_t["sample"])
+    assert not calls["pos"].isin([7576443, 7577678]).any()
     assert not calls["pos"].isin([7579658, 7579659]).any()
     assert calls["vaf"].min() > 0.2
 

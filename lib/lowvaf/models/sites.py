@@ -10,6 +10,7 @@ import xarray as xr
 
 from lowvaf.compiled import inline_kernel
 from lowvaf.counts import BASES, SITE_KEY, alleles_of, base_codes, bases_of, site_index, without_pieces
+from lowvaf.models.slippage import slip_fractions
 
 COUNT_ARRAYS = ("alt", "depth", "ref")
 ALLELE_ARRAYS = ("allele_count", "allele_depth")
@@ -23,7 +24,8 @@ class Sites:
 
     end: the last base that the allele, or an equivalent placement of it, touches;
     context: the reference base at pos with its two neighbours, N where unknown;
-    repeat: the homopolymer's length for an SNV, the copies of its repeat unit in the reference for an indel.
+    repeat: the homopolymer's length for an SNV, the copies of its repeat unit in the reference for an indel;
+    slips: for an indel that is too common to be slippage in its repeat, the most that slips can add; else NaN.
     """
     samples: np.ndarray
     """The samples' names."""
@@ -97,6 +99,7 @@ def sites_from_counts(counts: xr.Dataset, min_alt_count: int = 0, wanted: pd.Dat
     counts = without_pieces(counts)
     listed, allele_count = alleles_of(counts), counts["allele_count"].to_numpy()
     table = listed.assign(allele=listed.index, most=total(allele_count).max(axis=0, initial=0))
+    table["slips"] = slip_fractions(listed, allele_count, counts["allele_depth"].to_numpy())
     if "bases" in counts:
         table = pd.concat([table, _substitutions(counts, min_alt_count, wanted)], ignore_index=True)
     keep = table["most"].to_numpy() >= min_alt_count
@@ -117,7 +120,7 @@ def sites_from_counts(counts: xr.Dataset, min_alt_count: int = 0, wanted: pd.Dat
     place = listed.groupby(["chrom", "pos"], sort=False).ngroup().to_numpy()
     ref[rows] = np.maximum(depth[rows] - _sums_by_place(allele_count, place, allele[rows]), 0)
     return Sites(
-        table=table[[*SITE_KEY, "end", "context", "repeat"]].reset_index(drop=True),
+        table=table[[*SITE_KEY, "end", "context", "repeat", "slips"]].reset_index(drop=True),
         samples=counts["sample"].to_numpy(),
         alt=alt,
         depth=depth,

@@ -51,6 +51,7 @@ def pooled_errors(run: RunWide, sites: Sites, classes: Classes) -> Pool:
     dispersion[is_bad] = np.maximum(dispersion[is_bad], priors.ALIKE_SD**2)
     shape[is_bad] = priors.BAD_SITE_STRAND_SHAPE
     is_plain = _is_plain(alt.sum(axis=0), typical.sum(axis=0), background, clumping, dispersion + strand_dispersion)
+    is_plain &= sites.table["slips"].isna().to_numpy()
 
     # As in `weight_as_errors`, a spread that moves all kinds of evidence at once counts up to twice in each.
     usual = (counts + shape) / (due + shape) * due

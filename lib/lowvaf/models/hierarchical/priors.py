@@ -33,6 +33,8 @@ CLEAN_READ_RATE, CLEAN_CONFIRMED_RATE = 2e-4, 3e-5
 """Of a transition in an undamaged library, where the run has no cleaner one: in one read, and in two or more."""
 MAX_CLASS_RATE = 0.1
 """Even the longest repeats slip in fewer fragments than a heterozygote has."""
+BOUNDED_SITE = 0.1, 10.0, 16.0
+"""The site variance, tail start and strand shape where `slippage` has measured a bound: next to no room above it."""
 
 # Variants
 

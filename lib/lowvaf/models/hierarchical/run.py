@@ -121,7 +121,8 @@ def started(run: RunWide, sites: Sites, classes: Classes, libraries: Libraries, 
     burst = np.where(part.is_indel_of(5)[:, None], TINY, run.burst).astype(np.float32)
     private = np.stack([run.variant, run.assumed_variant], axis=-1)[part.change, part.setting]
     background = libraries.background if sites.withheld is None else libraries.background & ~sites.withheld[rows]
-    return SiteFit.start(run.null_of(part), alt, depth, libraries, private, burst, background)
+    slips = sites.table["slips"].to_numpy()[rows]
+    return SiteFit.start(run.null_of(part), alt, depth, libraries, private, burst, background, slips)
 
 
 def evidence_first(values: np.ndarray) -> np.ndarray:

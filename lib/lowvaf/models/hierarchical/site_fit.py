@@ -14,6 +14,8 @@ from lowvaf.models.hierarchical.null import Null
 GERMLINE_COUNT = 3
 SLIPPAGE_MARGIN = 8
 """In a repeat whose class errs much, a count is germline only at this many times that."""
+OVER_SLIPS, LEAST_CARRIED = 3, 0.1
+"""Where slips are bounded, so many times the bound is enough, at this fraction: a heterozygote's own reads slip too."""
 START_Z = 2.0
 MAX_ROUNDS = 20
 WEIGHT_TOLERANCE = 0.1
@@ -48,13 +50,21 @@ class SiteFit:
         private: np.ndarray,
         burst: np.ndarray,
         background: np.ndarray,
+        slips: np.ndarray,
     ) -> Self:
-        """Germline carriers are set aside: they tell nothing of errors, and their leaks must not pass for carriers."""
+        """Germline carriers are set aside: they tell nothing of errors, and their leaks must not pass for carriers.
+
+        At a site that has `slips`, few libraries or none are free of the allele, and that bound stands in for them.
+        """
+        peaks = np.flatnonzero(slips > 0)
+        null.rate[:, peaks] = np.minimum(null.rate[:, peaks], slips[peaks, None])
+        null.site_variance[peaks], null.tail_start[peaks], null.strand_shape[peaks] = priors.BOUNDED_SITE
         count, fragments, typical = alt.sum(axis=0), depth.sum(axis=0), (depth * null.rate).sum(axis=0)
         covered = background & (fragments > 0)
         high = count > np.maximum(
             priors.GERMLINE_FRACTION * fragments, np.minimum(SLIPPAGE_MARGIN * typical, 0.8 * fragments)
         )
+        high[peaks] |= count[peaks] > np.maximum(OVER_SLIPS * slips[peaks, None], LEAST_CARRIED) * fragments[peaks]
         carriers = (covered & high & (count >= GERMLINE_COUNT)).sum(axis=1, keepdims=True)
         # Where the allele is common, even one read in two is likelier a carrier's than an error.
         usable = covered & ~(high & ((count >= GERMLINE_COUNT) | (carriers > 1)))
