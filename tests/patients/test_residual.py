@@ -145,6 +145,23 @@ def test_a_table_of_nothing_but_the_list(visits, others):
     assert (rows["status"] == "detected").tolist() == [vaf > 0 for vaf in visits]
 
 
+def test_a_table_of_one_list_that_every_sample_tracks_still_teaches_the_errors():
+    """Whole positions also show each library's level, which gains under twofold. A faint tumour is still no error."""
+    panel = Panel(0, 12, 100)
+    pos, alt = panel.pick(100)
+    panel.vaf[0, pos[:3], alt[:3]], panel.vaf[1:3, pos, alt] = [0.002, 0.003, 0.005], [[1e-3], [3e-4]]
+    whole, listed, limits = panel.counts(), panel.table(pos, alt), []
+    for counts in (whole, listed_only(whole, listed)):
+        with workspace(counts, {"p": listed}, patient="p") as (run, counted):
+            fitted = stages.fit(run, counted)
+            calls = stages.call(run, fitted)
+            rows = follow_patients(run, fitted, calls, NO_SWAP)["residual"]
+        limits.append(rows["lod"].median())
+    assert (rows["status"][1:] == "detected").tolist() == [True] * 2 + [False] * 9
+    assert ((calls["sample"] == "s000") & (calls["filter"] == "PASS")).sum() >= 2
+    assert limits[1] < 2 * limits[0]
+
+
 def test_one_patients_visits_alone(tables, patient):
     alone = followed(patient[0], patient[1][:45], slice(6))[0]
     assert alone["status"].iloc[[0, 1, 2, 4]].tolist() == ["detected", "detected", "not_detected", "detected"]

@@ -35,6 +35,10 @@ MIN_POSITIONS = 200
 MAX_ROUNDS = 12
 TOLERANCE = 0.05
 """Of the mean change, from one round to the next, in the log of the errors' predicted standard deviation."""
+STAND_IN_RATIO, HIGHEST_MEAN_RATE = 2, 5e-4
+"""Over a list, libraries' errors differ by up to this factor, and have at most this mean. More may be a tumour."""
+STRONG_FRACTION = 0.003
+"""No site adds more to that mean: one strong variant is no reason to do without the rest of its sample."""
 
 
 def learn_run(sites: Sites) -> xr.Dataset:
@@ -103,13 +107,28 @@ def _starting_run(sites: Sites) -> RunWide:
     )
 
 
+def _stand_ins(sites: Sites, withheld: np.ndarray) -> np.ndarray:
+    """By site and sample, the tracked counts that are learnt from all the same, for want of others.
+
+    Where a table lists alleles that every sample tracks, they are those of the samples that show least over them all.
+    """
+    depth = sites.depth_total * sites.background
+    rows = ~((depth > 0) & ~withheld).any(axis=1) & (not sites.complete)
+    count = np.minimum(sites.alt_total[rows], np.ceil(STRONG_FRACTION * depth[rows])).sum(axis=0)
+    fragments = depth[rows].sum(axis=0)
+    cleanest = np.min((count + 2 * np.sqrt(count + 1)) / (fragments + TINY))
+    return np.outer(rows, count <= min(STAND_IN_RATIO * cleanest, HIGHEST_MEAN_RATE) * fragments)
+
+
 def _learn_errors(run: RunWide, sites: Sites, classes: Classes, survey: Survey) -> None:
     alt, depth = evidence_first(sites.alt), evidence_first(sites.depth)
     plain, is_outlier = survey.weight, survey.is_outlier
     fragments = depth.sum(axis=0)
+    untracked = True if sites.withheld is None else ~sites.withheld
     if sites.withheld is not None:
         # A tumour too faint to stand out anywhere would pass for its library's errors. Its variants are still counted.
-        alt, depth, plain, is_outlier = (values * ~sites.withheld for values in (alt, depth, plain, is_outlier))
+        kept = untracked | _stand_ins(sites, sites.withheld)
+        alt, depth, plain, is_outlier = (values * kept for values in (alt, depth, plain, is_outlier))
     if not sites.complete:
         # A sample with most of a listed allele's reads is likely why it was listed.
         count = alt.sum(axis=0)
@@ -123,7 +142,9 @@ def _learn_errors(run: RunWide, sites: Sites, classes: Classes, survey: Survey) 
     exposure = depth * evidence_first(run.library)[:, classes.library_class]
     expected = exposure * ((plain * alt).sum(axis=2) / ((plain * exposure).sum(axis=2) + TINY))[..., None]
     weight = 1 / (1 + clumping + (2 * dispersion + strand_dispersion) * expected)
-    run.library = rates.library_factors(alt, expected, weight, is_outlier, classes, run.library)
+    # A stand-in's own level is not learnt from the list, or the test of that list would have nothing left to find.
+    expected *= untracked
+    run.library = rates.library_factors(alt * untracked, expected, weight, is_outlier, classes, run.library)
     run.errors_seen = np.einsum("esn,esn->n", weight, expected).astype(float)
     exposure = depth * evidence_first(run.library)[:, classes.library_class]
 
