@@ -89,3 +89,12 @@ def test_a_leak_of_a_thousandth_names_its_source(method):
         ["s5", 10, "donor"],
         ["s5", 30, "donor"],
     ]
+
+
+def test_a_patients_visits_do_not_leak_into_each_other():
+    cohort = Cohort(depth=200_000, rate=1e-5)
+    cohort.sheet.loc[["s0", "s1", "s2"], "patient"] = "p"
+    cohort.sheet.loc["s0", "normal"] = "s2"
+    cohort.plant("s0", 10, 0.4).plant("s1", 10, 0.002).plant("s2", 10, 0.002).plant("s3", 10, 0.002)
+    passing = cohort.calls("hierarchical").passing.set_index("sample")
+    assert passing["leak_source"].to_dict() == {"s0": "", "s1": "", "s2": "s0", "s3": "s0"}

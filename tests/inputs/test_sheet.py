@@ -137,6 +137,7 @@ def test_na_as_a_normal_is_a_sample_if_one_has_that_name(tmp_path):
         ("sample,path,patient\na,a,P1\nb,b,p1\n", "line 3.*another case"),
         ("sample,path,patient\na,a,P1\nb,b,P1.\n", "line 3.*in one way"),
         ("sample,path,tracked_variants\na,a,x.vcf\n", "in a column `patient`"),
+        ("sample,path,patient,tracked_variants\na,a,NA,x.vcf\n", "line 2.*NA and its like mean nobody"),
         (
             "sample,path,patient,tracked_variants\na,a,p,x.vcf\nb,b,p,y.vcf\n",
             "'y.vcf'.*'p' has a different list.*'x.vcf'",

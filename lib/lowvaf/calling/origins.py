@@ -32,12 +32,18 @@ def pair_columns(sheet: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
 
 def leak_sources(fit: Fit, context: CallingContext, candidates: pd.DataFrame) -> np.ndarray:
-    """For each candidate, the other specimens that have its allele at a far higher fraction."""
-    specimens = context.sheet_of(fit)["specimen"].to_numpy()
+    """For each candidate, the other specimens that have its allele at a far higher fraction.
+
+    A tumour rises and falls, so one visit of a patient is no source for another. It is one for that patient's blood.
+    """
+    sheet = context.sheet_of(fit)
+    specimens, is_blood = sheet["specimen"].to_numpy(), sheet.index.isin(sheet["normal"]) | sheet["control"]
+    patient = pd.factorize(sheet["patient"].mask((sheet["patient"] == "") | is_blood))[0]
     notes = np.full(len(candidates), "", dtype=object)
     faint = LEAK_RATIO * candidates["vaf"].to_numpy() <= 1
     site, column = indices_of(candidates[faint])
     sources = _called_fractions(fit, context, site) >= LEAK_RATIO * candidates["vaf"].to_numpy()[faint, None]
+    sources &= (patient != patient[column, None]) | (patient < 0)
     notes[faint] = _other_specimens(sources, specimens, column, specimens)
     return notes
 

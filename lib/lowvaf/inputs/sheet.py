@@ -185,7 +185,8 @@ def _read_patients(table: Table, sheet: pd.DataFrame) -> None:
     table.refuse(respelt, "patient", "An earlier row has that in another case or form. Spell each patient in one way.")
     sheet["day"] = pd.array(read_days(table, patient), str)
     listed = lists != ""
-    table.refuse(listed & (patient == ""), "tracked_variants", "Say whose variants these are, in a column `patient`.")
+    advice = "Say whose variants these are, in a column `patient`. NA and its like mean nobody, and cannot be a name."
+    table.refuse(listed & (patient == ""), "tracked_variants", advice)
     first: dict[str, str] = {}
     differs = [
         bool(text) and not _are_alike(located(text, table.path), located(first.setdefault(name, text), table.path))
