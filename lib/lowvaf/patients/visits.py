@@ -1,13 +1,14 @@
 """A patient's visits share their variants, which a fit of the whole run can take for the errors of a bad site."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
 from lowvaf.calling.context import CallingContext, is_detected
-from lowvaf.counts import site_index
+from lowvaf.counts import SITE_KEY, site_index
 from lowvaf.models.base import Fit
 from lowvaf.models.batches import RunModel
 from lowvaf.models.sites import Sites
@@ -17,16 +18,28 @@ LEAST_LIFT = 1.2
 """A site is fitted again only if a patient's uncalled fragments raise its pooled fraction by this factor."""
 
 
-def with_tracked_withheld(survey: Sites, context: CallingContext) -> Sites:
-    """A patient's listed sites say nothing of its libraries' errors."""
+class Tracked(NamedTuple):
+    """A patient's list, and the columns of that patient's samples."""
+
+    patient: str
+    columns: np.ndarray
+    sites: pd.DataFrame
+
+
+def tracked_in(context: CallingContext) -> list[Tracked]:
     if context.tracked is None:
-        return survey
-    row = site_index(survey.table).get_indexer(site_index(context.tracked))
-    withheld = np.zeros(survey.alt.shape[:2], bool)
-    patients = patients_of(context.samples)
-    for name, rows in context.tracked.assign(row=row)[row >= 0].groupby("patient")["row"]:
-        withheld[np.ix_(rows, np.flatnonzero(patients[str(name)].own))] = True
-    return replace(survey, withheld=withheld)
+        return []
+    patients, lists = patients_of(context.samples), context.tracked.groupby("patient")
+    return [Tracked(str(name), np.flatnonzero(patients[str(name)].own), rows[SITE_KEY]) for name, rows in lists]
+
+
+def is_tracked(sites: Sites, lists: list[Tracked]) -> np.ndarray:
+    """By site and sample, the counts that may be a patient's tumour, and so say nothing of errors."""
+    tracked, index = np.zeros(sites.alt.shape[:2], bool), site_index(sites.table)
+    for _, columns, listed in lists:
+        rows = index.get_indexer(site_index(listed))
+        tracked[np.ix_(rows[rows >= 0], columns)] = True
+    return tracked
 
 
 def repeat_visits(sheet: pd.DataFrame) -> list[np.ndarray]:
@@ -57,11 +70,13 @@ def fit_visits_apart(run_model: RunModel, sites: Sites, context: CallingContext)
     apart, together = run_model.fit(replace(sites.take(rows), withheld=own)), fit.take(rows)
     # With nobody else to ask, what every visit shows and none stands out in may well be a bad site.
     is_shown = (_standing(apart, context.min_qval) > 0) | (depth[rows] == 0)
-    in_doubt = ((is_shown & as_errors[rows]) | ~own).all(axis=1) & (share == 1)
+    unlisted_alone = share == 1
     for listed in (context.known, context.tracked):
-        if listed is not None and in_doubt.any():
-            in_doubt &= ~site_index(apart.sites.table).isin(site_index(listed))
-    site, column = np.nonzero(_is_better(apart, together, context.min_qval) & own & ~in_doubt[:, None])
+        if listed is not None and unlisted_alone.any():
+            unlisted_alone &= ~site_index(apart.sites.table).isin(site_index(listed))
+    in_doubt = ((is_shown & as_errors[rows]) | ~own).all(axis=1) & unlisted_alone
+    is_better = _is_better(apart, together, context.min_qval, unlisted_alone)
+    site, column = np.nonzero(is_better & own & ~in_doubt[:, None])
     arrays = {name: np.require(getattr(fit, name), requirements="W") for name in Fit.ARRAYS}
     for name, values in arrays.items():
         values[rows[site], column] = getattr(apart, name)[site, column]
@@ -83,10 +98,14 @@ def _raised_sites(
     return rows, share[rows]
 
 
-def _is_better(apart: Fit, together: Fit, min_qval: float) -> np.ndarray:
-    """A call beats a detection, and that beats neither. Between equals, the lower error rate gives the better limit."""
+def _is_better(apart: Fit, together: Fit, min_qval: float, unlisted_alone: np.ndarray) -> np.ndarray:
+    """A call beats a detection, and that beats neither. Between equals, the lower error rate gives the better limit.
+
+    That is not so of the limit of a call where nobody else covers the site: its rate is then a guess from its class.
+    """
     gain = _standing(apart, min_qval) - _standing(together, min_qval)
     is_cleaner = (apart.error_rate < together.error_rate) & (apart.shared_by_all <= together.shared_by_all)
+    is_cleaner &= ~unlisted_alone[:, None]
     return ((gain > 0) | ((gain == 0) & is_cleaner)) & ~apart.inverted & ~together.inverted
 
 

@@ -4,7 +4,7 @@ Its store holds those samples' counts, not only their error rates, so every meth
 earlier sample showed still has a depth to be measured by.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from lowvaf.errors import DataError
 from lowvaf.evidence import are_molecules
 from lowvaf.inputs.reference import Reference
 from lowvaf.inputs.stores import difference, join_samples, unlike
+from lowvaf.patients.visits import Tracked
 from lowvaf.runner.cache import key_of
 from lowvaf.stores import CountsStore, check_store
 
@@ -32,6 +33,10 @@ def counting_setup(options: PileupOptions, primers: pd.DataFrame | None) -> dict
     return options.model_dump(exclude={"umi"}) | {"keep_duplicates": options.counts_duplicates, "primers": key}
 
 
+def tracked_as_json(lists: list[Tracked]) -> list[dict[str, Any]]:
+    return [{"patient": name, "columns": own.tolist(), "sites": sites.to_dict("list")} for name, own, sites in lists]
+
+
 class SavedModel:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -41,6 +46,14 @@ class SavedModel:
         # Quoted, so that a new sample may bear an earlier one's name.
         names = [f"saved\t{name}" for name in self.store.samples]
         self.roles = pd.DataFrame(self.attrs["background"], names).assign(background=True)
+
+    def tracked(self, first_column: int, patients: Container[str] | None = None) -> list[Tracked]:
+        """Its own patients' lists, or those of some, for when its samples start at that column. Format 1 has none."""
+        return [
+            Tracked(listed["patient"], first_column + np.array(listed["columns"]), pd.DataFrame(listed["sites"]))
+            for listed in self.attrs.get("tracked", [])
+            if patients is None or listed["patient"] in patients
+        ]
 
     def targets(self) -> pd.DataFrame:
         return pd.concat([intervals for intervals, _ in self._stretches()], ignore_index=True)

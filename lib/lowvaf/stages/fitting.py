@@ -27,10 +27,10 @@ from lowvaf.models.base import Fit
 from lowvaf.models.batches import RunModel, batch_columns, check_enough, spread
 from lowvaf.models.sites import Sites, sites_from_counts
 from lowvaf.outputs.source_vcf import Scores
-from lowvaf.patients.visits import fit_visits_apart, repeat_visits, with_tracked_withheld
+from lowvaf.patients.visits import fit_visits_apart, is_tracked, repeat_visits, tracked_in
 from lowvaf.runner.cache import key_of, load, save
 from lowvaf.runner.folder import link_store
-from lowvaf.runner.saved import BACKGROUND, SavedModel
+from lowvaf.runner.saved import BACKGROUND, SavedModel, tracked_as_json
 from lowvaf.runner.workspace import Workspace
 from lowvaf.stages.counting import STORE, Counted, counts_key
 from lowvaf.stages.survey import counts_at, positions_to_learn_from, survey_store
@@ -86,9 +86,14 @@ class Fitted:
 
     def _sites_in(self, start: int, stop: int, min_alt_count: int, wanted: pd.DataFrame | None) -> Sites:
         counts = self.counted.store.read(start, stop)
-        if self.saved is not None:
-            counts = self.saved.join(counts, self.saved.store.read(start, stop))
-        return sites_from_counts(counts, min_alt_count, wanted)
+        if self.saved is None:
+            return sites_from_counts(counts, min_alt_count, wanted)
+        sites = sites_from_counts(self.saved.join(counts, self.saved.store.read(start, stop)), min_alt_count, wanted)
+        # A patient's earlier visits must not make its tumour the error of its sites.
+        if lists := self.saved.tracked(len(self.context.samples), set(self.context.samples["patient"])):
+            earlier = is_tracked(sites, lists)
+            sites.alt[earlier] = sites.depth[earlier] = sites.ref[earlier] = 0
+        return sites
 
     def fit_sites(self, wanted: pd.DataFrame) -> Fit:
         """The sites of a table with chrom, pos, ref and alt, in all samples and in the order of the genome."""
@@ -158,7 +163,9 @@ def learn(run: Workspace, counted: Counted, **model: Any) -> Fitted:
             survey = counts_at(store, index, run.workers)
             survey = survey if saved is None else saved.join(survey, counts_at(saved.store, index, run.workers))
         with run.progress.step("Learning errors"):
-            sites = with_tracked_withheld(sites_from_counts(survey), context)
+            sites = sites_from_counts(survey)
+            if lists := tracked_in(context) + ([] if saved is None else saved.tracked(len(context.samples))):
+                sites = replace(sites, withheld=is_tracked(sites, lists))
             save(folder / "model", RunModel.learn(context.model, sites, roles))
 
     learnt = run.cached("learnt", _learning_key(counted, context, saved), from_survey)
@@ -193,7 +200,8 @@ def check_samples_suffice(run: Workspace) -> None:
 
 def fit_key(counted: Counted, context: CallingContext, saved: SavedModel | None) -> str:
     visits = [(np.flatnonzero(own).tolist(), context.min_qval) for own in repeat_visits(context.samples)]
-    return key_of(_learning_key(counted, context, saved), context.known, context.scores_only, visits)
+    returning = saved and [listed.patient for listed in saved.tracked(0, set(context.samples["patient"]))]
+    return key_of(_learning_key(counted, context, saved), context.known, context.scores_only, visits, returning)
 
 
 def _learning_key(counted: Counted, context: CallingContext, saved: SavedModel | None) -> str:
@@ -243,6 +251,7 @@ def model_store(run: Workspace, fitted: Fitted) -> Path:
             "options": run_model.model.options.model_dump(mode="json", exclude={"saved"}),
             "background": run_model.roles.loc[run_model.roles["background"], ["control", "batch"]].to_dict("list"),
             "batches": list(run_model.batches),
+            "tracked": tracked_as_json(fitted.saved.tracked(0) if fitted.saved else tracked_in(fitted.context)),
         }
         tables = (load(fitted.path / f"sites{number}")[0] for number in range(len(fitted.chunks)))
         parts = ({name: column.to_numpy() for name, column in table.items()} for table in tables)
