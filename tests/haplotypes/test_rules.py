@@ -3,14 +3,19 @@
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
 from pysam import bcftools
 
 from lowvaf import Run
 from lowvaf.config.loading import parameters_from
+from lowvaf.config.parameters import PileupOptions
 from lowvaf.counts import alleles_of, without_pieces
-from lowvaf.haplotypes.hints import SHORT_INDEL, Hint, windows_by_sample
+from lowvaf.haplotypes.hints import COMPLEX, SHORT_INDEL, Hint, Thinning, Window, windows_by_sample
+from lowvaf.inputs.alignments import prepare_alignment, read_header
 from lowvaf.inputs.alleles import Stretch
+from lowvaf.inputs.reference import open_reference
+from lowvaf.pileup.reader import HeldRecords, open_reader
 from tests.pileup.reads import Genome, awkward_reads, repetitive_sequence
 
 SEQUENCE = "".join(random.Random(5).choices("ACGT", k=1200))
@@ -230,13 +235,41 @@ def test_faint_alleles_are_found_in_a_window_that_is_searched_in_part(genome, mo
     assert sorted(count for count, _ in counted(genome.count(reads, targets="1:511-760")).values()) == [3, 4, 5]
 
 
+def test_the_reads_that_are_searched_do_not_depend_on_the_batches(genome, monkeypatch):
+    monkeypatch.setattr("lowvaf.haplotypes.hints.MOST_READS", 100)
+    monkeypatch.setattr("lowvaf.haplotypes.hints.SEARCHED_DEPTH", 50)
+    bam = genome.bam(amplicon(genome, 100, "50M12D50M") + amplicon(genome, 400))
+    alignment = prepare_alignment(read_header(bam), open_reference(genome.fasta, genome.folder), genome.folder)
+    with open_reader(alignment, PileupOptions()) as reader:
+        held = HeldRecords()
+        for batch in reader.batches("1", np.array([500]), np.array([600])):
+            held.add(*batch)
+    (data, listed), weights = held.batch(), []
+    for batches in (1, 7):
+        thinning = Thinning(Window("1", 510, 600, [Hint("a", "1", 549, 561, COMPLEX, -12, 10, 20)]))
+        for part in np.array_split(listed, batches):
+            thinning(data, part)
+        weights.append(thinning.weights.tolist())
+    assert weights[0] == weights[1]
+    assert len(weights[0]) < 300
+    assert sum(weights[0]) == pytest.approx(500, rel=0.2)
+
+
+def test_a_faint_indel_that_one_mate_has_clipped_is_counted_on_both_strands(genome):
+    carriers = mates(
+        genome, 10, (500, "83M1I16M", new := OTHER[SEQUENCE[582]]), (583, "3S97M", SEQUENCE[581:583] + new)
+    )
+    counts = genome.count(carriers + amplicon(genome, 990, reverse=(580, "100M")), targets="1:521-660")
+    assert counts["allele_count"].sel(evidence="both").sum() == 10
+
+
 def test_indels_are_searched_only_where_they_stand_above_the_errors():
     def hint(sample, start, fragments):
         return Hint(sample, "1", start, start + 2, SHORT_INDEL, -1, fragments, 1000)
 
     errors = [hint("a", start, 5 + start % 7) for start in range(0, 9000, 100)]
     usual = [hint(sample, start, 300 if start > 9500 else 60) for sample in "abcd" for start in (9500, 9700)]
-    windows = windows_by_sample([*errors, *usual, hint("a", 9300, 60)], 4, 10_000)
+    windows = windows_by_sample(pd.DataFrame([*errors, *usual, hint("a", 9300, 60)]), 4, 10_000)
     assert [window.hints[0].start for window in windows["a"]] == [9300, 9700]
 
 

@@ -10,6 +10,8 @@ fragments marked, a candidate fails if all three hold:
 Depth alone cannot meet the first two. Where all fragments are marked, as at an amplicon's end, nothing fails.
 """
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 
@@ -98,9 +100,9 @@ def _measured(fit: Fit, context: CallingContext, observations: pd.DataFrame, lis
     # A palindrome folds in every library, so where one shows it for sure, a few clips are enough in the others.
     site = observations["site"].to_numpy()
     evidence["fold_back"] |= evidence.pop("is_folded") & np.isin(site, site[evidence["fold_back"]])
-    for row in np.flatnonzero(evidence["read_end"] | evidence["near_clip"]).tolist():
-        if _is_beside_long_allele(observations, row, context.min_qval):
-            evidence["read_end"][row] = evidence["near_clip"][row] = False
+    rows = np.flatnonzero(evidence["read_end"] | evidence["near_clip"])
+    excused = rows[_are_beside_long_alleles(observations, rows, context.min_qval)]
+    evidence["read_end"][excused] = evidence["near_clip"][excused] = False
     return pd.DataFrame(evidence, observations.index)
 
 
@@ -158,11 +160,11 @@ def _verdicts(rows: pd.DataFrame, traits: Traits, up_to: np.ndarray, usual: np.n
         return found
 
     folded, noisy = totals - up_to[..., kernels.FOLDED, 0], totals - up_to[..., kernels.STRAY, MANY_MISMATCHES - 1]
-    ref_length, alt_length = _lengths(rows)
-    is_plain = _is_plain(rows)
-    is_substitution, is_snv = is_plain & (ref_length == alt_length), ref_length + alt_length == 2
+    is_plain, is_one_base = _is_plain(rows), (rows["ref"].str.len() == 1).to_numpy()
+    is_substitution = is_plain & (length_change(rows) == 0)
+    is_snv = is_substitution & is_one_base
     # A fold also spells an insertion. A longer substitution of the other strand's bases is an inversion.
-    can_be_fold = is_plain | (ref_length == 1)
+    can_be_fold = is_plain | is_one_base
     is_rare = rows["vaf"].to_numpy() < kernels.INHERITED_SHARE
     is_last = up_to[:, ALT, kernels.END_DISTANCE, SLIP] >= MARKED_SHARE * totals[:, ALT].clip(min=1)
     # The commonest ends were picked from all that there are.
@@ -183,23 +185,30 @@ def _verdicts(rows: pd.DataFrame, traits: Traits, up_to: np.ndarray, usual: np.n
     }
 
 
-def _lengths(rows: pd.DataFrame) -> np.ndarray:
-    return np.array([list(map(len, rows[name].tolist())) for name in ("ref", "alt")])
-
-
 def _is_plain(rows: pd.DataFrame) -> np.ndarray:
-    return _lengths(rows).max(axis=0) <= LONGEST_PLAIN_ALLELE
+    return rows["ref"].str.len().to_numpy() + length_change(rows).clip(min=0) <= LONGEST_PLAIN_ALLELE
 
 
-def _is_beside_long_allele(candidates: pd.DataFrame, row: int, min_qval: float) -> bool:
-    """Whether a long call of the sample explains the clips beside an SNV. Realignment has taken its pieces away."""
-    column, chrom, pos, end, count, qval = (
-        candidates[name].to_numpy() for name in ("column", "chrom", "pos", "end", "alt_count", "qval")
+def _are_beside_long_alleles(candidates: pd.DataFrame, snvs: np.ndarray, min_qval: float) -> np.ndarray:
+    """Whether a long call of the sample explains the clips beside each SNV. Realignment has taken its pieces away."""
+    column, chrom, pos, end, count, alt, qval = (
+        candidates[name].to_numpy() for name in ("column", "chrom", "pos", "end", "alt_count", "alt", "qval")
     )
-    is_near = (column == column[row]) & (pos - NEAR - 1 <= pos[row]) & (pos[row] <= end + NEAR + 1)
-    near = candidates[is_near & (chrom == chrom[row]) & (qval >= min_qval) & (2 * count >= count[row])]
-    # An insertion that no read crosses may be the very artefact.
-    return bool((~_is_plain(near) & ~near["alt"].str.contains("N")).any())
+    calls = defaultdict(list)
+    for row in np.flatnonzero(~_is_plain(candidates) & (qval >= min_qval)):
+        # An insertion that no read crosses may be the very artefact.
+        if "N" not in alt[row]:
+            calls[column[row], chrom[row]].append(row)
+    return np.array(
+        [
+            any(
+                pos[call] - NEAR - 1 <= pos[snv] <= end[call] + NEAR + 1 and 2 * count[call] >= count[snv]
+                for call in calls[column[snv], chrom[snv]]
+            )
+            for snv in snvs
+        ],
+        bool,
+    )
 
 
 def _is_one_sided(damage: Damage, traits: Traits) -> np.ndarray:

@@ -9,6 +9,7 @@ allele as well as it can, and only a haplotype with the right junction does bett
 import numpy as np
 
 from lowvaf.compiled import inline_kernel
+from lowvaf.pileup.decoding import next_difference
 from lowvaf.pileup.hints import adapter_bases
 from lowvaf.pileup.records import DELETION, INSERTION, SKIP, SOFT_CLIP, USES_READ, USES_REFERENCE
 
@@ -70,13 +71,16 @@ def list_differences(
             kind, size = np.int64(cigar[entry] & 15), np.int64(cigar[entry] >> 4)
             along, used = size * (USES_REFERENCE >> kind & 1), size * (USES_READ >> kind & 1)
             if along and used:
-                for index in range(max(position, 0), min(position + size, len(reference))):
-                    base = at + index - position
-                    if bases[np.uint64(base)] != reference[np.uint64(index)]:
-                        if bases[base] == SAME:
-                            bases[base] = reference[index]
-                        elif qualities[base] >= min_quality and bases[base] != UNKNOWN and reference[index] != UNKNOWN:
-                            count = _note(found, count, row, np.int64(SUBSTITUTION), origin + index, 1, base, 1)
+                low, high = max(position, 0), max(min(position + size, len(reference)), 0)
+                expected, letters = reference[low:high], bases[at + low - position :]
+                index = next_difference(expected, letters, np.int64(0))
+                while index < len(expected):
+                    base = at + low - position + index
+                    if bases[base] == SAME:
+                        bases[base] = expected[index]
+                    elif qualities[base] >= min_quality and bases[base] != UNKNOWN and expected[index] != UNKNOWN:
+                        count = _note(found, count, row, np.int64(SUBSTITUTION), origin + low + index, 1, base, 1)
+                    index = next_difference(expected, letters, index + 1)
             elif size and kind in (INSERTION, DELETION, SKIP, SOFT_CLIP) and -along < position < len(reference):
                 first = max(at, reads[row, OFFSET] + reads[row, BEGIN])
                 taken = min(at + used, reads[row, OFFSET] + reads[row, LENGTH]) - first

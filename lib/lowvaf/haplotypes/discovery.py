@@ -6,10 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from lowvaf.haplotypes.alignment import END, FROM, KIND, READ, START, SUBSTITUTION, TO
-from lowvaf.haplotypes.carriers import ALT, REF, TINY, Assignment
+from lowvaf.haplotypes.carriers import ALT, TINY, Assignment
 from lowvaf.haplotypes.hints import (
     CLIP,
     COMMON_TINY_SHARE,
+    COMPLEX,
     ENOUGH_READS,
     FEWEST_FRAGMENTS,
     FEWEST_IF_TINY,
@@ -22,8 +23,8 @@ from lowvaf.haplotypes.hints import (
 )
 from lowvaf.haplotypes.junctions import clipped_alleles
 from lowvaf.haplotypes.locus import APART, SHORT, Haplotype, Locus
+from lowvaf.haplotypes.shown import indel_as_aligned
 from lowvaf.inputs.alleles import Allele, Stretch
-from lowvaf.pileup.fragments import Fragments
 from lowvaf.pileup.records import SKIP, SOFT_CLIP
 
 MISALIGNED_SHARE = 0.3
@@ -69,18 +70,22 @@ def find_haplotypes(
     ]
     likely.sort(key=lambda allele: (not allele.is_resolved, -votes[allele], allele))
     candidates = [Haplotype(allele, locus.stretch) for allele in likely[:MOST_CANDIDATES]]
+    # A tiny indel with no hint of its own is no commoner than the errors in its repeat, however common those are.
+    own_hints = [hint for hint in hints if hint.kind != COMPLEX]
     return sorted(
         allele
-        for allele, reads in _surviving(locus, candidates).items()
+        for allele, verdicts in _surviving(locus, candidates).items()
         if not _is_tiny(allele)
-        or weights[reads].sum() >= COMMON_TINY_SHARE * depth[allele]
-        or weights[_counted(fragments, allele, spelt.get(allele, []))].sum()
-        < (1 - MISALIGNED_SHARE) * weights[reads].sum()
+        or (
+            weights[verdicts == ALT].sum() >= COMMON_TINY_SHARE * depth[allele]
+            and any(_is_at(allele, hint) for hint in own_hints)
+        )
+        or _is_misaligned(locus, weights, allele, verdicts)
     )
 
 
 def _surviving(locus: Locus, candidates: list[Haplotype]) -> dict[Allele, np.ndarray]:
-    """The candidates that keep enough fragments against the others, each with its reads."""
+    """The candidates that keep enough fragments against the others, each with its verdict on every read."""
     while candidates:
         assignment = Assignment(locus, candidates)
         verdicts = {number: assignment.verdicts(number) for number in assignment.seen if number < len(candidates)}
@@ -92,7 +97,7 @@ def _surviving(locus: Locus, candidates: list[Haplotype]) -> dict[Allele, np.nda
             < (FEWEST_IF_TINY if _is_tiny(candidate.allele) else FEWEST_FRAGMENTS)
         ]
         if not weak:
-            return {candidates[number].allele: np.flatnonzero(shown == ALT) for number, shown in verdicts.items()}
+            return {candidates[number].allele: shown for number, shown in verdicts.items()}
         # Two weak candidates may be one allele, whose reads the better of them gets once the other has gone.
         first = [one for one in weak if not any(candidates[one].overlaps(other) for other in candidates[:one])]
         dropped = set(weak) - set(first) or set(weak)
@@ -111,12 +116,18 @@ def _is_at(allele: Allele, hint: Hint) -> bool:
     return allele.pos - 1 <= hint.end + reach and hint.start - reach < allele.end
 
 
-def _counted(fragments: Fragments, allele: Allele, reads: list[int]) -> np.ndarray:
-    """Which of the reads that spell an indel the pileup counts: those that span it, undisputed by their mates."""
-    shown = np.full(len(fragments.mate), REF)
-    shown[reads] = ALT
-    shown *= (fragments.first < allele.pos) & (fragments.stop > allele.end)
-    return (shown == ALT) & (fragments.agreed(shown)[0][fragments.fragment] == ALT)
+def _is_misaligned(locus: Locus, weights: np.ndarray, tiny: Allele, verdicts: np.ndarray) -> bool:
+    """Whether the pileup, which goes by the reads' own gaps, misses many of the reads that show a tiny indel.
+
+    A read whose mate truly disputes it is an error, and no loss. One whose mate is counted still adds its strand.
+    """
+    fragments, leaning = locus.fragments, locus.aligned_to(Haplotype(tiny, locus.stretch)).reads
+    shown, by_fragment = indel_as_aligned(fragments, *tiny[:4])
+    is_counted = (shown == ALT) & (by_fragment[fragments.fragment] == ALT)
+    shown[leaning] = verdicts[leaning]
+    is_carrying = (shown == ALT) & (fragments.agreed(shown)[0][fragments.fragment] == ALT)
+    missed = weights[is_carrying & ~is_counted]
+    return bool(len(missed) >= FEWEST_FRAGMENTS and missed.sum() > MISALIGNED_SHARE * weights[is_carrying].sum())
 
 
 def _share_needed(allele: Allele) -> float:

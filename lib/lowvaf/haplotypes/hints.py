@@ -1,18 +1,17 @@
 """Where a sample's pileup says that its reads may hold a haplotype."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from statistics import median
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from lowvaf.counts import OBSERVATIONS
 from lowvaf.haplotypes.carriers import TINY
 from lowvaf.haplotypes.locus import SHORT
 from lowvaf.pileup.counter import Piece
-from lowvaf.pileup.decoding import draws
-from lowvaf.pileup.hints import SEED, mark_hinted
+from lowvaf.pileup.hints import SEED, weigh_reads
 from lowvaf.pileup.layout import (
     ANCHOR,
     CHANGE,
@@ -56,14 +55,10 @@ class Hint(NamedTuple):
     start: int
     end: int
     kind: int
-    detail: bytes | int
-    """The codes of a clip's bases or of a link's; or else the change in length."""
+    detail: int
+    """The codes of a clip's bases or of a link's, four bits each from the lowest; or else the change in length."""
     fragments: int
     depth: int
-
-    @property
-    def share(self) -> float:
-        return self.fragments / self.depth
 
 
 class Window(NamedTuple):
@@ -75,10 +70,11 @@ class Window(NamedTuple):
     hints: list[Hint]
 
 
-def hints_in(
-    piece: Piece, following: Callable[[], Piece], chrom: np.ndarray, pos: np.ndarray, sample: str
-) -> list[Hint]:
-    """`chrom` and `pos` are of the region's positions, and then of the first few of the `following` region's."""
+def hints_in(piece: Piece, following: Callable[[], Piece], chrom: np.ndarray, pos: np.ndarray) -> np.ndarray:
+    """Rows of a Hint's fields but for `sample`. In place of `chrom` is an index into the region's positions.
+
+    `chrom` and `pos` are of those positions, and then of the first few of the `following` region's.
+    """
     events = piece.events[piece.events[:, COUNT:].sum(axis=1) >= FEWEST_FRAGMENTS]
     seen, reach = events[:, COUNT:].sum(axis=1), events[:, LAST] - events[:, ANCHOR]
     is_indel = events[:, CHANGE] != 0
@@ -109,12 +105,10 @@ def hints_in(
     is_in_repeat = reach >= size * np.where(events[:, CHANGE] < 0, 2, 1)
     is_no_error = is_together | (size > SHORT) | (size > TINY) & ~is_in_repeat
     kind = np.select([is_clip, is_link, is_no_error], [CLIP, LINK, COMPLEX], SHORT_INDEL)
-    letters = SEED * is_clip + 2 * is_link
-    rows = np.column_stack([events[:, [OWNER, ANCHOR, LAST, CHANGE, TEXT]], letters, kind, seen, depth])[chosen]
-    return [
-        Hint(sample, chrom[owner], start, end, kind, piece.text[text : text + size].tobytes() or change, *numbers)
-        for owner, start, end, change, text, size, kind, *numbers in rows.tolist()
-    ]
+    detail = events[:, CHANGE].astype(np.int64)
+    for rows, letters in ((is_clip & chosen, np.arange(SEED)), (is_link & chosen, np.arange(2))):
+        detail[rows] = piece.text[events[rows, TEXT, None] + letters] @ 16**letters
+    return np.column_stack([events[:, [OWNER, ANCHOR, LAST]], kind, detail, seen, depth])[chosen]
 
 
 def _nearest_column(position: int, owner: int, pos: np.ndarray) -> int:
@@ -148,10 +142,10 @@ def _snv_counts(piece: Piece, position: np.ndarray, base: np.ndarray) -> np.ndar
     return np.bincount(key, count, wanted.max() + 1)[wanted]
 
 
-def windows_by_sample(hints: list[Hint], samples: int, target_size: int) -> dict[str, list[Window]]:
-    """The windows around the hints that are worth a search. They ascend and lie apart."""
+def windows_by_sample(hints: pd.DataFrame, samples: int, target_size: int) -> dict[str, list[Window]]:
+    """The windows around those rows of Hint that are worth a search. They ascend and lie apart."""
     windows = defaultdict[str, list[Window]](list)
-    for hint in sorted(_worth_a_search(hints, samples, target_size), key=lambda hint: hint[:5] + hint[6:]):
+    for hint in sorted(map(Hint._make, _worth_a_search(hints, samples, target_size).to_numpy().tolist())):
         own = windows[hint.sample]
         if not own or (own[-1].chrom, own[-1].end) < (hint.chrom, hint.start - REACH):
             own.append(Window(hint.chrom, max(hint.start - REACH, 0), 0, []))
@@ -160,62 +154,65 @@ def windows_by_sample(hints: list[Hint], samples: int, target_size: int) -> dict
     return windows
 
 
-def _worth_a_search(hints: list[Hint], samples: int, target_size: int) -> Iterator[Hint]:
+def _worth_a_search(hints: pd.DataFrame, samples: int, target_size: int) -> pd.DataFrame:
     """Without the short indels that are no commoner than errors, which some instruments make at every repeat."""
-    alike, of_sample = defaultdict[tuple, dict[str, Hint]](dict), defaultdict[str, list[Hint]](list)
-    for hint in sorted(hints, key=lambda hint: (-hint.fragments, hint.sample, hint.depth)):
-        # A clip beside two regions is noted in both.
-        if alike[hint[1:6]].setdefault(hint.sample, hint) is hint and hint.kind == SHORT_INDEL:
-            of_sample[hint.sample].append(hint)
-    rank = FEWEST_ERRORS + target_size // BASES_AN_ERROR
-    errors = {sample: _errors_by_repeat(own, rank) for sample, own in of_sample.items()}
-    for by_sample in alike.values():
-        own = list(by_sample.values())
-        if own[0].kind != SHORT_INDEL:
-            yield from own[: SAMPLES_OF_A_CLIP if own[0].kind == CLIP else None]
-            continue
-        is_usual = 2 * len(own) > samples >= FEWEST_SAMPLES
-        usual = median([hint.share for hint in own] + [0] * (samples - len(own))) if is_usual else 0
-        for hint in own:
-            level = max(usual, errors[hint.sample][hint.end - hint.start])
-            expected = min(ABOVE_ERRORS * level, INHERITED_SHARE) * hint.depth
-            if hint.fragments >= expected + SPREADS * expected**0.5 * (hint.share < INHERITED_SHARE):
-                yield hint
+    hints = hints.assign(event=hints.groupby(list(Hint._fields[1:6]), sort=False, observed=True).ngroup())
+    hints = hints.sort_values(["fragments", "sample", "depth"], ascending=[False, True, True])
+    # A clip beside two regions is noted in both.
+    hints = hints.drop_duplicates(["event", "sample"])
+    event, kind, fragments, depth = (hints[name].to_numpy() for name in ("event", "kind", "fragments", "depth"))
+    rank, share, is_short = hints.groupby("event").cumcount().to_numpy(), fragments / depth, kind == SHORT_INDEL
+
+    errors = np.zeros(len(hints))
+    if (is_usual := is_short & (2 * np.bincount(event)[event] > samples) & (samples >= FEWEST_SAMPLES)).any():
+        row = pd.factorize(event[is_usual])[0]
+        shares = np.zeros((row.max() + 1, samples))
+        shares[row, rank[is_usual]] = share[is_usual]
+        errors[is_usual] = np.median(shares, axis=1)[row]
+    repeat, places = (hints["end"] - hints["start"]).to_numpy(), FEWEST_ERRORS + target_size // BASES_AN_ERROR
+    for rows in hints.groupby("sample", observed=True).indices.values():
+        own = rows[is_short[rows]]
+        errors[own] = np.maximum(errors[own], _errors_by_repeat(repeat[own], share[own], places))
+
+    expected = np.minimum(ABOVE_ERRORS * errors, INHERITED_SHARE) * depth
+    is_above = fragments >= expected + SPREADS * expected**0.5 * (share < INHERITED_SHARE)
+    return hints.loc[is_above & ((kind != CLIP) | (rank < SAMPLES_OF_A_CLIP)), list(Hint._fields)]
 
 
-def _errors_by_repeat(hints: list[Hint], rank: int) -> dict[int, float]:
-    """For each length of repeat, the share that a sample's short indels reach in `rank` repeats that are no longer."""
-    lengths, shares = np.array([hint.end - hint.start for hint in hints]), np.array([hint.share for hint in hints])
-    ranked = {length: np.sort(shares[lengths <= length]) for length in set(lengths.tolist())}
-    return {length: own[-rank] if len(own) >= rank else 0 for length, own in ranked.items()}
+def _errors_by_repeat(lengths: np.ndarray, shares: np.ndarray, places: int) -> np.ndarray:
+    """For each of a sample's short indels, the share that they reach at so many places whose repeat is no longer."""
+    distinct, which = np.unique(lengths, return_inverse=True)
+    reached = (np.partition(np.append(shares[lengths <= length], np.zeros(places)), -places) for length in distinct)
+    return np.array([ranked[-places] for ranked in reached])[which]
 
 
 class Thinning:
-    """Chooses the reads that a window is searched in, batch by batch."""
+    """Chooses the reads that a window is searched in, whatever batches they come in."""
 
     def __init__(self, window: Window) -> None:
-        self.window, self._share = window, min(SEARCHED_DEPTH / max(hint.depth for hint in window.hints), 1)
-        self._sought, self._weights = np.array([*map(_sought, window.hints)], np.int64), [np.zeros(0)]
-        self._room = MOST_READS
+        self.window, self._share = window, min(SEARCHED_DEPTH / max(hint.depth for hint in window.hints), 1.0)
+        self._sought = np.array(
+            [
+                (start, max(start + 1, end), ENOUGH_READS, detail * (kind == LINK))
+                for _, _, start, end, kind, detail, *_ in window.hints
+            ]
+        )
+        self._room, self._weighed, self._weights = MOST_READS, 0, [np.zeros(0)]
 
     def __call__(self, data: np.ndarray, listed: np.ndarray) -> np.ndarray:
-        marked = chosen = np.full(len(listed), self._share == 1)
-        if self._share < 1:
-            mark_hinted(data, listed, self._sought, marked)
-            chosen = marked | (draws(data, listed) < self._share)
-        self._weights.append(np.where(marked[chosen], 1, 1 / self._share))
-        self._room -= len(self._weights[-1])
-        if self._room < 0:
-            # Under a primer or off the targets, the pileup does not know the depth.
-            self._share, self._room = self._share * SEARCHED_DEPTH / MOST_READS, MOST_READS
-        return chosen
+        weights, done = np.empty(len(listed)), 0
+        while done < len(listed):
+            more, self._room = weigh_reads(
+                data, listed[done:], self._sought, self._share, self._room, self._weighed, weights[done:]
+            )
+            done, self._weighed = done + more, self._weighed + more
+            if not self._room:
+                # Under a primer or off the targets, the pileup does not know the depth.
+                self._share, self._room = self._share * SEARCHED_DEPTH / MOST_READS, MOST_READS
+        self._weights.append(weights[weights > 0])
+        return weights > 0
 
     @property
     def weights(self) -> np.ndarray:
         """How many reads each chosen one stands for."""
         return np.concatenate(self._weights)
-
-
-def _sought(hint: Hint) -> tuple[int, ...]:
-    codes = hint.detail if isinstance(hint.detail, bytes) and hint.kind == LINK else (0, 0)
-    return hint.start, max(hint.start + 1, hint.end), ENOUGH_READS, *codes

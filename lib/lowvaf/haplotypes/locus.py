@@ -153,7 +153,7 @@ class Locus:
     @cached_property
     def differences(self) -> np.ndarray:
         """A row for each way in which a read, as it is aligned, differs from the reference."""
-        count = len(self._reads)
+        count = 4 * len(self._reads)
         while True:
             found = np.empty((count, TO + 1), np.int64)
             count = alignment.list_differences(self._reads, *self._letters, self.reference, self.stretch.start, found)

@@ -8,7 +8,7 @@ from lowvaf.pileup.layout import LETTERS
 from lowvaf.pileup.primers import fragment_ends, masked
 from lowvaf.pileup.records import USES_READ, USES_REFERENCE, copy, read_at, soft_clips
 from lowvaf.pileup.tags import family_of, hash_fragment, hash_name
-from lowvaf.raw import int32_at, prefetch, uint16_at
+from lowvaf.raw import int32_at, int64_at, prefetch, uint16_at
 
 ABSENT, IN_DELETION = -1, -2
 AHEAD = 16
@@ -88,12 +88,13 @@ def draws(data: np.ndarray, listed: np.ndarray) -> np.ndarray:
 @inline_kernel
 def _draw_all(data: np.ndarray, listed: np.ndarray, drawn: np.ndarray) -> None:
     for row in range(len(listed)):
-        drawn[row] = _draw(data, listed, row)
+        drawn[row] = draw(data, listed[row, bam.OFFSET], row)
 
 
 @inline_kernel
-def _draw(data: np.ndarray, listed: np.ndarray, row: int) -> float:
-    return (hash_fragment(data, listed[row, bam.OFFSET], row) & 0xFFFFFFFF) / (1 << 32)
+def draw(data: np.ndarray, at: int, number: int) -> float:
+    """By a record's name or, if it has none, by its number."""
+    return (hash_fragment(data, at, number) & 0xFFFFFFFF) / (1 << 32)
 
 
 @inline_kernel
@@ -106,7 +107,8 @@ def keep_wanted(data: np.ndarray, listed: np.ndarray, starts: np.ndarray, reach:
         share, stretch = 0.0, first
         while stretch < len(starts) and starts[stretch] < listed[row, bam.END]:
             share, stretch = max(share, shares[stretch]), stretch + 1
-        if listed[row, bam.FATE] == bam.COUNTED and share and (share >= 1 or _draw(data, listed, row) < share):
+        is_drawn = share >= 1 or (share > 0 and draw(data, listed[row, bam.OFFSET], row) < share)
+        if is_drawn and listed[row, bam.FATE] == bam.COUNTED:
             for column in range(listed.shape[1]):
                 listed[count, column] = listed[row, column]
             count += 1
@@ -190,3 +192,13 @@ def locate(
                     found[row] = IN_DELETION if kind == bam.DELETION else index + ahead
                 ahead -= size
             index += size * (USES_READ >> kind & 1)
+
+
+@inline_kernel
+def next_difference(these: np.ndarray, those: np.ndarray, at: int) -> int:
+    """The first index from `at` where `those` letters are not `these`, or else the number of `these`."""
+    while at + 8 <= len(these) and int64_at(these, at) == int64_at(those, at):
+        at += 8
+    while at < len(these) and these[np.uint64(at)] == those[np.uint64(at)]:
+        at += 1
+    return at

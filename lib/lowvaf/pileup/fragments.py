@@ -18,7 +18,7 @@ from lowvaf.pileup.streams import Choice, parts_in
 DELETED = ord("-")
 COMPLEMENT = bytes.maketrans(b"ACGT", b"TGCA")
 MOST_UNMAPPED = 20_000
-SHARED_STRETCH, SHARED_GAP = 1024, 100
+SHARED_STRETCH, SHARED_GAP = 1024, 150
 """Windows this close together mostly hold the same reads, which are then decoded once."""
 
 

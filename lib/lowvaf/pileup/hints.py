@@ -3,6 +3,7 @@
 import numpy as np
 
 from lowvaf.compiled import inline_kernel
+from lowvaf.pileup.decoding import draw
 from lowvaf.pileup.events import find_event
 from lowvaf.pileup.layout import (
     COLUMN,
@@ -99,25 +100,38 @@ def _clip_event(data: np.ndarray, read: Read, side: int, clip: int, layout: Layo
 
 
 @inline_kernel
-def mark_hinted(data: np.ndarray, listed: np.ndarray, hints: np.ndarray, marked: np.ndarray) -> None:
-    """Mark the reads that show a hint, while it has room for more.
+def weigh_reads(
+    data: np.ndarray, listed: np.ndarray, hints: np.ndarray, share: float, room: int, before: int, weights: np.ndarray
+) -> tuple[int, int]:
+    """Choose a share of the reads, and those that show a hint, until there is no more room.
 
-    A row of `hints` is a start, an end, the room, and the codes of the two SNVs there, or 0 for a gap or a clip.
+    A read's weight is how many it stands for, or 0. A row of `hints` is a start, an end, how many more reads it wants,
+    and the codes of the two SNVs there, or 0 for a gap or a clip. `before` reads have been weighed already.
+    Returns how many more have been, and the room left.
     """
     for row in range(len(listed)):
-        read = read_at(data, listed[row, OFFSET])
+        if not room:
+            return row, room
+        read, is_hinted = read_at(data, listed[row, OFFSET]), share == 1
         for hint in hints:
-            start, end, room, first, second = hint[0], hint[1], hint[2], hint[3], hint[4]
-            position, used, is_shown = read.start, 0, False
-            for entry in range(read.cigar, read.sequence if room else 0, 4):
-                kind, size = operation_at(data, entry)
-                along, taken = size * (USES_REFERENCE >> kind & 1), size * (USES_READ >> kind & 1)
-                if not first:
-                    is_break = kind in (INSERTION, DELETION) or (kind == SOFT_CLIP and size >= SHORTEST_TAIL)
-                    is_shown |= is_break and start <= position <= end + 1
-                elif taken and position <= start and end < position + along:
-                    at = used - position
-                    is_shown = code_at(data, read, at + start) == first and code_at(data, read, at + end) == second
-                position, used = position + along, used + taken
-            hint[2] -= is_shown
-            marked[row] |= is_shown
+            if share < 1 and hint[2] and _shows(data, read, hint[0], hint[1], hint[3]):
+                hint[2], is_hinted = hint[2] - 1, True
+        weights[row] = 1 if is_hinted else (draw(data, listed[row, OFFSET], before + row) < share) / share
+        room -= weights[row] > 0
+    return len(listed), room
+
+
+@inline_kernel
+def _shows(data: np.ndarray, read: Read, start: int, end: int, codes: int) -> bool:
+    position, used, is_shown = read.start, 0, False
+    for entry in range(read.cigar, read.sequence, 4):
+        kind, size = operation_at(data, entry)
+        along, taken = size * (USES_REFERENCE >> kind & 1), size * (USES_READ >> kind & 1)
+        if not codes:
+            is_break = kind in (INSERTION, DELETION) or (kind == SOFT_CLIP and size >= SHORTEST_TAIL)
+            is_shown |= is_break and start <= position <= end + 1
+        elif taken and position <= start and end < position + along:
+            at = used - position
+            is_shown = code_at(data, read, at + start) | code_at(data, read, at + end) << 4 == codes
+        position, used = position + along, used + taken
+    return is_shown

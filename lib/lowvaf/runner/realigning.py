@@ -70,9 +70,9 @@ class Realigner:
         # The second of two linked SNVs may lie in the next region.
         tasks: list[tuple] = [(regions[at : at + 2], pieces[at : at + 2]) for at in range(len(regions))]
         hinted = self._workers.map("Gathering hints", partial(_hints, samples), tasks)
-        if not (hints := [hint for of_region in hinted for hint in of_region]):
+        if not (hints := [of_region for of_region in hinted if len(of_region)]):
             return None
-        by_sample = windows_by_sample(hints, len(samples), sum(map(size_of, regions)))
+        by_sample = windows_by_sample(pd.concat(hints, ignore_index=True), len(samples), sum(map(size_of, regions)))
         windows = [by_sample.get(sample) for sample in samples]
         files = self._files(("haplotypes",), each=windows)
         tasks = [task for task in zip(self._inputs.alignments, windows, files, strict=True) if task[1] is not None]
@@ -105,17 +105,19 @@ def _near(haplotypes: pd.DataFrame, regions: list[pd.DataFrame]) -> Iterator[pd.
         yield haplotypes.take(sorted(near)).reset_index(drop=True)
 
 
-def _hints(samples: list[str], regions: list[pd.DataFrame], pieces: list[list[Path]]) -> list[Hint]:
-    """Those of the first region."""
+def _hints(samples: list[str], regions: list[pd.DataFrame], pieces: list[list[Path]]) -> pd.DataFrame:
+    """Those of the first region, as rows of Hint."""
     rows = slice(len(regions[0]) + LINK_REACH)
     chroms, starts, ends = (np.concatenate(parts)[rows] for parts in zip(*map(columns_of, regions), strict=True))
     chrom = np.repeat(chroms, lengths := ends - starts)
     pos = np.arange(len(chrom)) + np.repeat(ends - lengths.cumsum(), lengths)
-    return [
-        hint
-        for sample, own, following in zip(samples, pieces[0], pieces[-1], strict=True)
-        for hint in hints_in(load(own), cache(partial(load, following)), chrom, pos, sample)
+    found = [
+        hints_in(load(own), cache(partial(load, following)), chrom, pos)
+        for own, following in zip(pieces[0], pieces[-1], strict=True)
     ]
+    owner, *numbers = np.concatenate(found).T
+    sample = pd.Categorical(samples).repeat([*map(len, found)])
+    return pd.DataFrame(dict(zip(Hint._fields, (sample, chrom[owner], *numbers), strict=True)))
 
 
 def _find(

@@ -9,9 +9,9 @@ import numpy as np
 
 from lowvaf.compiled import inline_kernel
 from lowvaf.evidence import MOLECULE_KINDS
-from lowvaf.pileup.decoding import locate
+from lowvaf.pileup.decoding import locate, next_difference
 from lowvaf.pileup.fragments import Fragments
-from lowvaf.pileup.records import REVERSE, SECOND_MATE, USES_READ, USES_REFERENCE
+from lowvaf.pileup.records import REVERSE, SECOND_MATE, USES_READ, USES_REFERENCE, first_above
 
 END_DISTANCE, CLIP_DISTANCE, BASE_QUALITY, MAPPING_QUALITY, MISMATCHES, STRAY, FOLDED, ORIENTATION = range(8)
 """STRAY mismatches are those that most of the allele's fragments lack."""
@@ -77,6 +77,8 @@ class Surroundings(NamedTuple):
     reference: np.ndarray
     excused: np.ndarray
     """Where a mismatch does not count: at the site itself, and at a listed variant."""
+    words: np.ndarray
+    """See `words_of`."""
 
 
 class Mismatches(NamedTuple):
@@ -167,29 +169,22 @@ def _list_mismatches(
                 covered[CARRIERS, low] += is_carrier
                 covered[CARRIERS, high] -= is_carrier
                 letters, expected = reads.bases[index + low - place :], reference[low:high]
-                for at in range(high - low if _differ(expected, letters) else 0):
-                    if letters[at] != expected[at] and reads.qualities[index + low - place + at] >= min_quality:
+                at = next_difference(expected, letters, np.int64(0))
+                while at < len(expected):
+                    if reads.qualities[index + low - place + at] >= min_quality:
                         code = CODE[letters[at]]
                         if code != N and CODE[expected[at]] != N:
                             found[count] = 4 * (low + at) + code
                             seen[orientation, found[count]] += 1
                             seen[CARRIERS, found[count]] += is_carrier
                             count += 1
+                    at = next_difference(expected, letters, at + 1)
             place += size * (USES_REFERENCE >> kind & 1)
             index += size * (USES_READ >> kind & 1)
         bounds[row + 1] = count
     for orientation in range(len(covered)):
         for place in range(len(reference)):
             covered[orientation, place + 1] += covered[orientation, place]
-
-
-@inline_kernel
-def _differ(these: np.ndarray, those: np.ndarray) -> bool:
-    """With no early exit, so that it runs on vector instructions: most reads have no mismatch."""
-    differences = np.uint8(0)
-    for at in range(len(these)):
-        differences = np.uint8(differences | these[at] ^ those[at])
-    return differences != 0
 
 
 @inline_kernel
@@ -251,7 +246,7 @@ def _describe_fragments(
 
     Of two mates, the better placed and better read one counts; but a clip on either is the fragment's.
     """
-    first, stop, reference = around.first, around.stop, around.reference
+    first, stop, words = around.first, around.stop, around.words
     covered, seen, found, bounds = mismatches
     for fragment in range(len(traits)):
         traits[fragment, CLIP_DISTANCE] = traits[fragment, BASE_QUALITY] = LARGEST
@@ -284,23 +279,28 @@ def _describe_fragments(
                 own[CLIP_DISTANCE] = min(own[CLIP_DISTANCE], distance)
             if (clip >= SHORTEST_FOLD or is_forced) and distance <= FOLD_REACH and len(letters) >= FOLD_WORD:
                 start = min(max(word, 0), len(letters) - FOLD_WORD)
-                own[FOLDED] |= _is_of_other_strand(letters[start : start + FOLD_WORD], reference)
+                own[FOLDED] |= _is_of_other_strand(letters[start : start + FOLD_WORD], words)
+
+
+def words_of(reference: np.ndarray) -> np.ndarray:
+    """Each run of FOLD_WORD bases as a number, three bits a base, in one ascending column."""
+    return np.sort(np.convolve(CODE[reference], 8 ** np.arange(FOLD_WORD))[FOLD_WORD - 1 : len(reference)])[:, None]
 
 
 @inline_kernel
-def _is_of_other_strand(word: np.ndarray, reference: np.ndarray) -> bool:
+def _is_of_other_strand(word: np.ndarray, words: np.ndarray) -> bool:
     """Whether the word is on the reverse strand of the reference and, unlike a repeat of TA, not on the forward one."""
-    forward = reverse = window = 0
+    forward = reverse = 0
     for at in range(len(word)):
         forward = forward << 3 | CODE[word[at]]
         reverse |= ((3 - int(CODE[word[at]])) & 7) << 3 * at
-    is_reverse = False
-    for letter in reference:
-        window = (window << 3 | int(CODE[letter])) & (1 << 3 * len(word)) - 1
-        if window == forward:
-            return False
-        is_reverse |= window == reverse
-    return is_reverse
+    return _is_among(reverse, words) and not _is_among(forward, words)
+
+
+@inline_kernel
+def _is_among(word: int, words: np.ndarray) -> bool:
+    row = first_above(words, 0, word)
+    return bool(row and words[row - 1, 0] == word)
 
 
 @inline_kernel

@@ -110,7 +110,8 @@ class Reads:
         excused[at : site.end - origin] = True
         if listed is not None:
             excused[listed[slice(*listed.searchsorted([origin, origin + len(bases)], "right"))] - 1 - origin] = True
-        return Surroundings(site.pos - 1, site.end, origin, np.frombuffer(bases, np.uint8), excused)
+        letters = np.frombuffer(bases, np.uint8)
+        return Surroundings(site.pos - 1, site.end, origin, letters, excused, kernels.words_of(letters))
 
 
 def _carriers(shown: tuple[np.ndarray, np.ndarray]) -> int:
