@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 
 import lowvaf
+from lowvaf.models.hierarchical.site_fit import SiteFit
 from lowvaf.models.sites import sites_from_counts
 from tests.benchmarks.measure import REAL
 from tests.benchmarks.ordinary_runs import MODEL, fitted, measure, measure_noise
 
 RUNS = ("plasma", "alone", "all_carry", "time_course", "neighbours", "odd_batch", "jackpots", "damaged_and_scored")
+START = SiteFit.start
 MECHANISMS = {
     "nothing": None,
     "share of carriers": ("priors.RECURRENCE", np.full(3, 1e-30)),
@@ -29,6 +31,7 @@ MECHANISMS = {
     "jackpots from clumps": ("jackpots.MAY_BE_INFERRED", False),
     "a library's own dispersion": ("dispersion.ODD_LIBRARY_MARGIN", 0),
     "learnt density of variants": ("learning.variant_density", lambda run, *_: run.assumed_variant),
+    "other lengths of a repeat": ("run.SiteFit.start", lambda *given: START(*given[:-1], given[-1] * np.nan)),
     "unlisted indels": ("rates.Pools.with_unlisted_indels", lambda pools: pools),
 }
 
@@ -45,6 +48,7 @@ def real_sets():
         "pik3ca": count("pik3ca_umi", "tagged.bam", "ref.fa", "targets.bed"),
         "jak2": replace(jak2, control=np.array(sheet["control"] == "yes"), specimen=pd.factorize(sheet["specimen"])[0]),
         "jak2, six": jak2.of_samples(np.flatnonzero(sheet["specimen"].isin(["case1", "case2", "case3"]))),
+        "ceu": count("ceu_tp53", "bams", "../chr17_tp53.fa.gz", "TP53_all.bed"),
         "ultradeep": count("tp53_ultradeep", "merged.bam", "../chr17_tp53.fa.gz", "amplicon.bed"),
     }
 
