@@ -139,11 +139,15 @@ def take_positions(counts: xr.Dataset, index: np.ndarray) -> xr.Dataset:
 def join_positions(parts: Sequence[xr.Dataset]) -> xr.Dataset:
     """Consecutive parts of one run."""
     starts = np.cumsum([0, *(part.sizes["position"] for part in parts)])
-    alleles = [alleles_of(part) for part in parts]
+    alleles, bases = [alleles_of(part) for part in parts], None
+    if "bases" in parts[0]:
+        # Left to itself, numpy would keep the parts' order in memory, and the kernels would need a copy.
+        bases = np.empty((parts[0].sizes["sample"], starts[-1], *parts[0]["bases"].shape[2:]), np.int32)
+        np.concatenate([part["bases"].to_numpy() for part in parts], axis=1, out=bases)
     return make_counts(
         parts[0]["sample"].to_numpy().tolist(),
         {name: np.concatenate([part[name].to_numpy() for part in parts]) for name in POSITION_COLUMNS},
-        np.concatenate([part["bases"].to_numpy() for part in parts], axis=1) if "bases" in parts[0] else None,
+        bases,
         pd.concat([table.assign(position=table["position"] + at) for table, at in zip(alleles, starts, strict=False)]),
         np.concatenate([part["allele_count"].to_numpy() for part in parts], axis=1),
         np.concatenate([part["allele_depth"].to_numpy() for part in parts], axis=1),

@@ -43,7 +43,7 @@ class RunModel:
     @classmethod
     def learn(cls, model: Model, survey: Sites, roles: pd.DataFrame) -> Self:
         survey = _with_roles(survey, roles)
-        has_reads = survey.depth.any(axis=(0, 2))
+        has_reads = survey.depth.max(axis=0, initial=0).any(axis=1)
         batches = {}
         for name, columns in batch_columns(roles).items():
             check_enough(model, int((has_reads & survey.background)[columns].sum()), name, " with reads")

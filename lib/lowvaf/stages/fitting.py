@@ -164,6 +164,7 @@ def learn(run: Workspace, counted: Counted, **model: Any) -> Fitted:
             survey = survey if saved is None else saved.join(survey, counts_at(saved.store, index, run.workers))
         with run.progress.step("Learning errors"):
             sites = sites_from_counts(survey)
+            del survey  # Learning is the peak of a run's memory.
             if lists := tracked_in(context) + ([] if saved is None else saved.tracked(len(context.samples))):
                 sites = replace(sites, withheld=is_tracked(sites, lists))
             save(folder / "model", RunModel.learn(context.model, sites, roles))

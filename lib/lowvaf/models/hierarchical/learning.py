@@ -83,8 +83,8 @@ def thinned(sites: Sites, observations: int) -> Sites:
     """The covered sites of evenly spread positions."""
     position = np.cumsum(np.diff(sites.table["pos"].to_numpy(), prepend=0) != 0)
     stride = min(len(sites) * len(sites.samples) // observations + 1, max(position.max(initial=0) // MIN_POSITIONS, 1))
-    sites = sites.take(position % stride == 0) if stride > 1 else sites
-    return sites.take(np.flatnonzero(sites.depth.any(axis=(1, 2))))
+    rows = np.flatnonzero(position % stride == 0)
+    return sites.take(rows[sites.depth[rows].any(axis=(1, 2))])
 
 
 def _starting_run(sites: Sites) -> RunWide:
