@@ -202,6 +202,43 @@ def test_an_insertion_that_no_read_crosses_is_reported_as_unresolved(genome, rev
     assert (tuple(allele), vaf, failed) == (spelling(580, 580, seen), pytest.approx(0.1, abs=0.01), "unresolved")
 
 
+def with_unmapped(genome, count, bases, is_reverse):
+    """Pairs of the amplicon from 500 to 780, of which one read has these bases and is stored beside its mate."""
+    pairs = amplicon(genome, count, "100=")
+    for lost, mate in zip(pairs[is_reverse::2], pairs[1 - is_reverse :: 2], strict=True):
+        lost.flag, mate.flag, lost.cigarstring, lost.query_sequence = lost.flag | 4, mate.flag | 8, None, bases
+        lost.reference_start = mate.next_reference_start = mate.reference_start
+        lost.template_length = mate.template_length = 0
+    return pairs
+
+
+@pytest.mark.parametrize(
+    ("bases", "is_reverse", "allele"),
+    [
+        (SEQUENCE[500:525] + NEW + SEQUENCE[900:935][::-1], False, (525, 525, NEW[:30] + "N" * 10)),
+        ("TTGACCAG" + SEQUENCE[500:525] + NEW, False, (525, 525, NEW[:30] + "N" * 10)),
+        (NEW + SEQUENCE[755:780], True, (755, 755, "N" * 10 + NEW[10:])),
+        (SEQUENCE[735:755] + NEW + SEQUENCE[755:780], True, (755, 755, NEW)),
+        (SEQUENCE[500:525] + "G" * 75, False, None),
+        (SEQUENCE[500:525] + SEQUENCE[500:525][::-1].translate(str.maketrans("ACGT", "TGCA")), False, None),
+        (NEW * 2, False, None),
+    ],
+    ids=["forward", "after_a_umi", "reverse", "crossed", "no_signal", "fold_back", "foreign"],
+)
+def test_an_insertion_beside_a_primer_is_found_in_the_unmapped_reads(genome, bases, is_reverse, allele):
+    reads = with_unmapped(genome, 30, bases, is_reverse) + amplicon(genome, 270)
+    assert counted(genome.count(reads, targets="1:521-760")) == ({spelling(*allele): (30, 300)} if allele else {})
+
+
+def test_a_known_insertion_beside_a_primer_is_detected_and_never_ruled_out(genome):
+    carriers = with_unmapped(genome, 9, SEQUENCE[500:525] + NEW + NEW[::-1], False)
+    samples = [carriers + amplicon(genome, 291), amplicon(genome, 300)]
+    true, other = (spelling(525, 525, NEW + rest) for rest in (NEW[::-1], NEW))
+    known = known_of(genome, samples, true, other).set_index("alt")[["status", "alt_count", "depth"]]
+    assert known.loc[true[2]].to_numpy().tolist() == [["detected", 9, 300], ["no_coverage", 0, 0]]
+    assert set(known.loc[other[2], "status"]) == {"no_coverage"}
+
+
 def test_a_clip_that_no_mate_lies_beyond_is_no_insertion(genome):
     assert not counted(genome.count([genome.read(500, "80M20S", inserted=NEW)] * 30 + [genome.read(500, "100M")] * 70))
 

@@ -1,7 +1,7 @@
 """One sample's counts of the haplotypes of a locus, and the pieces of them that its pileup has counted."""
 
-from collections import defaultdict
-from collections.abc import Container
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from lowvaf.haplotypes.alignment import (
     STOP,
     SUBSTITUTION,
 )
-from lowvaf.haplotypes.carriers import ALT, Assignment, History
+from lowvaf.haplotypes.carriers import ALT, DOMINANCE, Assignment, History
 from lowvaf.haplotypes.locus import SHORT, Haplotype, Locus
 from lowvaf.inputs.alleles import Allele
 from lowvaf.pileup.fragments import Fragments
@@ -80,10 +80,13 @@ class LocusCounter:
             if allele not in whole:
                 self._pieces[allele] += _by_kind(locus.fragments, reads, self._kinds)
 
-    def counts(self) -> LocusCounts:
+    def counts(self, unmapped: Iterable[bytes]) -> LocusCounts:
+        """`unmapped` are the reads that were placed here only by their mates. They are taken only if need be."""
         rows: dict[Allele, tuple[np.ndarray, np.ndarray]] = {}
+        hidden = [one for one, tally in zip(self._haplotypes, self._tallies, strict=True) if tally.is_beside_primer]
+        carriers = Counter(_best_of(hidden, read) for read in (unmapped if hidden else ()))
         for haplotype, tally, parts in zip(self._haplotypes, self._tallies, self._parts, strict=True):
-            count, others = tally.counts()
+            count, others = tally.counts(carriers[haplotype])
             row, depth = parts[0] if parts else haplotype.allele, count + np.diff(np.rint(others.cumsum()), prepend=0)
             if parts:
                 rows[haplotype.allele] = np.zeros(self._kinds, np.int32), depth.astype(np.int32)
@@ -92,6 +95,12 @@ class LocusCounter:
                 depth, count = depth if count.sum() > rows[row][0].sum() else rows[row][1], count + rows[row][0]
             rows[row] = count.astype(np.int32), np.maximum(depth, count).astype(np.int32)
         return LocusCounts(rows, dict(self._pieces))
+
+
+def _best_of(haplotypes: list[Haplotype], read: bytes) -> Haplotype | None:
+    """The one that an unmapped read shows, if any. One that is spelt in full takes a tie."""
+    scores = [(haplotype.matches_in(read), haplotype.allele.is_resolved) for haplotype in haplotypes]
+    return haplotypes[scores.index(max(scores))] if max(scores)[0] else None
 
 
 def _hiding(assignment: Assignment, number: int, snv: Allele, kinds: int) -> np.ndarray:
@@ -123,7 +132,8 @@ class _Tally:
     """
 
     def __init__(self, kinds: int) -> None:
-        self._count, self._others = np.zeros((2, kinds))
+        self._count, self._others, self._from_nearby = np.zeros((3, kinds))
+        self._from_afar, self._has_rival = 0, False
         self._alt = self._plain = self._twins = self._expected = self._by_products = 0.0
 
     def add(self, assignment: Assignment, number: int) -> bool:
@@ -143,6 +153,10 @@ class _Tally:
             self._by_products += count.sum() if count.any() and _is_by_product(assignment, number, count.sum()) else 0
             inserted = haplotype.rejoins + haplotype.growth - haplotype.departs
             is_mappable = np.maximum(run_up, assignment.locus.length - run_up - inserted) >= MAPPABLE
+            if haplotype.growth > SHORT:
+                self._from_afar += int(np.count_nonzero(arrives & (run_up >= MAPPABLE)))
+                self._from_nearby += _by_kind(fragments, arrives & (run_up < MAPPABLE) & ~has_alt, kinds)
+                self._has_rival |= bool(assignment.rivals(number))
             arrives &= (is_mappable | self._count.any()) & (
                 has_alt | ~_unprimed(assignment, number, bool(self._count.any()))
             )
@@ -154,7 +168,16 @@ class _Tally:
         self._others += _by_kind(fragments, arrives & ~has_alt, kinds)
         return self._count.sum() > 2 * self._by_products
 
-    def counts(self) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def is_beside_primer(self) -> bool:
+        """Whether nearly all reads would meet an insertion too soon to be mapped by the bases before it."""
+        return bool(self._from_nearby.sum() > DOMINANCE * self._from_afar) and not self._has_rival
+
+    def counts(self, unmapped: int) -> tuple[np.ndarray, np.ndarray]:
+        """`unmapped` carriers are taken to be of the kinds that the other reads from their primer are."""
+        if unmapped:
+            shares = self._from_nearby.cumsum() / self._from_nearby.sum()
+            return self._count + np.diff(np.rint(unmapped * shares), prepend=0), self._from_nearby
         carriers, others = self._count.sum(), self._others.sum()
         if 2 * self._by_products > carriers:
             return 0 * self._count, 0 * self._others

@@ -18,10 +18,11 @@ from lowvaf.haplotypes.hints import (
     LEAST_SHORT_SHARE,
     LINK,
     REACH,
+    UNMAPPED,
     Hint,
     Window,
 )
-from lowvaf.haplotypes.junctions import clipped_alleles
+from lowvaf.haplotypes.junctions import clipped_alleles, unmapped_insertions
 from lowvaf.haplotypes.locus import APART, SHORT, Haplotype, Locus
 from lowvaf.haplotypes.shown import indel_as_aligned
 from lowvaf.inputs.alleles import Allele, Stretch
@@ -72,7 +73,7 @@ def find_haplotypes(
     candidates = [Haplotype(allele, locus.stretch) for allele in likely[:MOST_CANDIDATES]]
     # A tiny indel with no hint of its own is no commoner than the errors in its repeat, however common those are.
     own_hints = [hint for hint in hints if hint.kind != COMPLEX]
-    return sorted(
+    alleles = [
         allele
         for allele, verdicts in _surviving(locus, candidates).items()
         if not _is_tiny(allele)
@@ -81,7 +82,11 @@ def find_haplotypes(
             and any(_is_at(allele, hint) for hint in own_hints)
         )
         or _is_misaligned(locus, weights, allele, verdicts)
-    )
+    ]
+    for hint in hints:
+        if hint.kind == UNMAPPED:
+            alleles += unmapped_insertions(locus, hint.start, hint.fragments, unmapped())
+    return alleles
 
 
 def _surviving(locus: Locus, candidates: list[Haplotype]) -> dict[Allele, np.ndarray]:

@@ -23,6 +23,7 @@ from lowvaf.pileup.layout import (
     OWNER,
     RIGHT_CLIP,
     TEXT,
+    UNMAPPED_MATE,
     UNSPANNED,
 )
 
@@ -45,8 +46,8 @@ REACH = 40
 """Of a window around a hint. It holds the other side of a duplication that amplicon mates see only together."""
 SEARCHED_DEPTH, MOST_READS, ENOUGH_READS = 4000, 30_000, 60
 """A deeper window is searched in a share of its fragments, and in enough of the reads that show each hint."""
-CLIP, LINK, COMPLEX, SHORT_INDEL = range(4)
-"""Kinds of hint. Only the last is something that the pileup counts nearly right by itself."""
+CLIP, LINK, COMPLEX, SHORT_INDEL, UNMAPPED = range(5)
+"""Kinds of hint. Errors give the last two everywhere, so those must stand above them."""
 
 
 class Hint(NamedTuple):
@@ -99,12 +100,14 @@ def hints_in(piece: Piece, following: Callable[[], Piece], chrom: np.ndarray, po
     chosen |= (is_long_clip | (size > SHORT)) & (seen >= LEAST_LONG_SHARE * depth)
     chosen |= (size > TINY) & (seen >= LEAST_INDEL_SHARE * depth)
     chosen |= is_indel & (seen >= np.maximum(FEWEST_IF_TINY, COMMON_TINY_SHARE * depth))
-    is_unusual = is_clip | (reach == UNSPANNED) | is_indel & (reach < SLIPPERY)
+    is_unusual = is_clip | (reach == UNSPANNED) | (reach == UNMAPPED_MATE) | is_indel & (reach < SLIPPERY)
     chosen |= is_unusual & (seen >= np.maximum(FEWEST_IF_TINY, 2 * LEAST_INDEL_SHARE * depth))
 
     is_in_repeat = reach >= size * np.where(events[:, CHANGE] < 0, 2, 1)
     is_no_error = is_together | (size > SHORT) | (size > TINY) & ~is_in_repeat
-    kind = np.select([is_clip, is_link, is_no_error], [CLIP, LINK, COMPLEX], SHORT_INDEL)
+    kind = np.select(
+        [is_clip, is_link, is_no_error, reach == UNMAPPED_MATE], [CLIP, LINK, COMPLEX, UNMAPPED], SHORT_INDEL
+    )
     detail = events[:, CHANGE].astype(np.int64)
     for rows, letters in ((is_clip & chosen, np.arange(SEED)), (is_link & chosen, np.arange(2))):
         detail[rows] = piece.text[events[rows, TEXT, None] + letters] @ 16**letters
@@ -155,24 +158,26 @@ def windows_by_sample(hints: pd.DataFrame, samples: int, target_size: int) -> di
 
 
 def _worth_a_search(hints: pd.DataFrame, samples: int, target_size: int) -> pd.DataFrame:
-    """Without the short indels that are no commoner than errors, which some instruments make at every repeat."""
+    """Without what is no commoner than errors: some instruments slip at every repeat, or fail many a second read."""
     hints = hints.assign(event=hints.groupby(list(Hint._fields[1:6]), sort=False, observed=True).ngroup())
     hints = hints.sort_values(["fragments", "sample", "depth"], ascending=[False, True, True])
     # A clip beside two regions is noted in both.
     hints = hints.drop_duplicates(["event", "sample"])
     event, kind, fragments, depth = (hints[name].to_numpy() for name in ("event", "kind", "fragments", "depth"))
-    rank, share, is_short = hints.groupby("event").cumcount().to_numpy(), fragments / depth, kind == SHORT_INDEL
+    rank, share = hints.groupby("event").cumcount().to_numpy(), fragments / depth
 
     errors = np.zeros(len(hints))
-    if (is_usual := is_short & (2 * np.bincount(event)[event] > samples) & (samples >= FEWEST_SAMPLES)).any():
+    if (
+        is_usual := (kind >= SHORT_INDEL) & (2 * np.bincount(event)[event] > samples) & (samples >= FEWEST_SAMPLES)
+    ).any():
         row = pd.factorize(event[is_usual])[0]
         shares = np.zeros((row.max() + 1, samples))
         shares[row, rank[is_usual]] = share[is_usual]
         errors[is_usual] = np.median(shares, axis=1)[row]
     repeat, places = (hints["end"] - hints["start"]).to_numpy(), FEWEST_ERRORS + target_size // BASES_AN_ERROR
-    for rows in hints.groupby("sample", observed=True).indices.values():
-        own = rows[is_short[rows]]
-        errors[own] = np.maximum(errors[own], _errors_by_repeat(repeat[own], share[own], places))
+    for own in hints.groupby(["sample", "kind"], observed=True).indices.values():
+        if kind[own[0]] >= SHORT_INDEL:
+            errors[own] = np.maximum(errors[own], _errors_by_repeat(repeat[own], share[own], places))
 
     expected = np.minimum(ABOVE_ERRORS * errors, INHERITED_SHARE) * depth
     is_above = fragments >= expected + SPREADS * expected**0.5 * (share < INHERITED_SHARE)
@@ -180,7 +185,7 @@ def _worth_a_search(hints: pd.DataFrame, samples: int, target_size: int) -> pd.D
 
 
 def _errors_by_repeat(lengths: np.ndarray, shares: np.ndarray, places: int) -> np.ndarray:
-    """For each of a sample's short indels, the share that they reach at so many places whose repeat is no longer."""
+    """For each of a sample's hints of a kind, the share that they reach at so many places whose repeat is no longer."""
     distinct, which = np.unique(lengths, return_inverse=True)
     reached = (np.partition(np.append(shares[lengths <= length], np.zeros(places)), -places) for length in distinct)
     return np.array([ranked[-places] for ranked in reached])[which]

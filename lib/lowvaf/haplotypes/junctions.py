@@ -13,7 +13,7 @@ import numpy as np
 
 from lowvaf.haplotypes.alignment import KIND, READ
 from lowvaf.haplotypes.locus import NEAR, SHORT, Locus
-from lowvaf.inputs.alleles import Allele
+from lowvaf.inputs.alleles import Allele, shared_start
 from lowvaf.pileup.fragments import COMPLEMENT
 from lowvaf.pileup.hints import SEED, SHORTEST_CLIP, SHORTEST_TAIL
 from lowvaf.pileup.records import SOFT_CLIP
@@ -56,11 +56,45 @@ def clipped_alleles(
     events = events[events[:, KIND] == SOFT_CLIP]
     tails = _tails(locus, events)
     for tail in (tail for tail in tails if len(tail.seed) >= SHORTEST_CLIP):
-        if junction := _junction(locus, tail, tails, partial(_bridging, locus, events[:, READ], unmapped)):
-            new, removed = junction[0][:: tail.step], junction[1]
-            start = tail.position if tail.step > 0 else tail.position - removed
-            if allele := locus.allele(start, start + removed, new, UNREAD):
-                yield allele, tail.reads
+        junction = _junction(locus, tail, tails, partial(_bridging, locus, events[:, READ], unmapped))
+        if junction and (allele := _allele_of(locus, tail, *junction)):
+            yield allele, tail.reads
+
+
+def unmapped_insertions(locus: Locus, far_end: int, mates: int, reads: list[bytes]) -> Iterator[Allele]:
+    """Those that an amplicon's reads enter too soon after their primer to be mapped.
+
+    So many `mates` of unmapped reads start at `far_end`. Each of the `reads` is placed by its first bases.
+    """
+    for step in (1, -1):
+        reference, found = locus.stretch.bases[::step], defaultdict[tuple[int, bytes], list[bytes]](list)
+        for read in (read[::step] for read in reads):
+            used, at = _leaving(reference, read)
+            found[at, read[used : used + SEED]].append(read[used:])
+        for (at, seed), lines in found.items():
+            position = locus.stretch.start + (at if step > 0 else len(reference) - at)
+            is_common = len(lines) >= max(FEWEST_UNRESOLVED, LEAST_RETURNING * min(mates, len(reads)))
+            if is_common and at and len(seed) == SEED and (far_end - position) * step > 2 * NEAR:
+                tail = Tail(step, position, seed, [], b"\n".join(lines))
+                junction = _follow(reference, at, seed, tail.lines) or (tail.bases[:MOST_SPELT] + UNREAD, 0)
+                if _is_new(locus, tail) and (allele := _allele_of(locus, tail, *junction)) and allele.growth > SHORT:
+                    yield allele
+
+
+def _leaving(reference: bytes, read: bytes) -> tuple[int, int]:
+    """The indices in a read and in the reference at which the two part, or zeros if it does not start there."""
+    ends = [(0, 0)]
+    # A UMI may come before the primer, and the primer may start in a repeat.
+    for first in range(0, 2 * SEED, SHORTEST_CLIP):
+        if (at := reference.find(read[first : first + SEED])) >= 0:
+            size = shared_start(read[first:], reference[at:])
+            ends.append((first + size, at + size))
+    return max(ends)
+
+
+def _allele_of(locus: Locus, tail: Tail, new: bytes, removed: int) -> Allele | None:
+    start = tail.position if tail.step > 0 else tail.position - removed
+    return locus.allele(start, start + removed, new[:: tail.step], UNREAD)
 
 
 def _junction(
@@ -139,10 +173,15 @@ def _is_unresolved(locus: Locus, tail: Tail, other: Tail | None) -> bool:
     resuming = np.count_nonzero((far_ends - tail.position) * tail.step > 2 * NEAR)
     is_faced = other is not None and len(other.seed) == len(tail.seed) == SEED and len(_ending(locus, other)) > 0
     is_real = len(ending) > 0 if is_faced else resuming >= max(FEWEST_UNRESOLVED, len(tail.reads) / 2)
+    return bool(is_real) and _is_new(locus, tail)
+
+
+def _is_new(locus: Locus, tail: Tail) -> bool:
+    """Whether a tail is neither a fold-back nor a simple repeat."""
     # The shorter a tail, the nearer its other strand must lie to be no chance.
     reach, folded = 4 ** len(tail.seed) // 100, tail.seed[:: -tail.step].translate(COMPLEMENT)
     is_folded = folded in locus.stretch.between(tail.position - reach, tail.position + reach)
-    return bool(is_real) and not is_folded and _is_complex(tail.bases[:CHECKED])
+    return not is_folded and _is_complex(tail.bases[:CHECKED])
 
 
 def _ending(locus: Locus, tail: Tail) -> np.ndarray:

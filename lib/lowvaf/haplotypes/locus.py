@@ -36,6 +36,8 @@ APART = 6
 """An SNV with this many bases between it and a longer change is an event of its own."""
 LONG_PROOF = 4
 """The bases of a longer allele that a read must hold. An adapter would often match two."""
+JUNCTION = 8
+"""The bases on each side of a junction by which an unmapped read is known to hold it."""
 ONE_BASE = MATCH - MISMATCH
 """What one good base adds to a score."""
 
@@ -108,6 +110,15 @@ class Haplotype:
                         return pure, stretch.allele(at, at + 1, new[index : index + 1])
         return None
 
+    def matches_in(self, read: bytes) -> int:
+        """How many bases of a read that need not be aligned are its own, from a junction on; 0 if it has neither."""
+        left, right = (at - self._stretch.start for at in (self.departs, self.rejoins + self.growth))
+        for step, onward in ((1, self.text[left - JUNCTION :]), (-1, self.text[: right + JUNCTION][::-1])):
+            word = onward[: 2 * JUNCTION]
+            if (at := read[::step].find(word)) >= 0 and word[::step] not in self._stretch.bases:
+                return sum(map(int.__eq__, read[::step][at:], onward))
+        return 0
+
     def overlaps(self, other: "Haplotype") -> bool:
         return self.start <= other.end and other.start <= self.end
 
@@ -178,7 +189,7 @@ class Locus:
         """The reads that can fit a haplotype better than the reference: those with a gap near it, or a clip or a
         mismatch where it parts from the reference."""
         start, end = min(haplotype.start, haplotype.left_proof), max(haplotype.end, haplotype.right_proof)
-        (at, reads), others = self._mismatches_and_others
+        at, reads, others = self._mismatches_and_others
         others = others[(others[:, START] <= end + NEAR) & (others[:, END] >= start - NEAR)]
         differs = np.zeros(len(self.span), bool)
         differs[others[(others[:, KIND] == INSERTION) | (others[:, KIND] == DELETION), READ]] = True
@@ -189,10 +200,11 @@ class Locus:
         return np.flatnonzero(differs)
 
     @cached_property
-    def _mismatches_and_others(self) -> tuple[np.ndarray, np.ndarray]:
-        """The position and the read of each mismatch, as two rows; and the other differences."""
+    def _mismatches_and_others(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The position and the read of each mismatch, and the other differences."""
         is_mismatch = self.differences[:, KIND] == SUBSTITUTION
-        return self.differences.T[[START, READ]][:, is_mismatch].copy(), self.differences[~is_mismatch]
+        at, reads = (self.differences[:, column][is_mismatch] for column in (START, READ))
+        return at, reads, self.differences.compress(~is_mismatch, axis=0)
 
     def _placements(self, reads: np.ndarray, bases: np.ndarray, growth: int) -> np.ndarray:
         placed = np.zeros((len(reads), alignment.LAST_DIAGONAL + 1), np.int64)

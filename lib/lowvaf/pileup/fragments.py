@@ -17,7 +17,6 @@ from lowvaf.pileup.streams import Choice, parts_in
 
 DELETED = ord("-")
 COMPLEMENT = bytes.maketrans(b"ACGT", b"TGCA")
-MOST_UNMAPPED = 20_000
 SHARED_STRETCH, SHARED_GAP = 1024, 150
 """Windows this close together mostly hold the same reads, which are then decoded once."""
 
@@ -154,21 +153,20 @@ def parts_at(
                 yield own[number], _decoded(part, masks, merge_mates, alignment.is_consensus)
 
 
-def unmapped_mates(alignment: Alignment, chrom: str, start: int, end: int) -> list[bytes]:
-    """The bases of some reads that lie in a range only by their mapped mates, turned to face those mates."""
+def unmapped_mates(alignment: Alignment, chrom: str, start: int, end: int, reach: int) -> Iterator[bytes]:
+    """The bases of the unmapped reads whose mates lie within reach of a range, turned to face those mates."""
+    start, end = max(start - reach, 0), end + reach
     with open_reader(alignment, PileupOptions()) as reader:
         if not reader.may_have_unmapped(chrom):
-            return []
-        held, room = HeldRecords(), MOST_UNMAPPED
-        for data, listed in reader.batches(chrom, np.array([max(start, 0)]), np.array([end])):
+            return
+        for data, listed in reader.batches(chrom, np.array([start]), np.array([end])):
             _, first, _, fate = listed.T
-            listed = listed[(fate == records.FATES.index("unmapped")) & (start <= first) & (first < end)][:room]
-            held.add(data, listed)
-            room -= len(listed)
-    reads = _decoded(held.batch(), primers_of(None, chrom), False, False)
-    letters = [reads.bases[at : at + size].tobytes() for at, size in zip(reads.offset, reads.length, strict=True)]
-    faces = reads.is_reverse != (reads.flag & records.MATE_REVERSE != 0)
-    return [one if facing else one[::-1].translate(COMPLEMENT) for one, facing in zip(letters, faces, strict=True)]
+            if (is_wanted := (fate == records.FATES.index("unmapped")) & (start <= first) & (first < end)).any():
+                reads = _decoded((data, listed[is_wanted]), primers_of(None, chrom), False, False)
+                faces = reads.is_reverse != (reads.flag & records.MATE_REVERSE != 0)
+                for at, size, is_facing in zip(reads.offset, reads.length, faces, strict=True):
+                    letters = reads.bases[at : at + size].tobytes()
+                    yield letters if is_facing else letters[::-1].translate(COMPLEMENT)
 
 
 def _nearby(rows: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> list[list[int]]:

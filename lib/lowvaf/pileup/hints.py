@@ -1,10 +1,10 @@
-"""Soft clips, noted while counting, which say where reads must be realigned; and the reads behind any such hint."""
+"""Soft clips and unmapped mates, noted while counting, which say where to realign; and the reads behind any hint."""
 
 import numpy as np
 
 from lowvaf.compiled import inline_kernel
 from lowvaf.pileup.decoding import draw
-from lowvaf.pileup.events import find_event
+from lowvaf.pileup.events import find_event, owner_of
 from lowvaf.pileup.layout import (
     COLUMN,
     COUNT,
@@ -15,6 +15,7 @@ from lowvaf.pileup.layout import (
     SHIFT,
     START,
     TEXT_USED,
+    UNMAPPED_MATE,
     WINDOW_END,
     WINDOW_START,
     Layout,
@@ -63,6 +64,14 @@ def note_clips(
         if mate_clip - (not ends_here) * adapter_bases(mate_edge, mate_clip, edge, clip) >= mate_least:
             row = _clip_event(mate_data, mate, side, mate_clip, layout, tally)
             tally.events[row, COUNT] += row != noted
+
+
+@inline_kernel
+def note_unmapped_mate(read: Read, is_reverse: bool, layout: Layout, tally: Tally) -> None:
+    """By where the read starts, so that only an amplicon's add up."""
+    owner, position = owner_of(layout.intervals, read.start, read.end - 1), read.end if is_reverse else read.start
+    if owner >= 0:
+        tally.events[find_event(owner, position, position + UNMAPPED_MATE, 0, 0, tally), COUNT] += 1
 
 
 @inline_kernel

@@ -15,10 +15,10 @@ NEXT, OWNER, ANCHOR, LAST, CHANGE, TEXT, SEEN, COUNT = range(8)
 event, and those whose mates disagree on it."""
 LINK_REACH = 2
 """SNVs this close can share a codon."""
-RIGHT_CLIP, LEFT_CLIP, UNSPANNED, COMPOUND = 0, -1, -2, -3
+RIGHT_CLIP, LEFT_CLIP, UNSPANNED, COMPOUND, UNMAPPED_MATE = 0, -1, -2, -3, -4
 """An event that changes no length is a hint for realignment. Its LAST less its ANCHOR is the distance between two
-SNVs of one fragment, or one of these: a soft clip; an indel whose repeat runs into a primer or off its read; or an
-indel that is not the read's only difference there."""
+SNVs of one fragment, or one of these: a soft clip; an indel whose repeat runs into a primer or off its read; an indel
+that is not the read's only difference there; or the 5' end of a read whose mate is unmapped."""
 EVENTS, TEXT_USED, SPANS, OVERLONG, OVERFLOWED = range(5)
 """Entries of `Tally.used`."""
 

@@ -12,7 +12,7 @@ from lowvaf.compiled import inline_kernel
 from lowvaf.pileup import records as bam
 from lowvaf.pileup.bases import count_bases
 from lowvaf.pileup.events import count_indels
-from lowvaf.pileup.hints import note_clips
+from lowvaf.pileup.hints import note_clips, note_unmapped_mate
 from lowvaf.pileup.lanes import LANES
 from lowvaf.pileup.layout import END, PREVIOUS_END, SPANS, START, Layout, Tally
 from lowvaf.pileup.primers import masked
@@ -120,9 +120,11 @@ def count_records(
         note_spans(source, read, waiting.data, mate, layout.origin, tally)
         if (read.kinds | mate.kinds) & (1 << bam.INSERTION | 1 << bam.DELETION):
             count_indels(source, read, waiting.data, mate, layout, tally)
+        flag = uint16_at(source, at + bam.FLAG)
         if (read.kinds | mate.kinds) & 1 << bam.SOFT_CLIP:
-            is_reverse = uint16_at(source, at + bam.FLAG) & bam.REVERSE != 0
-            note_clips(source, read, waiting.data, mate, is_reverse, layout, tally)
+            note_clips(source, read, waiting.data, mate, flag & bam.REVERSE != 0, layout, tally)
+        if flag & bam.MATE_UNMAPPED:
+            note_unmapped_mate(read, flag & bam.REVERSE != 0, layout, tally)
     return index
 
 

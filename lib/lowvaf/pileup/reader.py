@@ -24,7 +24,7 @@ BLOCK_HEADER, LARGEST_BLOCK = 18, 1 << 16
 BLOCK_TRAILER = struct.Struct("<II")
 BLOCKS_IN_A_BATCH = 8
 """Few enough to be counted while still in the processor's cache."""
-FIRST_HELD_BYTES = 24 << 20
+FIRST_HELD_BYTES = 30 << 20
 """Small enough for the memory to be used again once it is freed: see `keep_freed_memory`."""
 FAULTS = {
     records.DAMAGED: "is damaged or cut short, or its index is another file's. Copy both again from their source",

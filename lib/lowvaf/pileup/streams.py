@@ -26,9 +26,9 @@ def parts_in(
     queues = defaultdict[int, _Queue](partial(_Queue, merge_mates, is_whole=choices is not None))
     for data, listed in reader.batches(chrom, starts, ends):
         passed, reached = ends.searchsorted(listed[-1, records.START], "right"), listed[:, records.END].max()
-        listed = listed[listed[:, records.FATE] == records.COUNTED]
+        _, first, stop, fate = listed.T
         for number in range(done, starts.searchsorted(reached)):
-            own = listed[(listed[:, records.START] < ends[number]) & (listed[:, records.END] > starts[number])]
+            own = listed.compress((first < ends[number]) & (stop > starts[number]) & (fate == records.COUNTED), axis=0)
             parts = queues[number].add(data, own[choices[number](data, own)] if choices else own)
             yield from ((number, part) for part in parts)
             if number < passed:
@@ -55,7 +55,7 @@ class _Queue:
             stays = np.ones(len(listed), bool)
             for rows in self._parts(is_complete=False)[:-1]:
                 stays[rows] = False
-                yield data, listed[rows]
+                yield data, listed.take(rows, axis=0)
             self._held.keep(stays)
             # Reads that wait for their mates are looked through each time, so the more there are, the more seldom.
             self._room = max(4 * PART, int(stays.sum()) // 2)

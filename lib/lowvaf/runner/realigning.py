@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +28,8 @@ from lowvaf.runner.workers import Workers
 
 HAPLOTYPE_COLUMNS = ["chrom", *Allele._fields]
 SAMPLES_IN_A_TASK = 8
+MOST_UNMAPPED = 20_000
+"""Reads, in a search."""
 
 
 def listed_haplotypes(inputs: Inputs) -> pd.DataFrame | None:
@@ -132,7 +134,9 @@ def _find(
     for (chrom, start, end), fragments in parts_at(alignment, list(thinnings), options, primers, thinnings):
         thinning = thinnings.pop((chrom, start, end))
         locus = Locus(fragments, stretch_around(reference, chrom, start, end), options.min_base_quality)
-        unmapped = cache(partial(unmapped_mates, alignment, chrom, start - FLANK, end + FLANK))
+        unmapped = cache(
+            partial(list[bytes], islice(unmapped_mates(alignment, chrom, start, end, FLANK), MOST_UNMAPPED))
+        )
         found += [(chrom, *allele) for allele in find_haplotypes(locus, thinning.weights, thinning.window, unmapped)]
     save(file, found)
 
@@ -161,6 +165,6 @@ def _count(
         if unsettled := {key: new for key, counter in counters.items() if (new := counter.again())}:
             count_into(unsettled, alignment)
         realigned = Realigned({}, {})
-        for key, counter in (counters | unsettled).items():
-            realigned.add(counter.counts(), layouts[key[0]].intervals)
+        for (chrom, start, end), counter in (counters | unsettled).items():
+            realigned.add(counter.counts(unmapped_mates(alignment, chrom, start, end, FLANK)), layouts[chrom].intervals)
         save(file, realigned)
