@@ -227,7 +227,15 @@ def with_unmapped(genome, count, bases, is_reverse):
 )
 def test_an_insertion_beside_a_primer_is_found_in_the_unmapped_reads(genome, bases, is_reverse, allele):
     reads = with_unmapped(genome, 30, bases, is_reverse) + amplicon(genome, 270)
-    assert counted(genome.count(reads, targets="1:521-760")) == ({spelling(*allele): (30, 300)} if allele else {})
+    counts = genome.count(reads, amplicon(genome, 50), targets="1:521-760")
+    for sample, expected in enumerate([(30, 300), (0, 50)]):
+        assert counted(counts, sample) == ({spelling(*allele): expected} if allele else {})
+
+
+def test_a_few_reads_clipped_by_their_errors_are_no_other_side_of_an_insertion(genome):
+    reads = mates(genome, 40, (500, "80M20S", NEW), (680, "100M", "")) + amplicon(genome, 60)
+    reads += [genome.read(586, "7S93M", flag=16, inserted="GATTACA")] * 2
+    assert list(counted(genome.count(reads, targets="1:521-660"))) == [spelling(580, 580, NEW[:20] + "N" * 10)]
 
 
 def test_a_known_insertion_beside_a_primer_is_detected_and_never_ruled_out(genome):

@@ -86,7 +86,7 @@ class LocusCounter:
         hidden = [one for one, tally in zip(self._haplotypes, self._tallies, strict=True) if tally.is_beside_primer]
         carriers = Counter(_best_of(hidden, read) for read in (unmapped if hidden else ()))
         for haplotype, tally, parts in zip(self._haplotypes, self._tallies, self._parts, strict=True):
-            count, others = tally.counts(carriers[haplotype])
+            count, others = tally.counts(carriers[haplotype], haplotype.allele in self._listed)
             row, depth = parts[0] if parts else haplotype.allele, count + np.diff(np.rint(others.cumsum()), prepend=0)
             if parts:
                 rows[haplotype.allele] = np.zeros(self._kinds, np.int32), depth.astype(np.int32)
@@ -173,9 +173,12 @@ class _Tally:
         """Whether nearly all reads would meet an insertion too soon to be mapped by the bases before it."""
         return bool(self._from_nearby.sum() > DOMINANCE * self._from_afar) and not self._has_rival
 
-    def counts(self, unmapped: int) -> tuple[np.ndarray, np.ndarray]:
-        """`unmapped` carriers are taken to be of the kinds that the other reads from their primer are."""
-        if unmapped:
+    def counts(self, unmapped: int, is_listed: bool) -> tuple[np.ndarray, np.ndarray]:
+        """`unmapped` carriers are taken to be of the kinds that the other reads from their primer are.
+
+        That there are none rules an allele out only if it was found in this run, whose files so prove to keep them.
+        """
+        if unmapped or (self.is_beside_primer and not is_listed and not self._count.any()):
             shares = self._from_nearby.cumsum() / self._from_nearby.sum()
             return self._count + np.diff(np.rint(unmapped * shares), prepend=0), self._from_nearby
         carriers, others = self._count.sum(), self._others.sum()

@@ -150,7 +150,9 @@ def _facing(locus: Locus, tail: Tail, tails: list[Tail]) -> Tail | None:
     opposite, mates = [one for one in tails if one.step != tail.step], set(locus.fragments.mate[tail.reads].tolist())
     of_mates = (one for one in opposite if 2 * len(mates.intersection(one.reads)) > len(tail.reads))
     nearby = (one for one in opposite if -NEAR <= (one.position - tail.position) * tail.step <= FACING)
-    return next(of_mates, None) or next((one for one in nearby if len(one.seed) >= SHORTEST_CLIP), None)
+    # A few reads whose errors got them clipped are no other side.
+    common = (one for one in nearby if len(one.reads) >= LEAST_RETURNING * len(tail.reads))
+    return next(of_mates, None) or next((one for one in common if len(one.seed) >= SHORTEST_CLIP), None)
 
 
 def _joined(reference: bytes, at: int, tail: bytes, other_at: int, head: bytes) -> tuple[bytes, int] | None:
