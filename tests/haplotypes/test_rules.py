@@ -143,6 +143,26 @@ def test_a_faint_snv_beside_an_inherited_deletion_stays_an_snv(genome):
     assert without_pieces(counts)["bases"][0, 57].sel(base=changed(557)[557]).sum() == 12
 
 
+def test_a_substitution_leaves_no_piece_on_reads_with_a_gap_elsewhere(genome):
+    at = next(at for at in range(610, 640) if SEQUENCE[at] == SEQUENCE[at - 30])
+    reads = [genome.read(500, "50M30D70M", edits=changed(at, at + 1))] * 30 + [genome.read(500, "150M")] * 70
+    counts = genome.count(reads, targets="1:521-640")
+    assert sorted(count for count, _ in counted(counts).values()) == [30, 30]
+    assert without_pieces(counts)["bases"].sel(base=list("ACGT")).sum("evidence").astype(bool).sum() == 120
+
+
+def test_reads_forced_through_a_repeat_beside_a_duplication_spell_no_second_allele(tmp_path):
+    # The segment from 600 to 750 ends as the bases before it do, but for these.
+    edits = changed(555, 556, 592)
+    sequence = SEQUENCE[:690] + "".join(edits.get(at, SEQUENCE[at]) for at in range(540, 600))
+    genome = Genome(tmp_path, {"1": sequence + SEQUENCE[750:]})
+    clipped = genome.read(650, "100M40S", inserted=sequence[600:640])
+    forced = genome.read(545, "120M", flag=16, edits=edits)
+    plain = [genome.read(start, "140M", flag=flag) for start in (520, 650) for flag in (0, 16)]
+    found = counted(genome.count([clipped, forced] * 20 + plain * 40, targets="1:521-800"))
+    assert [(len(alt) - len(ref), count) for (_, ref, alt), (count, _) in found.items() if count] == [(150, 40)]
+
+
 def test_an_error_in_an_inserted_base_makes_no_second_insertion(genome):
     right, wrong = (genome.read(500, "50M3I50M", inserted=bases) for bases in ("GAT", "GCT"))
     counts = genome.count([right] * 300 + [wrong] * 3 + [genome.read(500, "100M")] * 700)

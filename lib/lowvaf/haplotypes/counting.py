@@ -279,7 +279,10 @@ def pieces_of(assignment: Assignment, number: int) -> np.ndarray:
         (found[:, START] <= haplotype.end) & (found[:, END] >= haplotype.start)
     )
     plain = locus.reference.take(found[:, START] - locus.stretch.start, mode="clip")
-    is_gone &= (found[:, KIND] != SUBSTITUTION) | (expected != plain[:, None]).all(axis=1)
+    # A substitution's own bases are its pieces whatever other gap the read has.
+    own = haplotype.bases.take(found[:, START] - locus.stretch.start, mode="clip")
+    is_own = (fragments.bases[found[:, FROM]] == own) & (not haplotype.growth)
+    is_gone &= (found[:, KIND] != SUBSTITUTION) | is_own | (expected != plain[:, None]).all(axis=1)
     is_gone &= (found[:, START] >= fragments.first[read]) & (found[:, END] <= fragments.stop[read])
     pieces = np.zeros(len(locus.differences), bool)
     pieces[rows[is_gone]] = True

@@ -30,6 +30,8 @@ FLANK = 600
 """Reference on each side of a locus. The far end of a deletion or duplication is looked for within it."""
 NEAR = 20
 """An aligner may clip a read, or put a gap in it, this far from the allele that it carries."""
+FAR = 100
+"""Where a long allele joins two copies of a repeat, it may instead force the read through, with mismatches this far."""
 SHORT = 10
 """Up to this length, an allele is about as likely to be seen as the reference."""
 APART = 6
@@ -123,7 +125,8 @@ class Haplotype:
         return self.start <= other.end and other.start <= self.end
 
     def is_near(self, other: "Haplotype") -> bool:
-        return self.start <= other.end + NEAR and other.start <= self.end + NEAR
+        reach = FAR if self.is_long or other.is_long else NEAR
+        return self.start <= other.end + reach and other.start <= self.end + reach
 
     def excludes(self, other: "Haplotype") -> bool:
         """Whether no molecule has both. A duplicated segment can hold any shorter allele."""

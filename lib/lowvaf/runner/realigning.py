@@ -13,7 +13,7 @@ from lowvaf.counts import SITE_KEY, is_snv
 from lowvaf.haplotypes.counting import LocusCounter
 from lowvaf.haplotypes.discovery import find_haplotypes
 from lowvaf.haplotypes.hints import Hint, Thinning, Window, hints_in, windows_by_sample
-from lowvaf.haplotypes.locus import FLANK, NEAR, Haplotype, Locus, stretch_around
+from lowvaf.haplotypes.locus import FAR, FLANK, NEAR, SHORT, Haplotype, Locus, stretch_around
 from lowvaf.haplotypes.rows import Realigned
 from lowvaf.inputs.alignments import Alignment
 from lowvaf.inputs.alleles import Allele, normalised
@@ -86,12 +86,15 @@ class Realigner:
 
 def _in_loci(haplotypes: pd.DataFrame) -> pd.DataFrame:
     """In order, each with the `locus_start` and `locus_end` of all those whose reads it may share."""
-    haplotypes = haplotypes.sort_values(HAPLOTYPE_COLUMNS, ignore_index=True)
-    reach = haplotypes.groupby("chrom")["end"].cummax()
-    opens = ~(haplotypes["pos"] - reach.groupby(haplotypes["chrom"]).shift() <= 2 * NEAR)
-    loci = haplotypes.groupby(opens.cumsum())
+    is_long = (haplotypes["ref"].str.len() > SHORT) | (haplotypes["alt"].str.len() > SHORT)
+    reach = np.where(is_long, FAR - NEAR, NEAR)
+    spans = haplotypes.assign(first=haplotypes["pos"] - reach, last=haplotypes["end"] + reach)
+    spans = spans.sort_values(["chrom", "first"], ignore_index=True)
+    reached = spans.groupby("chrom")["last"].cummax().groupby(spans["chrom"]).shift()
+    loci = spans.groupby((~(spans["first"] <= reached)).cumsum())
     start = (loci["pos"].transform("min") - 1 - NEAR).clip(lower=0)
-    return haplotypes.assign(locus_start=start, locus_end=loci["end"].transform("max") + NEAR)
+    placed = spans[haplotypes.columns].assign(locus_start=start, locus_end=loci["end"].transform("max") + NEAR)
+    return placed.sort_values(HAPLOTYPE_COLUMNS, ignore_index=True)
 
 
 def _near(haplotypes: pd.DataFrame, regions: list[pd.DataFrame]) -> Iterator[pd.DataFrame]:
