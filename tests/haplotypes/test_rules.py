@@ -364,6 +364,12 @@ def test_primer_dimers_and_concatemers_are_no_allele(genome):
     assert {count for sample in (0, 1) for count, _ in counted(counts, sample).values()} == {0}
 
 
+def test_a_duplication_in_most_fragments_whose_first_copy_is_clipped_is_no_concatemer(genome):
+    carriers = mates(genome, 90, (525, "65S75M", SEQUENCE[500:565]), (680, "100M", ""))
+    found = counted(genome.count(carriers + amplicon(genome, 10, "140M"), targets="1:521-760"))
+    assert found == {spelling(565, 565, SEQUENCE[525:565]): (90, 100)}
+
+
 def test_masked_bases_beside_two_primers_do_not_make_their_dimer_an_allele(tmp_path):
     genome = Genome(tmp_path, {"1": "N" * 500 + SEQUENCE[500:650] + "N" * 550})
     dimers = [genome.read(500, "26M99D25M60S", inserted=SEQUENCE[:60])] * 20

@@ -229,18 +229,20 @@ def _is_by_product(assignment: Assignment, number: int, carriers: int) -> bool:
     A dimer has nothing of the reference but two primers. In a concatemer, the duplicated segment runs to where the
     fragments end.
     """
-    haplotype, fragments = assignment.haplotypes[number], assignment.locus.fragments
+    haplotype, fragments, stretch = assignment.haplotypes[number], assignment.locus.fragments, assignment.locus.stretch
+    placed = assignment.placed[number][assignment.fits[number]]
+    first, stop = placed[:, FIRST], placed[:, STOP] - haplotype.growth
     if haplotype.growth < 0:
-        placed, stretch = assignment.placed[number][assignment.fits[number]], assignment.locus.stretch
-        flanks = stretch.between(placed[:, FIRST].min(), haplotype.departs)
-        flanks += stretch.between(haplotype.rejoins, placed[:, STOP].max() - haplotype.growth)
+        flanks = stretch.between(first.min(), haplotype.departs) + stretch.between(haplotype.rejoins, stop.max())
         # Any bases can be placed on a masked reference.
         return len(flanks) - flanks.count(b"N") < TWO_PRIMERS
-    inside = [
-        np.count_nonzero((fragments.left + SHORT < end) & (end < fragments.right - SHORT))
-        for end in (haplotype.rejoins, haplotype.departs)
-    ]
-    return haplotype.departs - haplotype.rejoins > SHORT and int(min(inside)) < carriers / 2
+    passing = []
+    for end, beyond in ((haplotype.rejoins, haplotype.rejoins - first), (haplotype.departs, stop - haplotype.departs)):
+        aligned = np.count_nonzero((fragments.left + SHORT < end) & (end < fragments.right - SHORT))
+        # The carriers may be most of the fragments, and go beyond it only in the bases that were clipped.
+        clipped = np.count_nonzero(beyond > SHORT) * (b"N" not in stretch.between(end - SHORT, end + SHORT))
+        passing.append(int(max(aligned, clipped)))
+    return haplotype.departs - haplotype.rejoins > SHORT and min(passing) < carriers / 2
 
 
 def _approaches(assignment: Assignment, number: int) -> tuple[np.ndarray, np.ndarray]:
