@@ -89,8 +89,6 @@ def name_label(name: str) -> str:
 
 def percent(fraction: float) -> str:
     """To two significant digits, or three where that would round up to all: 0.030%, 4.5%, 50%, 99.7%."""
-    if 0 < fraction < 1e-8:
-        return "<0.000001%"
     digits = significant(min(fraction, 0.999), 3) if 0.99 < fraction < 1 else significant(fraction, 2)
     return f"{digits.scaleb(2):f}%" if fraction else "0%"
 

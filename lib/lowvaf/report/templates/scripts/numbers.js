@@ -13,7 +13,6 @@ const percentTick = numberFormat({ style: "percent", maximumSignificantDigits: 3
 
 function percent(fraction) {
   if (fraction === 0) return "0%";
-  if (fraction > 0 && fraction < 1e-8) return "<0.000001%";
   return fraction > 0.99 && fraction < 1 ? oneDecimal(Math.min(fraction, 0.999)) : twoDigits(fraction);
 }
 
