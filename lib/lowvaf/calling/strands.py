@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from lowvaf.calling.context import CallingContext
-from lowvaf.compiled import kernel
+from lowvaf.compiled import inline_kernel, kernel
 from lowvaf.counts import length_change
 from lowvaf.evidence import kinds_along, sum_by_strand
 from lowvaf.models.base import MAX_QVAL, PHRED_PER_NAT, Fit
@@ -58,10 +58,16 @@ def rests_on_one_strand(fit: Fit, context: CallingContext, site: np.ndarray, col
     return covered & misreadable & (qval < context.min_qval) & (log_p >= OTHER_STRAND_LOG_P)
 
 
-@kernel
 def fisher_phred(alt_f: np.ndarray, alt_r: np.ndarray, ref_f: np.ndarray, ref_r: np.ndarray) -> np.ndarray:
     """Two-sided Fisher's exact test of each table, Phred-scaled: all tables no likelier than the observed one."""
-    phred = np.empty(len(alt_f))
+    _fisher_phred(alt_f, alt_r, ref_f, ref_r, phred := np.empty(len(alt_f)))
+    return phred
+
+
+@inline_kernel
+def _fisher_phred(
+    alt_f: np.ndarray, alt_r: np.ndarray, ref_f: np.ndarray, ref_r: np.ndarray, phred: np.ndarray
+) -> None:
     for i in range(len(alt_f)):
         alt, fwd, rev = alt_f[i] + alt_r[i], alt_f[i] + ref_f[i], alt_r[i] + ref_r[i]
         k = alt_f[i]
@@ -84,7 +90,6 @@ def fisher_phred(alt_f: np.ndarray, alt_r: np.ndarray, ref_f: np.ndarray, ref_r:
                 math.exp(beta_binomial_tail(mirrored, alt, rev - mirrored, fwd + rev - alt - 1) - log_p)
             )
         phred[i] = max(0.0, -PHRED_PER_NAT * log_p)
-    return phred
 
 
 @kernel

@@ -86,7 +86,9 @@ class ReadCounter:
         return self._used[folder]
 
     def _missing(self, files: list[Path]) -> list[tuple[Alignment, Path]]:
-        return [pair for pair in zip(self._inputs.alignments, files, strict=True) if not pair[1].exists()]
+        """The largest first, lest the other workers end up waiting for it."""
+        pairs = [pair for pair in zip(self._inputs.alignments, files, strict=True) if not pair[1].exists()]
+        return sorted(pairs, key=lambda pair: -pair[0].path.stat().st_size)
 
     def _covered(self) -> pd.DataFrame:
         files, lengths = self._files(("covered",)), self._reference.lengths

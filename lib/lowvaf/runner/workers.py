@@ -92,7 +92,7 @@ class Workers:
 def _local_workers(count: int) -> Iterator[Submit]:
     from pebble import CONSTS, ProcessExpired, ProcessPool
 
-    CONSTS.sleep_unit = 0.02  # A pool takes this long to stop, and each stage of a notebook has its own.
+    CONSTS.sleep_unit = 0.01  # A pool takes this long to stop, and each stage of a notebook has its own.
 
     # A forked worker has the libraries already imported; other systems cannot fork safely.
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")

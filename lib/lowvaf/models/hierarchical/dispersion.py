@@ -111,9 +111,9 @@ def _by_library(information: np.ndarray, scores: np.ndarray, least_clumping: flo
 def _solve(information: np.ndarray, score: np.ndarray, prior: np.ndarray, sd: float) -> np.ndarray:
     """Least squares with a normal prior and no negative term, plus a standard error."""
     information, score = information + np.eye(3) / sd**2, score + prior / sd**2
-    trials = np.zeros((8, 3))
-    for trial, free in zip(trials, map(np.array, product([False, True], repeat=3)), strict=True):
-        trial[free] = np.linalg.solve(information[np.ix_(free, free)], score[free])
+    # Each choice of the terms that are free, with the others held at 0.
+    free = np.array(list(product([0, 1], repeat=3)))[..., None]
+    trials = np.linalg.solve(np.where(free * free.mT, information, np.eye(3)), free * score[:, None])[..., 0]
     trials = trials[(trials >= 0).all(axis=1)]
     # Each error is that with the others held fixed: on one strand the two dispersions are one thing.
     return trials[(trials @ score).argmax()] + 1 / np.sqrt(np.diag(information))

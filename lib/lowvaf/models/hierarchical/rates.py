@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, ndtr
+from scipy.special import gammaln, ndtr
 
 from lowvaf.evidence import STRANDS, kinds_along, strands_of, supports_of
 from lowvaf.models.hierarchical import priors
@@ -139,8 +139,9 @@ def site_prior(pools: Pools, mean_rate: np.ndarray, start: np.ndarray) -> np.nda
         level, curvature = errors.level()
         ways = (gammaln(shape + seen) - gammaln(shape) - seen * (np.log(shape) + variance / 2)).sum(axis=0)
         # Laplace's method would not do: where errors are sparse, it favours the widest spread whatever the counts.
-        heights = [errors.log_density(level + node / np.sqrt(curvature)) + node**2 / 2 for node in NODES]
-        sites = logsumexp(heights, axis=0, b=NODE_WEIGHTS[:, None]) + ways - 0.5 * np.log(curvature * variance)
+        heights = np.array([errors.log_density(level + node / np.sqrt(curvature)) + node**2 / 2 for node in NODES])
+        peak = heights.max(axis=0)
+        sites = peak + np.log(NODE_WEIGHTS @ np.exp(heights - peak)) + ways - 0.5 * np.log(curvature * variance)
         return weight @ (sites - _log_prior_area(tail_start)) - [2, 6, 1] @ np.log(values / usual) ** 2
 
     places = [np.abs(np.log(grid / value)).argmin() for grid, value in zip(SITE_PRIOR_GRID, start, strict=True)]
