@@ -21,7 +21,7 @@ SURVEY_OBSERVATIONS = 1_000_000
 def spread(positions: int, samples: int, observations: int = SURVEY_OBSERVATIONS) -> np.ndarray:
     """Indices of evenly spread positions: all of them, if they fit into so many observations."""
     count = min(positions, max(observations // samples, 1))
-    return np.arange(positions, 2 * count * positions, 2 * positions or 1) // (2 * count or 1)
+    return (2 * np.arange(count) + 1) * positions // (2 * count)
 
 
 @dataclass(frozen=True)

@@ -49,9 +49,10 @@ def save(path: Path, value: object) -> None:
 
     def is_pickled(array: pickle.PickleBuffer) -> bool:
         """Large arrays are packed where they lie, since a copy of them would take longer than that."""
-        if array.raw().nbytes > LARGEST_PICKLED_ARRAY:
-            large.append(array.raw())
-        return array.raw().nbytes <= LARGEST_PICKLED_ARRAY
+        if array.raw().nbytes <= LARGEST_PICKLED_ARRAY:
+            return True
+        large.append(array.raw())
+        return False
 
     rest = pickle.dumps(value, pickle.HIGHEST_PROTOCOL, buffer_callback=is_pickled)
     write_whole(path, pickle.dumps([(_CODEC.encode(part), len(part)) for part in (rest, *large)]))

@@ -44,6 +44,8 @@ class ReadCounter:
         self._setup = counting_setup(options, inputs.primers)
         self._rules = code_key(), self._reference.fingerprint, self._setup
         self._kinds = kinds_in(inputs.alignments[0])
+        # The other workers would wait for a large file that was begun last.
+        self._largest_first = np.argsort([-one.path.stat().st_size for one in inputs.alignments], kind="stable")
         self._used: dict[Path, list[Path]] = {}
 
     def write_store(self, path: Path, saved: SavedModel | None) -> pd.DataFrame:
@@ -86,9 +88,7 @@ class ReadCounter:
         return self._used[folder]
 
     def _missing(self, files: list[Path]) -> list[tuple[Alignment, Path]]:
-        """The largest first, lest the other workers end up waiting for it."""
-        pairs = [pair for pair in zip(self._inputs.alignments, files, strict=True) if not pair[1].exists()]
-        return sorted(pairs, key=lambda pair: -pair[0].path.stat().st_size)
+        return [(self._inputs.alignments[at], files[at]) for at in self._largest_first if not files[at].exists()]
 
     def _covered(self) -> pd.DataFrame:
         files, lengths = self._files(("covered",)), self._reference.lengths

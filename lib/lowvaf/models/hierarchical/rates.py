@@ -140,7 +140,7 @@ def site_prior(pools: Pools, mean_rate: np.ndarray, start: np.ndarray) -> np.nda
         ways = (gammaln(shape + seen) - gammaln(shape) - seen * (np.log(shape) + variance / 2)).sum(axis=0)
         # Laplace's method would not do: where errors are sparse, it favours the widest spread whatever the counts.
         heights = np.array([errors.log_density(level + node / np.sqrt(curvature)) + node**2 / 2 for node in NODES])
-        peak = heights.max(axis=0)
+        peak = heights.max(axis=0)  # On so few values, scipy's logsumexp took a quarter of this search.
         sites = peak + np.log(NODE_WEIGHTS @ np.exp(heights - peak)) + ways - 0.5 * np.log(curvature * variance)
         return weight @ (sites - _log_prior_area(tail_start)) - [2, 6, 1] @ np.log(values / usual) ** 2
 
