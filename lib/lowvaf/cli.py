@@ -16,6 +16,7 @@ import typer
 import lowvaf
 from lowvaf.errors import DataError, LowvafError, ParameterError
 from lowvaf.plan_command import plan
+from lowvaf.runner.index import holds_batch
 
 if TYPE_CHECKING:
     from lowvaf.runner.run import Run
@@ -62,19 +63,17 @@ def run(
     With several files, each run goes to DIR/<name>, a failure does not stop the rest, and DIR/index.html lists them.
     A single file joins the runs of a DIR that has such a list.
     """
-    from lowvaf.runner.batch import Batch, holds_batch
-
     sources, folder, failures = list(dict.fromkeys(params)), (out or Path("reports")).absolute(), []
-    if len(sources) > 1 or holds_batch(folder):
-        batch = Batch(folder, sources)
-    elif out and holds_batch(folder.parent):
-        batch = Batch(folder.parent, sources, folder.name)
-    else:
-        return _report(_open(sources[0], out, workers, scheduler), notebooks)
+    is_batch = len(sources) > 1 or holds_batch(folder)
+    if not is_batch and not (out and holds_batch(folder.parent)):
+        return _report(sources[0], out, workers, scheduler, notebooks)
+    from lowvaf.runner.batch import Batch
+
+    batch = Batch(folder, sources) if is_batch else Batch(folder.parent, sources, folder.name)
     for number, source in enumerate(sources, 1):
         print(f"Run {number} of {len(sources)}: {source}", flush=True)
         try:
-            _report(_open(source, batch.folder_for(source), workers, scheduler), notebooks)
+            _report(source, batch.folder_for(source), workers, scheduler, notebooks)
         except Exception as error:
             failures.append(complain(error))
             batch.note("failed", [source], error)
@@ -84,10 +83,14 @@ def run(
     raise typer.Exit(max(failures, default=0))
 
 
-def _report(analysis: "Run", notebooks: Path | None) -> None:
-    from lowvaf.runner.report import report_on
+def _report(params: Path, out: Path | None, workers: int | None, scheduler: str | None, notebooks: Path | None) -> None:
+    from lowvaf.runner.kernel import started_kernel
 
-    report = report_on(analysis, notebooks)
+    with started_kernel() as kernel:
+        analysis = _open(params, out, workers, scheduler)
+        from lowvaf.runner.report import report_on
+
+        report = report_on(analysis, kernel, notebooks)
     if analysis.parameters.experiment is None:
         print(analysis.summary())
     print(f"Report: {report}", flush=True)
@@ -211,6 +214,8 @@ def main() -> None:
     # Little is left in cycles, and searching for it as often as Python would is a tenth of a short run.
     gc.set_threshold(GARBAGE_THRESHOLD)
     atexit.register(gc.freeze)
+    # The thread that feeds the kernel its cells would wait 5 ms for each message while a page is being rendered.
+    sys.setswitchinterval(0.0002)
     # xarray imports all of Dask if it can, for arrays that lowvaf never makes. runner/cluster.py lifts this.
     sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
     # nbformat would have this build a grammar, for most of a second, to check links that no notebook has.

@@ -10,9 +10,9 @@ import yaml
 
 from lowvaf import Run
 from lowvaf.config.loading import parameters_from
-from lowvaf.runner.report import report_on
 from lowvaf.simulate.reads import write_run
 from lowvaf.toolkit import Simulation
+from tests.report.runs import reported
 
 PARAMS = Path(__file__).parents[2] / "params"
 
@@ -21,7 +21,7 @@ def report(name, out, figures, *, experiment=None, simulated=True, **more):
     """The findings of a report, which must hold so many figures and say whether its data are simulated."""
     given = yaml.safe_load((PARAMS / f"{name}.yaml").read_text()) | more
     given["experiment"] |= experiment or {}
-    page = report_on(Run(parameters_from(given), out, workers=1)).read_text("utf-8")
+    page = reported(Run(parameters_from(given), out, workers=1)).read_text("utf-8")
     cells = nbformat.read(out / f"{name}.ipynb", 4).cells
     outputs = [output for cell in cells for output in cell.get("outputs", ())]
     assert sum("image/png" in output.get("data", ()) for output in outputs) == figures

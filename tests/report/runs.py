@@ -16,7 +16,9 @@ from traitlets.config import Config
 
 from lowvaf.config.simulation import Simulation
 from lowvaf.outputs.export import export_counts
+from lowvaf.runner.kernel import started_kernel
 from lowvaf.runner.notebooks import execute_in_order, read_notebook
+from lowvaf.runner.report import report_on
 from lowvaf.runner.variables import shipped
 from lowvaf.simulate.counts import simulate_counts
 from lowvaf.simulate.reads import write_run
@@ -98,9 +100,18 @@ def vcf_run(folder, method):
     return write_parameters(folder / f"{method}.yaml", counts="depths.vcf", model={"method": method})
 
 
+def execute_all(paths, parameters):
+    with started_kernel() as kernel:
+        return [notebook for _, notebook in execute_in_order(paths, kernel, parameters)]
+
+
 def execute(path, parameters):
-    [(_, notebook)] = execute_in_order([path], parameters, {})
-    return notebook
+    return execute_all([path], parameters)[0]
+
+
+def reported(run, notebooks=None):
+    with started_kernel() as kernel:
+        return report_on(run, kernel, notebooks)
 
 
 def write_notebook(path, *cells, parameters="name = None"):

@@ -13,8 +13,7 @@ from lowvaf import DataError, LowvafError, ParameterError, Run
 from lowvaf.config.loading import load_parameters
 from lowvaf.report.templating import render
 from lowvaf.runner.batch import Batch
-from lowvaf.runner.notebooks import execute_in_order
-from lowvaf.runner.report import report_on
+from lowvaf.runner.notebooks import read_notebook
 from lowvaf.runner.variables import shipped
 from tests.calling.cohort import Cohort
 from tests.outputs.reading import carriers, table
@@ -23,9 +22,11 @@ from tests.report.runs import (
     START,
     column,
     execute,
+    execute_all,
     ipython,
     light_notebooks,
     lowvaf,
+    reported,
     vcf_run,
     write_notebook,
     write_parameters,
@@ -86,7 +87,7 @@ candidates = candidates.assign(reviewer="Ada")
         (shipped("notebooks") / mine.name).read_text("utf-8").replace(write, rule + write), "utf-8"
     )
     mine.with_name("04_figures.py").unlink()
-    page = visit(report_on(Run.from_file(file, out := tmp_path / "out", 1), mine.parent))
+    page = visit(reported(Run.from_file(file, out := tmp_path / "out", 1), mine.parent))
     assert table(out, "calls")[["sample", "reviewer"]].to_numpy().tolist() == [["s1", "Ada"], ["s3", "Ada"]]
     assert [key[:2] for key in carriers(out)] == [("s1", 10), ("s3", 50)]
     assert (column(page, "call", "Sample"), column(page, "call", "reviewer")) == (["s1", "s3"], ["Ada"] * 2)
@@ -106,7 +107,7 @@ def test_notebooks_that_skip_a_stage_or_are_out_of_date_give_no_results(tmp_path
     for name in changed:
         write_notebook(folder / f"{name}.py", cell)
     with pytest.raises(ParameterError, match=message):
-        report_on(run := Run.from_file(vcf_run(tmp_path, "backtrack"), tmp_path / "out", 1), folder)
+        reported(run := Run.from_file(vcf_run(tmp_path, "backtrack"), tmp_path / "out", 1), folder)
     assert not list(run.out.glob("[!.]*"))
 
 
@@ -114,6 +115,27 @@ def test_pyplot_figures_survive_an_inherited_backend(tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "Agg")
     notebook = execute(write_notebook(tmp_path / "a.py", "import matplotlib.pyplot as plt\nplt.plot([1]);"), {})
     assert "image/png" in notebook.cells[-1].outputs[0].data
+
+
+def test_figures_drawn_on_spare_cores_are_those_of_one_core_and_keep_their_places(tmp_path):
+    cell = """from lowvaf import plots
+figure, axis = plots.new_figure("Lines")
+for number in range(4):
+    axis.plot([0, number])
+    plots.show(figure, simulated=False)
+    print(number)"""
+    folder, file = light_notebooks(tmp_path / "mine"), vcf_run(tmp_path, "backtrack")
+    write_notebook(folder / "05_lines.py", cell)
+    outputs = []
+    for workers in (1, 2):
+        reported(run := Run.from_file(file, tmp_path / f"out{workers}", workers), folder)
+        outputs.append(read_notebook(run.out / "05_lines.ipynb").cells[-1].outputs)
+    assert outputs[0] == outputs[1]
+    assert [output.get("text") for output in outputs[1][1::2]] == ["0\n", "1\n", "2\n", "3\n"]
+    assert len({output.data["image/png"] for output in outputs[1][::2]}) == 4
+    write_notebook(folder / "05_lines.py", cell.replace("plot([0, number])", "set_title('$_$')"))
+    with pytest.raises(LowvafError, match=r"A figure failed, .*: Lines"):
+        reported(run, folder)
 
 
 def test_notebooks_share_a_kernel_on_this_interpreter_without_ports_or_variables(tmp_path, monkeypatch):
@@ -124,8 +146,8 @@ def test_notebooks_share_a_kernel_on_this_interpreter_without_ports_or_variables
         "print(sys.executable, ipykernel.get_connection_info(unpack=True)['transport'], 'left' in dir(), os.getcwd())\n"
         "left = os.chdir('/')"
     )
-    executed = execute_in_order([write_notebook(tmp_path / f"{number}.py", cell) for number in range(2)], {}, {})
-    assert [printed(notebook) for _, notebook in executed] == [f"{sys.executable} ipc False {Path.cwd()}\n"] * 2
+    executed = execute_all([write_notebook(tmp_path / f"{number}.py", cell) for number in range(2)], {})
+    assert [printed(notebook) for notebook in executed] == [f"{sys.executable} ipc False {Path.cwd()}\n"] * 2
 
 
 @pytest.mark.parametrize(
@@ -139,7 +161,7 @@ def test_notebooks_share_a_kernel_on_this_interpreter_without_ports_or_variables
 def test_a_notebook_that_does_not_finish_is_an_error_and_stops_the_others(cell, message, tmp_path):
     endless = write_notebook(tmp_path / "b.py", "import time; time.sleep(10_000)")
     with pytest.raises(LowvafError, match=message):
-        list(execute_in_order([write_notebook(tmp_path / "a.py", cell, "pass"), endless], {}, {}))
+        execute_all([write_notebook(tmp_path / "a.py", cell, "pass"), endless], {})
 
 
 def test_edited_notebooks_replace_ours_and_a_failure_keeps_the_earlier_results(tmp_path):
@@ -147,28 +169,28 @@ def test_edited_notebooks_replace_ours_and_a_failure_keeps_the_earlier_results(t
     write_notebook(folder / "05_more_plots.py", "print('added')")
     write_notebook(folder / "scratch.py", "1 / 0")
     run = Run.from_file(vcf_run(tmp_path, "backtrack"), tmp_path / "out", 2)
-    page = report_on(run, folder).read_text()
+    page = reported(run, folder).read_text()
     assert "Mine says None {'method': 'backtrack'}" in page
     assert '<a href="05_more_plots.html">5. More plots</a>' in page
     before = {path: path.read_bytes() for path in run.out.glob("[!.]*") if path.is_file()}
     with pytest.raises(LowvafError, match="ZeroDivisionError"):
-        report_on(Run.from_file(vcf_run(tmp_path, "aggregate"), run.out, 1), light_notebooks(folder, "1 / 0"))
+        reported(Run.from_file(vcf_run(tmp_path, "aggregate"), run.out, 1), light_notebooks(folder, "1 / 0"))
     assert before == {path: path.read_bytes() for path in run.out.glob("[!.]*") if path.is_file()}
     with pytest.raises(DataError, match="which this run would replace"):
-        report_on(run, run.out)
+        reported(run, run.out)
 
 
 def test_unusable_notebooks_are_refused_before_any_work(tmp_path):
     run, folder = Run.from_file(vcf_run(tmp_path, "backtrack"), tmp_path / "out", 1), tmp_path / "mine"
     with pytest.raises(ParameterError, match="holds no notebook"):
-        report_on(run, folder)
+        reported(run, folder)
     write_notebook(folder / "03_calling.py", "pass", parameters=None)
     with pytest.raises(ParameterError, match="no cell tagged `parameters`"):
-        report_on(run, folder)
+        reported(run, folder)
     for text in ("", "[1]", "{}", '{"nbformat": 4, "cells": 3}'):
         (folder / "03_calling.ipynb").write_text(text)
         with pytest.raises(DataError, match="is not a notebook"):
-            report_on(run, folder)
+            reported(run, folder)
     assert not run.out.exists()
 
 

@@ -18,9 +18,8 @@ from lowvaf.outputs.tables import read_table
 from lowvaf.runner.cache import code_key
 from lowvaf.runner.cluster import job_cluster
 from lowvaf.runner.progress import Progress
-from lowvaf.runner.report import report_on
 from lowvaf.runner.workers import Workers
-from tests.report.runs import light_notebooks
+from tests.report.runs import light_notebooks, reported
 from tests.runner.lab import COMMAND, Lab, cells, members, records, wait_until
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -147,7 +146,7 @@ def test_a_cluster_section_submits_jobs_once_and_cancels_them(lab, queue, tmp_pa
     if command == "call":
         lab.call(command, cluster=cluster)
     else:
-        report_on(lab.run(command, cluster=cluster), light_notebooks(tmp_path / "mine"))
+        reported(lab.run(command, cluster=cluster), light_notebooks(tmp_path / "mine"))
     assert records(lab.folder / command) == lab.local
     (job,) = (tmp_path / "submitted").read_text().split()
     assert job in (tmp_path / "cancelled").read_text().split()

@@ -17,23 +17,14 @@ from lowvaf.config.loading import load_parameters
 from lowvaf.errors import DataError, LowvafError, ParameterError
 from lowvaf.runner.cache import write_whole
 from lowvaf.runner.folder import RECORD
+from lowvaf.runner.index import INDEX, MARKER, holds_batch
 
-INDEX = "index.html"
-MARKER = '<meta name="lowvaf" content="index of runs">'
-HEAD_BYTES = 1024
 COLUMNS = ["run", "status", "result", "warnings", "file"]
 MEANINGS = {
     "failed": "It stopped with this error. A report in its folder may be from an earlier try",
     "pending": "It has not finished: it is waiting or under way, or the command was stopped",
     "finished": "Its report is complete",
 }
-
-
-def holds_batch(folder: Path) -> bool:
-    if not (folder / INDEX).is_file():
-        return False
-    with (folder / INDEX).open("rb") as page:
-        return MARKER.encode() in page.read(HEAD_BYTES)
 
 
 class Batch:

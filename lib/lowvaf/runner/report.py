@@ -1,25 +1,27 @@
 """`lowvaf run`: a run's notebooks, executed and rendered among its results."""
 
 import json
-import os
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from lowvaf.config.parameters import Parameters
 from lowvaf.errors import ParameterError
-from lowvaf.runner.batch import INDEX, holds_batch
+from lowvaf.runner.index import INDEX, holds_batch
+from lowvaf.runner.kernel import Kernel
 from lowvaf.runner.notebooks import execute_in_order, parameters_cell, read_notebook
 from lowvaf.runner.run import RESULTS, Run
 from lowvaf.runner.variables import COMMAND, analysis_notebooks, shipped
+from lowvaf.runner.workers import CAN_FORK
 
 NUMBERED = re.compile(r"\d\d_\w+")
+MOST_DRAWING = 4
+"""Figures at a time, each in a copy of the kernel."""
 
 
-def report_on(run: Run, notebooks: Path | None = None) -> Path:
+def report_on(run: Run, kernel: Kernel, notebooks: Path | None = None) -> Path:
     """Analyse the run, execute its notebooks, publish everything and return the report's path."""
     given = run.parameters
     standard, added = _sources(given, notebooks)
@@ -30,10 +32,11 @@ def report_on(run: Run, notebooks: Path | None = None) -> Path:
     run.folder.check_free((), sources)
     names = (*RESULTS, INDEX, *pages, *(f"{source.stem}.ipynb" for source in sources))
     links = pages | ({f"../{INDEX}": "All runs"} if holds_batch(run.out.parent) else {})
-    with run.holding(names), _environment(run, sources) as (environment, files):
+    with run.holding(names), run.workers.scheduler() as scheduler:
+        kernel.preamble = _preamble(run, sources, scheduler, kernel.terminal)
         staging = run.staging
         shutil.rmtree(run.folder.handed, ignore_errors=True)
-        with closing(execute_in_order(sources, parameters, environment, files)) as executed:
+        with closing(execute_in_order(sources, kernel, parameters)) as executed:
             for source, notebook in executed:
                 run.progress.say(f"Finished the notebook {source.stem}")
                 _write_pages(notebook, staging / source.stem, given.name, links, is_report=source == standard[-1])
@@ -56,16 +59,17 @@ def _write_pages(notebook: Any, stem: Path, name: str, links: dict[str, str], *,
         stem.with_name(INDEX).write_text(notebook_page(notebook, name, links, code=False), "utf-8")
 
 
-@contextmanager
-def _environment(run: Run, sources: list[Path]) -> Iterator[tuple[dict[str, str], list[int]]]:
-    """The variables and the open files by which the notebooks share the command's folder, workers and terminal."""
+def _preamble(run: Run, sources: list[Path], scheduler: str | None, terminal: int) -> str:
+    """The code by which the notebooks come to share the command's folder, workers and terminal."""
+    command: dict[str, Any] = {"out": str(run.out), "workers": run.workers.count, "scheduler": scheduler}
+    command["terminal"] = terminal if run.progress.shown else None
     # As in JupyterLab, a notebook can import the modules beside it. An experiment's copy may rely on lowvaf's own.
-    modules = [*(source.parent.resolve() for source in sources), shipped("notebooks") / "papers"]
-    path = os.pathsep.join(filter(None, [*map(str, modules), os.environ.get("PYTHONPATH")]))
-    with run.workers.scheduler() as scheduler, os.fdopen(os.dup(2), "w") as terminal:
-        command = {"out": str(run.out), "workers": run.workers.count, "scheduler": scheduler}
-        command["terminal"] = terminal.fileno() if run.progress.shown else None
-        yield {COMMAND: json.dumps(command), "PYTHONPATH": path}, [terminal.fileno()]
+    modules = [*(str(source.parent.resolve()) for source in sources), str(shipped("notebooks") / "papers")]
+    spare_cores = min(run.workers.count, MOST_DRAWING) - 1 if CAN_FORK else 0
+    return f"""
+__import__("os").environ[{COMMAND!r}] = {json.dumps(command)!a}
+__import__("sys").path[:0] = {modules!a}
+__import__("lowvaf.plots.display").plots.display.ASIDE.cores = {spare_cores}"""
 
 
 def _sources(parameters: Parameters, folder: Path | None) -> tuple[list[Path], list[Path]]:

@@ -14,6 +14,9 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
+import numpy as np
+import xarray as xr
+
 from lowvaf.config.parameters import ClusterOptions
 from lowvaf.errors import LowvafError
 from lowvaf.runner.machine import default_workers
@@ -23,6 +26,8 @@ T = TypeVar("T")
 Submit = Callable[[Callable[[], Any]], Future]
 TASKS_AHEAD = 8
 """For each worker. Results are taken in order, so this bounds how many can pile up."""
+CAN_FORK = sys.platform == "linux"
+"""A forked process has the libraries already imported. Other systems cannot fork safely."""
 
 
 class Workers:
@@ -94,8 +99,8 @@ def _local_workers(count: int) -> Iterator[Submit]:
 
     CONSTS.sleep_unit = 0.01  # A pool takes this long to stop, and each stage of a notebook has its own.
 
-    # A forked worker has the libraries already imported; other systems cannot fork safely.
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    xr.Variable("x", np.zeros(1))  # This makes xarray import Dask, which each worker would otherwise do.
+    context: Any = multiprocessing.get_context("fork" if CAN_FORK else "spawn")
     pool = ProcessPool(count, initializer=_follow_parent, context=context)
     try:
         # This forks them all, before the progress bar starts a thread and takes over the terminal.
