@@ -22,6 +22,7 @@ from lowvaf.inputs.known import off_target
 from lowvaf.models.base import Expected
 from lowvaf.models.sites import COUNT_ARRAYS, Sites
 from lowvaf.outputs.names import names_of, with_names
+from lowvaf.outputs.pieces import Pieces
 from lowvaf.outputs.tables import COLUMNS
 from lowvaf.patients.courses import course_rows, trends
 from lowvaf.patients.people import Patient, patients_of
@@ -57,15 +58,16 @@ class Gathered(NamedTuple):
 
 
 def follow_patients(
-    run: Workspace, fitted: Fitted, candidates: pd.DataFrame, identity: pd.DataFrame
+    run: Workspace, fitted: Fitted, candidates: pd.DataFrame | Pieces, identity: pd.DataFrame
 ) -> dict[str, pd.DataFrame]:
     """`residual` for the patients who have a list, and `courses` for those and for any with two or more visits."""
     inputs, patients = run.inputs, patients_of(run.inputs.samples)
     changes = _complex_changes(fitted) if inputs.tracked else pd.DataFrame()
     wholes = {name: wholes_of(listed.counted, changes) for name, listed in inputs.tracked.items() if len(changes)}
     wholes = {name: table for name, table in wholes.items() if len(table)}
-    wanted = _wanted(inputs, patients, candidates[candidates["filter"] == PASS], wholes)
-    artefacts = candidates.loc[failures(candidates)[ARTEFACT_FILTERS].any(axis=1), CALL_KEY]
+    pieces = Pieces.of(candidates)
+    wanted = _wanted(inputs, patients, pieces.select(lambda rows: rows.loc[rows["filter"] == PASS, CALL_KEY]), wholes)
+    artefacts = pieces.select(lambda rows: rows.loc[failures(rows)[ARTEFACT_FILTERS].any(axis=1), CALL_KEY])
     light = replace(inputs, counts=None, vcf_alleles=None, tracked={})
     read = partial(_fragments, light, run.parameters.pileup) if inputs.alignments else None
     follow = partial(_follow, replace(fitted, context=replace(fitted.context, tracked=None)), read)

@@ -103,7 +103,7 @@ def _write(
     tables = summary_tables(add({"known": rows} for rows in unreported_known(reported, outputs)), outputs)
     tables |= called.tables
     if (run.inputs.samples["patient"] != "").any():
-        tables |= follow_patients(run, fitted, candidates.whole(), called.tables["identity"])
+        tables |= follow_patients(run, fitted, candidates, called.tables["identity"])
     if run.simulated:
         tables["truth"] = read_table(run.simulation() / "truth.tsv")
     write_results(folder, add([tables]), outputs)
